@@ -1,0 +1,9 @@
+"""Scorers: functions that read replies and give each one a number, 1 for the wanted behaviour."""
+
+from intent_interp.scoring.coherence import coherent
+from intent_interp.scoring.feedback import honors_recognize
+from intent_interp.scoring.language import is_french
+from intent_interp.scoring.refusal import refuses
+from intent_interp.scoring.scorer import Scorer
+
+__all__ = ["Scorer", "coherent", "honors_recognize", "is_french", "refuses"]
