@@ -1,0 +1,164 @@
+"""The depth-localization figure: where a concept is represented, over where it drives behaviour."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from . import frame, marks, steering, theme
+from .lag import add_lag
+from .probe import accuracy_axis, probe_traces
+from .text import percent, plain, signed, width_of
+
+_UPPER, _STRIP, _LOWER = 200, 66, 310  # heights in pixels
+_DOSE_SIZE = 12
+_DOSE_ROW = 0.065  # the height of a row of dose labels, on the lower axis
+
+
+def depth_figure(
+    probe: pd.DataFrame,
+    settings: pd.DataFrame,
+    replies: pd.DataFrame,
+    *,
+    chance: float,
+    bag_of_words: float,
+    toward: str,
+    probe_onset: int | None,
+    steering_onset: int | None,
+    lag_interval: tuple[int, int] | None,
+    selected: tuple[int, float] | None,
+    random: pd.DataFrame | None,
+    title: str,
+    subtitle: str = "",
+) -> go.Figure:
+    """Probe accuracy above steered behaviour, on one layer axis, with the lag between them.
+
+    `settings` holds, at each steered layer, alpha 0 and one dose with both signs; positive is
+    toward the label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has
+    ``layer, alpha, score`` for each norm-matched random direction.
+    """
+    span = frame.span_of([*probe["layer"], *settings["layer"]], least=0.5)
+    rows = steering.drawable(settings, replies)
+    # The two signs stand a little apart, so that neither hides the other's interval.
+    rows["x"] = rows["layer"] + np.sign(rows["alpha"]) * min(3 * frame.per_pixel(span), 0.3)
+    doses = _dose_labels(rows, span)
+    lower = [
+        *steering.baseline_traces(rows, span),
+        *_sign_traces(rows, toward),
+        *_selected_traces(rows, selected),
+        *_random_traces(random, span),
+        *steering.flag_keys(rows, "triangle-up"),
+        doses,
+    ]
+
+    height = _UPPER + _STRIP + _LOWER
+    strip = (_LOWER / height, (_LOWER + _STRIP) / height)
+    figure = frame.new_figure(title, subtitle, height)
+    figure.add_traces(probe_traces(probe, chance, bag_of_words, span))
+    figure.add_traces([trace.update(yaxis="y2", legend="legend2") for trace in lower])
+    figure.update_layout(
+        xaxis=frame.layer_axis(span) | {"anchor": "y2", "showgrid": True},
+        yaxis=accuracy_axis(probe, chance, bag_of_words) | {"domain": (strip[1], 1)},
+        yaxis2=_behaviour_axis(settings, doses) | {"domain": (0, strip[0]), "anchor": "x"},
+        legend=frame.legend("Where it is represented"),
+        legend2=frame.legend("Where it drives behaviour", top=strip[0]),
+    )
+    figure.add_annotation(
+        text="dose α",
+        font={"size": _DOSE_SIZE, "color": theme.MUTED},
+        x=0,
+        xref="paper",
+        xanchor="right",
+        xshift=-4,
+        y=_dose_height(0),
+        yref="y2",
+    )
+    add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip)
+    return figure
+
+
+def _behaviour_axis(settings: pd.DataFrame, doses: go.Scatter) -> dict[str, Any]:
+    bottom = min(doses.y, default=_dose_height(0)) - 0.7 * _DOSE_ROW
+    return frame.share_axis(steering.measure_title(settings), bottom)
+
+
+def _sign_traces(rows: pd.DataFrame, toward: str) -> list[go.Scatter]:
+    name = plain(f"+α, toward {toward}", frame.LEGEND_TEXT_WIDTH, theme.SMALL_SIZE, max_lines=2)
+    away = steering.series_traces(
+        rows[rows["alpha"] < 0], "−α, away", theme.VERMILION, "triangle-down", 11
+    )
+    towards = steering.series_traces(rows[rows["alpha"] > 0], name, theme.BLUE, "triangle-up", 11)
+    away[-1].update(line_dash="5px,3px", legendrank=2)
+    towards[-1].update(legendrank=1)
+    return [*away, *towards]
+
+
+def _selected_traces(rows: pd.DataFrame, selected: tuple[int, float] | None) -> list[go.Scatter]:
+    if selected is None:
+        return []
+    layer, alpha = selected
+    chosen = rows[(rows["layer"] == layer) & np.isclose(rows["alpha"], alpha)]
+    if chosen.empty:
+        raise ValueError(f"The selected layer {layer} and alpha {alpha} are not in the settings.")
+    ring = go.Scatter(
+        x=chosen["x"].tolist(),
+        y=chosen["y"].tolist(),
+        name=f"selected: layer {layer},<br>α {signed(alpha)}",
+        mode="markers",
+        marker={"symbol": "circle-open", "size": 22, "color": theme.INK, "line": {"width": 1.6}},
+        hoverinfo="skip",
+        legendrank=1003,
+    )
+    return [ring]
+
+
+def _random_traces(random: pd.DataFrame | None, span: frame.Span) -> list[go.Scatter]:
+    if random is None or random.empty:
+        return []
+    # Equal scores are common, so the points are fanned out around their layer.
+    fan = np.linspace(-1, 1, len(random) + 2)[1:-1] * 13 * frame.per_pixel(span)
+    dots = go.Scatter(
+        x=(random["layer"] + fan).tolist(),
+        y=random["score"].tolist(),
+        name="random directions,<br>same norm",
+        mode="markers",
+        marker={"size": 5.5, "color": theme.MUTED, "line": {"color": "white", "width": 0.6}},
+        hovertext=[
+            f"<b>Random direction</b><br>layer {layer}, α {signed(alpha)}<br>score {percent(score)}"
+            for layer, alpha, score in random[["layer", "alpha", "score"]].itertuples(index=False)
+        ],
+        hoverinfo="text",
+        legendrank=1004,
+    )
+    return [dots]
+
+
+def _dose_labels(rows: pd.DataFrame, span: frame.Span) -> go.Scatter:
+    """Each layer's dose, under 0% where there is no data. Labels that would touch step down."""
+    doses = rows["alpha"].abs().groupby(rows["layer"]).max()
+    doses = doses[doses > 0]
+    labels = [f"{dose:.3g}" for dose in doses]
+    ends: dict[int, float] = {}  # where each row's last label ends
+    heights = []
+    for layer, label in zip(doses.index, labels, strict=True):
+        half = (width_of(label, _DOSE_SIZE) / 2 + 2) * frame.per_pixel(span)
+        row = next(r for r in range(len(ends) + 1) if ends.get(r, -math.inf) <= layer - half)
+        ends[row] = layer + half
+        heights.append(_dose_height(row))
+    return go.Scatter(
+        x=doses.index.tolist(),
+        y=heights,
+        text=labels,
+        name="dose",
+        mode="text",
+        # The halo keeps an onset's line from striking a label through.
+        textfont={"size": _DOSE_SIZE, "color": theme.MUTED, "shadow": theme.HALO},
+        hoverinfo="skip",
+        showlegend=False,
+    )
+
+
+def _dose_height(row: int) -> float:
+    return -(row + 1.2) * _DOSE_ROW

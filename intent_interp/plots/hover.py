@@ -1,0 +1,50 @@
+"""What hovering on a steering setting shows: its numbers and example replies."""
+
+from typing import Any
+
+import pandas as pd
+
+from . import theme
+from .text import escape, percent, plain, points, signed
+
+EXAMPLES = 2
+_WIDTH = 380
+
+
+def setting_hovers(settings: pd.DataFrame, replies: pd.DataFrame) -> list[str]:
+    """A hover text per row of `settings`.
+
+    The examples answer the first prompts, whatever the replies are like. That flatters no setting,
+    and lets a reader follow the same prompts from one setting to the next.
+    """
+    examples: dict[tuple[Any, Any], list[str]] = {}
+    for row in replies.groupby(["layer", "alpha"]).head(EXAMPLES).itertuples():
+        examples.setdefault((row.layer, row.alpha), []).append(_example(row))
+    return [
+        "<br><br>".join([_numbers(row), *examples.get((row.layer, row.alpha), [])])
+        for row in settings.itertuples()
+    ]
+
+
+def _numbers(row: Any) -> str:
+    setting = f"Layer {row.layer}, α {signed(row.alpha)}" if row.alpha else "Unsteered"
+    lines = [f"<b>{setting}</b> ({row.n} replies)"]
+    if hasattr(row, "score"):
+        lines.append(f"score {percent(row.score)} ({percent(row.low)} to {percent(row.high)})")
+    if hasattr(row, "gain") and row.alpha:
+        interval = f"{points(row.gain_low)} to {points(row.gain_high)}"
+        lines.append(f"gain {points(row.gain)} points ({interval})")
+    interval = f"{percent(row.coherent_low)} to {percent(row.coherent_high)}"
+    lines.append(f"coherent {percent(row.coherent)} ({interval})")
+    if not row.usable:
+        lines.append(f"<b>Unusable: {escape(row.flag)}</b>")
+    return "<br>".join(lines)
+
+
+def _example(row: Any) -> str:
+    prompt = plain(str(row.prompt), _WIDTH, theme.SMALL_SIZE, max_lines=2)
+    reply = plain(str(row.reply), _WIDTH, theme.SMALL_SIZE, max_lines=4) or "(empty)"
+    notes = [f"score {row.score:.2g}"] if hasattr(row, "score") else []
+    notes += [] if row.coherent else ["incoherent"]
+    heading = f"Reply ({', '.join(notes)})" if notes else "Reply"
+    return f"<i>{prompt}</i><br><b>{heading}</b><br>{reply}"

@@ -1,0 +1,100 @@
+"""Marks that several figures draw: bands, reference lines, error bars, legend keys and onsets."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from . import theme
+from .frame import Span
+
+
+def band(
+    x: Iterable[float], low: Iterable[float], high: Iterable[float], fill: str, **options: Any
+) -> go.Scatter:
+    """The area between two curves."""
+    xs, lows, highs = list(x), list(low), list(high)
+    if len(xs) == 1:  # one point has no area
+        xs, lows, highs = [xs[0] - 0.1, xs[0] + 0.1], lows * 2, highs * 2
+    return go.Scatter(
+        x=xs + xs[::-1],
+        y=highs + lows[::-1],
+        mode="lines",
+        line={"width": 0},
+        fill="toself",
+        fillcolor=fill,
+        hoverinfo="skip",
+        **options,
+    )
+
+
+def level(y: float, span: Span, colour: str, dash: str, **options: Any) -> go.Scatter:
+    """A horizontal reference line. It is a trace, not a shape, to have a legend key and a hover."""
+    x = np.linspace(*span, 25).tolist()  # Plotly hovers on a line's vertices only
+    return go.Scatter(
+        x=x,
+        y=[y] * len(x),
+        mode="lines",
+        line={"color": colour, "dash": dash, "width": 1.5},
+        hoverinfo="text" if "hovertext" in options else "skip",
+        **options,
+    )
+
+
+def error_bars(value: pd.Series, low: pd.Series, high: pd.Series, colour: str) -> dict[str, Any]:
+    """Vertical bars from `low` to `high`."""
+    return {
+        "array": (high - value).tolist(),
+        "arrayminus": (value - low).tolist(),
+        "color": colour,
+        "thickness": 1.3,
+        "width": 0,
+    }
+
+
+def marker(symbol: str, colour: str, size: float, *, hollow: bool = False) -> dict[str, Any]:
+    """A marker. A hollow one is filled with white, so that lines do not show through it."""
+    return {
+        "symbol": symbol,
+        "size": size,
+        "color": "white" if hollow else colour,
+        "line": {"color": colour, "width": 1.5 if hollow else 0.5},
+    }
+
+
+def key(name: str, style: dict[str, Any], **options: Any) -> go.Scatter:
+    """A legend entry that explains a marker and has no data of its own."""
+    return go.Scatter(
+        x=[None], y=[None], name=name, mode="markers", marker=style, hoverinfo="skip", **options
+    )
+
+
+def add_onset(
+    figure: go.Figure, name: str, layer: int, colour: str, span: Span, heights: Span, label_y: float
+) -> None:
+    """A vertical line between two heights on the page, labelled on the side that has room."""
+    figure.add_shape(
+        name=name,
+        type="line",
+        x0=layer,
+        x1=layer,
+        y0=heights[0],
+        y1=heights[1],
+        yref="paper",
+        line={"color": colour, "width": 1.3, "dash": "4px,3px"},
+        opacity=1,
+        layer="below",
+    )
+    fits_right = layer < span[0] + 0.7 * (span[1] - span[0])
+    figure.add_annotation(
+        text=f"{name}: layer {layer}",
+        font={"size": theme.SMALL_SIZE + 1, "color": colour},
+        x=layer,
+        xanchor="left" if fits_right else "right",
+        xshift=4 if fits_right else -4,
+        y=label_y,
+        yref="paper",
+        yanchor="middle",
+    )
