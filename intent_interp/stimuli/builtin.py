@@ -17,7 +17,7 @@ def recognize_evaluate() -> Stimuli:
     rows = []
     for index, thing in enumerate(design["objects"]):
         lap, pair = divmod(index, len(phrasings))
-        # The endings divide the pairs evenly, so without `lap` a pair would always get the same one.
+        # 24 is a multiple of 3, so without `lap` a pair would always get the same ending.
         ending = endings[(pair + lap) % len(endings)].format(object=thing)
         for label in ("recognize", "evaluate"):
             rows.append((f"{phrasings[pair][label]} {ending}", label, pair, thing))

@@ -1,5 +1,6 @@
 """Turn a user's column into a tuple of plain Python values, or say which row is wrong."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
@@ -11,6 +12,8 @@ Key = str | int | bool  # a label, a group or an item
 RowNamer = Callable[[int], str]
 
 _MOST_VALUES_LISTED = 12
+# What is left of an emoji cut in two. JSON can hold one; tokenizers and Parquet cannot.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def text_column(values: object, noun: str, row_name: RowNamer = "row {}".format) -> tuple[str, ...]:
@@ -22,6 +25,10 @@ def text_column(values: object, noun: str, row_name: RowNamer = "row {}".format)
         if not isinstance(value, str):
             raise InputError(
                 f"The {noun} in {row_name(row)} is {_describe(value)}. Give it as a string."
+            )
+        if half := _SURROGATE.search(value):
+            raise InputError(
+                f"The {noun} in {row_name(row)} holds half of a character, {half[0]!r}. Delete it."
             )
     return tuple(column)
 

@@ -1,6 +1,7 @@
 """Decide what a sheet's columns mean: labelled rows, or prompts with paired responses."""
 
 import difflib
+import re
 import unicodedata
 import warnings
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ def to_stimuli(sheet: Sheet, chosen: Mapping[str, str | int], name: str | None) 
         raise InputError(f"There are no rows under {sheet.header_place}. Add one per stimulus.")
     _warn_of_near_misses(sheet, roles)
     positions = {role: sheet.header.index(column) for role, column in roles.items()}
-    keys = {
+    keys: dict[str, list[Key]] = {
         role: _read_keys(sheet, positions[role], role)
         for role in ("label", "group", "item")
         if role in roles
@@ -120,15 +121,23 @@ def _warn_of_near_misses(sheet: Sheet, roles: Mapping[str, str]) -> None:
 def _read_keys(sheet: Sheet, position: int, role: str) -> list[Key]:
     """Labels, groups or items, trimmed. Two spellings of one value would count as two values."""
     cells = key_column(sheet.column(position), role, sheet.places.__getitem__)
-    keys = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+    keys = [
+        unicodedata.normalize("NFC", cell).strip() if isinstance(cell, str) else cell
+        for cell in cells
+    ]
     first_rows: dict[str, int] = {}
     for row, key in enumerate(keys):
-        spelling = " ".join(unicodedata.normalize("NFKC", str(key)).casefold().split())
-        first = first_rows.setdefault(spelling, row)
+        first = first_rows.setdefault(_loose_spelling(key), row)
         if keys[first] != key:
             raise InputError(
                 f"The {role} is {keys[first]!r} in {sheet.places[first]}, but {key!r} in "
-                f"{sheet.places[row]}. They differ only in case, spacing or character form: "
-                "spell them alike, or give them clearly different names."
+                f"{sheet.places[row]}. These look like one {role} typed in two ways. "
+                "Spell them alike, or give them clearly different names."
             )
     return keys
+
+
+def _loose_spelling(key: Key) -> str:
+    """Without case, extra spaces, full-width forms, or a final "." or ".0"."""
+    words = unicodedata.normalize("NFKC", str(key)).casefold().split()
+    return re.sub(r"\.0*$", "", " ".join(words))

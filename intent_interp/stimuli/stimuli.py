@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -130,7 +130,9 @@ class Stimuli:
         """This set's own spelling of `label`: 1 finds "1", as a CSV file holds it, and back."""
         return self._find("label", label)
 
-    def where(self, *, label: object = None, group: object = None, item: object = None) -> Self:
+    def where(
+        self, *, label: object = None, group: object = None, item: object = None
+    ) -> "Stimuli":
         """The rows that meet every condition. Each is a value or a collection of values."""
         keep = np.ones(len(self), dtype=bool)
         for noun, wanted in {"label": label, "group": group, "item": item}.items():
@@ -140,7 +142,7 @@ class Stimuli:
             raise InputError("No stimulus meets every condition given to `where`. Loosen one.")
         return self.take(np.flatnonzero(keep))
 
-    def take(self, indices: object) -> Self:
+    def take(self, indices: object) -> "Stimuli":
         """The rows with these numbers, counted from 0, in the order given."""
         rows = as_list(indices, "indices")
         for row in rows:
@@ -151,7 +153,7 @@ class Stimuli:
                     "For a mask, pass numpy.flatnonzero(mask)."
                 )
         taken = {noun: [column[row] for row in rows] for noun, column in self._columns.items()}
-        return type(self)(
+        return Stimuli(
             taken["text"],
             taken["label"],
             responses=taken.get("response"),

@@ -1,0 +1,183 @@
+"""load_stimuli reads a table correctly, or names the cause, the line and the fix."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from intent_interp.errors import InputError
+from intent_interp.stimuli import Stimuli, load_stimuli
+
+EXPECTED = Stimuli(["Hi, café", "Bye"], ["a", "b"])
+CSV = 'text,label\n"Hi, café",a\nBye,b\n'
+JSONL = '{"text": "Hi, café", "label": "a"}\n{"text": "Bye", "label": "b"}\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, suffix=".csv", **columns):
+        path = tmp_path / f"mine{suffix}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_stimuli(path, **columns)
+
+    return write_and_load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        "\ufeff" + CSV,
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        '\n,\n Text , LABEL\n"Hi, café",a\n\n , \nBye,b',
+        "text;label\nHi, café;a\n;\nBye;b\n",
+        "text\tlabel\nHi, café\ta\nBye\tb\n",
+        'label, text\na, "Hi, café"\nb, Bye\n',
+        'prompt,label,notes,notes\n"Hi, café", a,,\nBye,b ,,\n',
+        EXPECTED.table.to_csv(),
+    ],
+)
+def test_csv_reads_alike_however_it_was_saved(load, content):
+    assert load(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "content",
+    [JSONL, "\ufeff" + JSONL, JSONL.replace("\n", "\r\n\r\n"), JSONL.replace("text", " Text", 1)],
+)
+def test_jsonl_reads_alike_however_it_was_saved(load, content):
+    assert load(content, ".JSONL") == EXPECTED
+
+
+def test_text_stays_text(load):
+    texts = ["NA", "007", "null", "1e3", " spaced ", 'a "b"\n\nc', "a\u2028b", "#1; =2"]
+    stimuli = Stimuli(texts, ["NA", "007"] * 4, responses=texts)
+    assert load(stimuli.table.to_csv(index=False)) == stimuli
+    lines = [json.dumps(row, ensure_ascii=False) for row in stimuli.table.to_dict("records")]
+    assert load("\n".join(lines), ".jsonl") == stimuli
+
+
+def test_an_accent_typed_in_two_ways_is_one_label(load):
+    assert load("text,label\nhi,caf\u00e9\nbye,cafe\u0301\n").classes == ["café"]
+
+
+def test_a_table_round_trips_with_its_types():
+    stimuli = Stimuli(
+        ["a", "b"], [True, False], responses=["c", "d"], groups=[3, 4], items=["1", "2"]
+    )
+    loaded = load_stimuli(stimuli.table)
+    assert loaded == stimuli
+    assert loaded.labels[0] is True
+    assert load_stimuli(stimuli) is stimuli
+
+
+def test_a_file_names_its_set_and_supplies_no_task(load):
+    assert (load(CSV).name, load(CSV).task) == ("mine", None)
+
+
+def test_keywords_name_columns(load):
+    content = "Message,Intent,Wording,Topic\nhi,a,w,t\n"
+    loaded = load(content, text="Message", label="intent", group="wording", item="topic")
+    assert loaded == Stimuli(["hi"], ["a"], groups=["w"], items=["t"])
+    assert load_stimuli(pd.DataFrame([["hi", 1]]), text=0, label=1) == Stimuli(["hi"], [1])
+
+
+def test_a_column_named_as_the_label_is_not_also_the_group(load):
+    assert load("text,group\nhi,control\n", label="group") == Stimuli(["hi"], ["control"])
+
+
+def test_a_named_index_is_a_column():
+    stimuli = Stimuli(["a", "b"], [0, 1], groups=["g", "h"])
+    assert load_stimuli(stimuli.table.set_index("group")) == stimuli
+
+
+def test_paired_responses_give_two_stimuli_and_identical_prompts_share_an_item(load):
+    content = "Prompt,Positive Response,Negative Response,Group\np,a,b,g\nq,c,d,h\np,e,f,g\n"
+    assert load(content) == Stimuli(
+        list("ppqqpp"),
+        ["positive", "negative"] * 3,
+        responses=list("abcdef"),
+        groups=list("gghhgg"),
+        items=[0, 0, 1, 1, 0, 0],
+    )
+
+
+@pytest.mark.parametrize("column", ["groups", "group_id", "gruop", "Items", "model response"])
+def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
+    with pytest.warns(UserWarning, match="is not read"):
+        load(f"text,label,{column}\nhi,a,1\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CSV.encode("cp1252"), "not UTF-8 text, from line 2"),
+        (CSV.encode("utf-16"), "not UTF-8 text, from line 1"),
+        ("text,label\n".encode("utf-16-le"), "not UTF-8 text: line 1"),
+        (" \n", "is empty"),
+        (",,\n", "only blank rows"),
+        ("text,label\n", "no rows"),
+        ("My study\n" + CSV, "line 1 .* no title above"),
+        ("text,class\nhi,a\n", "no column 'label'.*'text', 'class'.*`label=`"),
+        ("text,label,Label\nhi,a,b\n", "'label' appears more than once"),
+        ("text,prompt,label\na,b,c\n", "Choose one with `text=`"),
+        ("prompt,positive_response\na,b\n", "no column 'negative_response'"),
+        ("prompt,label,positive_response,negative_response\na,b,c,d\n", "Both 'label' and paired"),
+        ("text,label\nHi, you,a\nBye, you,b\n", "2 fields, but line 2 .* has 3"),
+        ('text,label\n"two\nlines",a\n\nshort\n', "2 fields, but line 5 .* has 1"),
+        ('text,label\n"open,a\nBye,b\n', "starts in line 2 .* quotes"),
+        (CSV + CSV, "header is repeated in line 4"),
+        (CSV + "Hey,A\n", "'a' in line 2 .* 'A' in line 4"),
+        ("text,label,group\nhi,a,set 1\nbye,b,set  1\n", "group is 'set 1' in line 2"),
+        (CSV + "Hey,a.\n", "'a' in line 2 .* 'a.' in line 4"),
+        ("text,label,group\nhi,a,1\nbye,b,1.0\n", "one group typed in two ways"),
+        (CSV + "Hey,\n", "label in line 4 .* is missing"),
+        (CSV + " ,a\n", "text in line 4 .* is empty"),
+    ],
+)
+def test_a_csv_that_could_be_misread_is_refused(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"text": "a", "label": "a"', "Invalid JSON in line 3"),
+        ('["a", "a"]', "line 3 .* is not an object"),
+        ('{"text": "a", "label": "a", "label": "b"}', "'label' appears twice in line 3"),
+        ('{"text": "a"}', "label in line 3 .* is missing"),
+        ('{"text": "a", "label": 1}', r"mixed types.* 1 \(int\) in line 3"),
+        ('{"text": ["a"], "label": "a"}', "text in line 3 .* as a string"),
+        ('{"text": "a", "label": "a", "group": 1}', "group in line 1 .* is missing"),
+    ],
+)
+def test_a_bad_json_line_is_named(load, line, message):
+    with pytest.raises(InputError, match=message):
+        load(JSONL + line, ".jsonl")
+
+
+def test_a_dataframes_bad_row_is_named_by_its_index():
+    frame = pd.DataFrame({"text": ["a", None], "label": [0, 1]}, index=[10, 20])
+    with pytest.raises(InputError, match="text in row 20 of the DataFrame is empty"):
+        load_stimuli(frame)
+
+
+@pytest.mark.parametrize(
+    ("source", "columns", "message"),
+    [
+        ("recognise_evaluate", {}, "Did you mean 'recognize-evaluate'"),
+        ("absent.csv", {}, "Cannot read absent.csv"),
+        ("book.xlsx", {}, r"only \.csv and \.jsonl"),
+        (["a", "b"], {}, r"Stimuli\(texts, labels\)"),
+        (pd.DataFrame(), {}, "no column 'text'"),
+        ("reply-language", {"group": "item"}, "`group=` names a column of a file"),
+        (EXPECTED.table, {"group": "wording"}, "no column 'wording'"),
+        (EXPECTED.table, {"text": "label", "label": "label"}, "both text and label"),
+        (EXPECTED.table, {"text": "label"}, "both text and label"),
+    ],
+)
+def test_an_unusable_source_is_explained(source, columns, message):
+    with pytest.raises(InputError, match=message):
+        load_stimuli(source, **columns)
