@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from . import frame, marks, steering, theme
+from . import frame, steering, theme
 from .lag import add_lag
 from .probe import accuracy_axis, probe_traces
 from .text import percent, plain, signed, width_of
@@ -39,16 +39,17 @@ def depth_figure(
     toward the label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has
     ``layer, alpha, score`` for each norm-matched random direction.
     """
-    span = frame.span_of([*probe["layer"], *settings["layer"]], least=0.5)
+    axis = frame.layer_axis([*probe["layer"], *settings["layer"]])
+    span = axis["range"]
     rows = steering.drawable(settings, replies)
     # The two signs stand a little apart, so that neither hides the other's interval.
     rows["x"] = rows["layer"] + np.sign(rows["alpha"]) * min(3 * frame.per_pixel(span), 0.3)
     doses = _dose_labels(rows, span)
     lower = [
         *steering.baseline_traces(rows, span),
+        *_random_traces(random, span),
         *_sign_traces(rows, toward),
         *_selected_traces(rows, selected),
-        *_random_traces(random, span),
         *steering.flag_keys(rows, "triangle-up"),
         doses,
     ]
@@ -59,7 +60,7 @@ def depth_figure(
     figure.add_traces(probe_traces(probe, chance, bag_of_words, span))
     figure.add_traces([trace.update(yaxis="y2", legend="legend2") for trace in lower])
     figure.update_layout(
-        xaxis=frame.layer_axis(span) | {"anchor": "y2", "showgrid": True},
+        xaxis=axis | {"anchor": "y2", "showgrid": True},
         yaxis=accuracy_axis(probe, chance, bag_of_words) | {"domain": (strip[1], 1)},
         yaxis2=_behaviour_axis(settings, doses) | {"domain": (0, strip[0]), "anchor": "x"},
         legend=frame.legend("Where it is represented"),
@@ -75,7 +76,9 @@ def depth_figure(
         y=_dose_height(0),
         yref="y2",
     )
-    add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip)
+    bottom, top = figure.layout.yaxis2.range
+    zero = strip[0] * -bottom / (top - bottom)  # the onset's line stops above the dose labels
+    add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip, zero)
     return figure
 
 
@@ -153,8 +156,7 @@ def _dose_labels(rows: pd.DataFrame, span: frame.Span) -> go.Scatter:
         text=labels,
         name="dose",
         mode="text",
-        # The halo keeps an onset's line from striking a label through.
-        textfont={"size": _DOSE_SIZE, "color": theme.MUTED, "shadow": theme.HALO},
+        textfont={"size": _DOSE_SIZE, "color": theme.MUTED},
         hoverinfo="skip",
         showlegend=False,
     )

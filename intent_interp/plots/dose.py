@@ -19,7 +19,7 @@ def dose_response(
 ) -> go.Figure:
     """The score at each alpha, with darker lines for later layers; coherence without a scorer."""
     rows = steering.drawable(settings, replies)
-    span = frame.span_of(rows["alpha"], least=0 if rows["alpha"].any() else 1)
+    span = frame.span_of(rows["alpha"], least=0.0 if rows["alpha"].any() else 1.0)
     layers = rows["layer"].unique().tolist()
     colours = theme.ordered_colours(len(layers))
     crowded = len(layers) > _MOST_KEYS
@@ -33,6 +33,7 @@ def dose_response(
         traces = steering.series_traces(
             series, f"layer {layer}", colour, symbol, 5 if crowded else 8
         )
+        traces[-1].update(error_y_color=theme.translucent(colour, 0.6))
         if crowded:
             traces[-1].update(showlegend=False, line_width=1, error_y_thickness=0.5)
         figure.add_traces(traces)

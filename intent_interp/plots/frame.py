@@ -20,20 +20,23 @@ LEGEND_TEXT_WIDTH = RIGHT - 72
 LINE_HEIGHT = 1.3  # Plotly's, in ems
 SHARE_TICKS = [0, 0.25, 0.5, 0.75, 1]
 
-Span = tuple[float, float]
+Span = tuple[int | float, int | float]
 
 
-def new_figure(title: str, subtitle: str, plot_height: int, *, headroom: int = 0) -> go.Figure:
-    """An empty themed figure, with `headroom` pixels kept free above the plot area."""
+def new_figure(
+    title: str, subtitle: str, plot_height: int, *, headroom: int = 0, footroom: int = 0
+) -> go.Figure:
+    """An empty themed figure, with extra pixels kept free above and below the plot area."""
     # Bold letters are up to a tenth wider.
-    heading = plain(title, (WIDTH - 2 * EDGE) / 1.1, theme.TITLE_SIZE)
+    heading = plain(title, int((WIDTH - 2 * EDGE) / 1.1), theme.TITLE_SIZE)
     standfirst = plain(subtitle, WIDTH - 2 * EDGE, theme.TEXT_SIZE)
     below_title = EDGE + _height_of(heading, theme.TITLE_SIZE)
     top = below_title + _height_of(standfirst, theme.TEXT_SIZE) + 20 + headroom
-    height = top + plot_height + BOTTOM
+    bottom = BOTTOM + footroom
+    height = top + plot_height + bottom
     figure = go.Figure(layout={"template": theme.template(), "width": WIDTH, "height": height})
     figure.update_layout(
-        margin={"l": LEFT, "r": RIGHT, "t": top, "b": BOTTOM, "autoexpand": False},
+        margin={"l": LEFT, "r": RIGHT, "t": top, "b": bottom, "autoexpand": False},
         showlegend=True,
         legend=legend(),
         title={
@@ -63,7 +66,7 @@ def new_figure(title: str, subtitle: str, plot_height: int, *, headroom: int = 0
     return figure
 
 
-def legend(title: str = "", top: float = 1.0) -> dict[str, Any]:
+def legend(title: str = "", top: int | float = 1) -> dict[str, Any]:
     """A legend in the gutter, where it can never cover data."""
     return {
         "title": {"text": title, "font": {"size": theme.TEXT_SIZE, "weight": "bold"}},
@@ -80,7 +83,8 @@ def legend(title: str = "", top: float = 1.0) -> dict[str, Any]:
 def colour_bar(title: str, length: int, **options: Any) -> dict[str, Any]:
     """A colour bar at the top of the gutter, `length` pixels long."""
     return {
-        "title": {"text": title, "font": {"size": theme.SMALL_SIZE}},
+        # The blank line keeps the title clear of the top tick's label.
+        "title": {"text": f"{title}<br>&nbsp;", "font": {"size": theme.SMALL_SIZE}},
         "tickfont": {"size": theme.SMALL_SIZE},
         "x": GUTTER_X,
         "y": 1,
@@ -94,7 +98,7 @@ def colour_bar(title: str, length: int, **options: Any) -> dict[str, Any]:
     }
 
 
-def span_of(values: Iterable[float], least: float) -> Span:
+def span_of(values: Iterable[int | float], least: float) -> Span:
     """An axis range around the values, with at least `least` to spare on each side."""
     ordered = sorted(map(float, values))
     spare = max(0.04 * (ordered[-1] - ordered[0]), least)
@@ -106,11 +110,13 @@ def per_pixel(span: Span) -> float:
     return (span[1] - span[0]) / PLOT_WIDTH
 
 
-def layer_axis(span: Span) -> dict[str, Any]:
-    """A horizontal axis that has ticks at whole layers only."""
+def layer_axis(layers: list[int]) -> dict[str, Any]:
+    """A horizontal axis that has ticks at whole layers only, and none past the last."""
+    span = span_of(layers, least=0.5)
     steps = (1, 2, 4, 8, 16, 32)
     step = next((step for step in steps if (span[1] - span[0]) / step <= 14), 64)
-    return {"title": {"text": "Layer"}, "range": span, "tick0": 0, "dtick": step}
+    ticks = list(range(0, max(layers) + 1, step))
+    return {"title": {"text": "Layer"}, "range": span, "tickvals": ticks}
 
 
 def share_axis(title: str, bottom: float = -0.04) -> dict[str, Any]:

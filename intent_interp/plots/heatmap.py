@@ -8,8 +8,9 @@ import plotly.graph_objects as go
 from . import frame, steering, theme
 from .text import percent, points, signed, width_of
 
-_BAR_LENGTH = 170
+_BAR_LENGTH = 185
 _LEAST_HEIGHT = 270  # of the colour bar and the legend under it
+_SLANT_ROOM = 32  # under the axis, for slanted dose labels
 _LEAST_LIMIT = 0.25  # a narrower colour scale would paint noise as an effect
 
 
@@ -34,20 +35,18 @@ def dose_heatmap(
     row_height = min(44, max(17, 440 // len(layers)))
     height = max(row_height * len(layers), _LEAST_HEIGHT)
     column_width = frame.PLOT_WIDTH / len(alphas)
-    figure = frame.new_figure(title, subtitle, height)
+    doses = [signed(alpha) for alpha in alphas]
+    upright = max(width_of(dose, theme.SMALL_SIZE) for dose in doses) + 4 <= column_width
+    figure = frame.new_figure(title, subtitle, height, footroom=0 if upright else _SLANT_ROOM)
     figure.add_trace(_cells(rows, scale))
     figure.add_traces([_hatching(rows, flag) for flag in steering.flags_in(rows)])
     figure.add_trace(_labels(rows, scale, column_width, row_height))
-    doses = [signed(alpha) for alpha in alphas]
-    upright = max(width_of(dose, theme.SMALL_SIZE) for dose in doses) + 4 <= column_width
     figure.update_layout(
         xaxis=_grid_axis(steering.DOSE_TITLE, doses) | {"tickangle": 0 if upright else -45},
         yaxis=_grid_axis("Layer", [str(layer) for layer in layers]),
         legend=frame.legend(top=1 - (_BAR_LENGTH + 16) / height),
         barmode="overlay",
     )
-    if not upright:
-        figure.layout.margin.b += 20
     return figure
 
 
@@ -89,7 +88,7 @@ def _hatching(rows: pd.DataFrame, flag: str) -> go.Bar:
     rows = rows[(rows["flag"] == flag) & rows["z"].isna()]
     pattern = {
         "shape": "x" if flag == steering.INCOHERENT else "/",
-        "fgcolor": "#b9bec6",
+        "fgcolor": theme.HATCH,
         "bgcolor": "white",
         "fgopacity": 1,
         "size": 8,
@@ -109,7 +108,7 @@ def _hatching(rows: pd.DataFrame, flag: str) -> go.Bar:
 
 def _labels(rows: pd.DataFrame, scale: dict[str, Any], width: float, height: int) -> go.Scatter:
     widest = max(width_of(label, 1) for label in rows["label"])
-    dark = rows["z"].abs() > 0.75 * scale["zmax"]
+    dark = rows["z"].abs() > 0.74 * scale["zmax"]
     hatched = rows["z"].isna()
     colours = pd.Series(theme.INK, rows.index).mask(dark, "white").mask(hatched, theme.MUTED)
     return go.Scatter(

@@ -14,12 +14,16 @@ def add_lag(
     interval: tuple[int, int] | None,
     span: frame.Span,
     strip: frame.Span,
+    floor: float,
 ) -> None:
-    """Run each onset's line from its own panel to the middle of the strip, and join the two."""
+    """Run each onset's line from its own panel to the middle of the strip, and join the two.
+
+    `strip` and `floor`, where the lower line ends, are heights as shares of the plot area.
+    """
     middle, offset = (strip[0] + strip[1]) / 2, 0.27 * (strip[1] - strip[0])
     for name, onset, colour, heights, label_y in [
         ("probe onset", probe_onset, PROBE_COLOUR, (middle, 1), middle + offset),
-        ("steering onset", steering_onset, theme.BLUE, (0, middle), middle - offset),
+        ("steering onset", steering_onset, theme.BLUE, (floor, middle), middle - offset),
     ]:
         if onset is not None:
             marks.add_onset(figure, name, onset, colour, span, heights, label_y)
@@ -75,7 +79,7 @@ def _add_interval(figure: go.Figure, start: int, end: int, span: frame.Span, y: 
 def _add_arrow(figure: go.Figure, start: int, end: int, y: float) -> None:
     place = {"x": end, "y": y, "yref": "paper", "yanchor": "middle"}
     if start == end:  # an arrow of no length
-        figure.add_annotation(text="●", **place)
+        figure.add_annotation(text="●", yshift=1, **place)
         return
     figure.add_annotation(
         name="lag arrow",

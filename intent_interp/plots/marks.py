@@ -12,7 +12,7 @@ from .frame import Span
 
 
 def band(
-    x: Iterable[float], low: Iterable[float], high: Iterable[float], fill: str, **options: Any
+    x: Iterable[int | float], low: Iterable[float], high: Iterable[float], fill: str, **options: Any
 ) -> go.Scatter:
     """The area between two curves."""
     xs, lows, highs = list(x), list(low), list(high)
@@ -54,7 +54,7 @@ def error_bars(value: pd.Series, low: pd.Series, high: pd.Series, colour: str) -
     }
 
 
-def marker(symbol: str, colour: str, size: float, *, hollow: bool = False) -> dict[str, Any]:
+def marker(symbol: str, colour: str, size: int, *, hollow: bool = False) -> dict[str, Any]:
     """A marker. A hollow one is filled with white, so that lines do not show through it."""
     return {
         "symbol": symbol,
@@ -83,9 +83,8 @@ def add_onset(
         y0=heights[0],
         y1=heights[1],
         yref="paper",
-        line={"color": colour, "width": 1.3, "dash": "4px,3px"},
-        opacity=1,
-        layer="below",
+        line={"color": colour, "width": 1.3, "dash": "3px,3px"},
+        opacity=0.7,
     )
     fits_right = layer < span[0] + 0.7 * (span[1] - span[0])
     figure.add_annotation(

@@ -23,12 +23,11 @@ def probe_curve(
     subtitle: str = "",
 ) -> go.Figure:
     """Probe accuracy at each layer. Layers that are not significant after correction are hollow."""
-    span = frame.span_of(probe["layer"], least=0.5)
+    axis = frame.layer_axis(probe["layer"].tolist())
+    span = axis["range"]
     figure = frame.new_figure(title, subtitle, _HEIGHT, headroom=0 if onset is None else _HEADROOM)
     figure.add_traces(probe_traces(probe, chance, bag_of_words, span))
-    figure.update_layout(
-        xaxis=frame.layer_axis(span), yaxis=accuracy_axis(probe, chance, bag_of_words)
-    )
+    figure.update_layout(xaxis=axis, yaxis=accuracy_axis(probe, chance, bag_of_words))
     if onset is not None:
         above = _HEADROOM / _HEIGHT
         marks.add_onset(figure, "probe onset", onset, COLOUR, span, (0, 1 + above), 1 + above / 2)
@@ -49,7 +48,7 @@ def probe_traces(
     probe = probe.sort_values("layer")
     layers = probe["layer"]
     significant = probe["p_corrected"] < SIGNIFICANCE
-    size = 8 if len(probe) <= 40 else 5.5
+    size = 8 if len(probe) <= 40 else 5
     null_fill, interval_fill = theme.translucent(theme.GREY, 0.22), theme.translucent(COLOUR, 0.17)
     line = go.Scatter(
         x=layers.tolist(),
@@ -79,7 +78,8 @@ def probe_traces(
     ]
     for rank, trace in enumerate([*dots, interval, null, *references]):
         trace.legendrank = rank
-    return [null, interval, *references, line, *dots]
+    # The references lie over the line, or a probe that only equals bag of words would hide that.
+    return [null, interval, line, *references, *dots]
 
 
 def _dots(rows: pd.DataFrame, name: str, marker: dict[str, Any]) -> go.Scatter:

@@ -50,7 +50,7 @@ def baseline_traces(rows: pd.DataFrame, span: frame.Span) -> list[go.Scatter]:
 
 
 def series_traces(
-    rows: pd.DataFrame, name: str, colour: str, symbol: str, size: float
+    rows: pd.DataFrame, name: str, colour: str, symbol: str, size: int
 ) -> list[go.Scatter]:
     """One line through rows that have an ``x``. It breaks at unusable settings, drawn apart."""
     steered = rows["alpha"] != 0
@@ -93,7 +93,7 @@ def flag_keys(rows: pd.DataFrame, symbol: str) -> list[go.Scatter]:
     ]
 
 
-def _flag_marker(flag: str, symbol: str, colour: str, size: float) -> dict[str, Any]:
+def _flag_marker(flag: str, symbol: str, colour: str, size: int) -> dict[str, Any]:
     if flag == INCOHERENT:
         return marks.marker("x-thin", colour, 8, hollow=True)
     return marks.marker(symbol, colour, size, hollow=True)

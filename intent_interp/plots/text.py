@@ -34,25 +34,28 @@ def escape(text: str) -> str:
     return _one_line(text).translate(_ENTITIES)
 
 
-def width_of(text: str, size: float) -> float:
+def width_of(text: str, size: int) -> float:
     """About how many pixels wide unescaped text is, at a font size."""
     return size * sum(map(_ems, text))
 
 
-def wrap(text: str, width: float, size: float, max_lines: int | None = None) -> list[str]:
+def wrap(text: str, width: int, size: int, max_lines: int | None = None) -> list[str]:
     """Unescaped lines at most `width` pixels wide. An ellipsis marks any text that was cut."""
     lines: list[str] = []
     for word in _words(text, width, size):
         if lines and width_of(f"{lines[-1]} {word}", size) <= width:
             lines[-1] += f" {word}"
         elif len(lines) == max_lines:
-            return [*lines[:-1], lines[-1] + "…"]
+            last = lines.pop()
+            while last and width_of(last + "…", size) > width:
+                last = last[:-1]
+            return [*lines, last + "…"]
         else:
             lines.append(word)
     return lines
 
 
-def plain(text: str, width: float, size: float, max_lines: int | None = None) -> str:
+def plain(text: str, width: int, size: int, max_lines: int | None = None) -> str:
     """Users' text, wrapped and escaped."""
     return "<br>".join(map(escape, wrap(text, width, size, max_lines)))
 
@@ -62,7 +65,7 @@ def percent(share: float) -> str:
     return "n/a" if math.isnan(share) else f"{share:.0%}"
 
 
-def signed(value: float) -> str:
+def signed(value: int | float) -> str:
     """Three significant digits behind a plus or a true minus sign; zero has neither."""
     return f"{value:+.3g}".replace("-", "−") if value else "0"
 
@@ -84,7 +87,7 @@ def _ems(character: str) -> float:
     return _WIDTHS.get(character, 0.78)
 
 
-def _words(text: str, width: float, size: float) -> Iterator[str]:
+def _words(text: str, width: int, size: int) -> Iterator[str]:
     """The words, with any that is wider than a line (a path, Chinese) in pieces."""
     for word in _one_line(text).split():
         piece = ""

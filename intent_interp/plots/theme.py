@@ -10,6 +10,7 @@ from plotly.colors import hex_to_rgb, sample_colorscale
 INK = "#1c2128"
 MUTED = "#565e69"
 GREY = "#8b929c"
+HATCH = "#aab0b9"
 GRID = "#eceef1"
 
 BLUE = "#0072b2"
@@ -28,7 +29,7 @@ FONT = "Arial, Helvetica, 'Liberation Sans', Arimo, sans-serif"
 TITLE_SIZE = 21
 TEXT_SIZE = 15
 SMALL_SIZE = 13
-# A white outline, for text that a line or a hatch passes behind.
+# A white outline, for text that a hatch passes behind.
 HALO = ", ".join(f"{x}px {y}px 1px white" for x in (-2, 0, 2) for y in (-2, 0, 2))
 
 
