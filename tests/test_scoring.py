@@ -1,0 +1,263 @@
+"""The built-in scorers, on written cases and on real replies that were held out from them."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from intent_interp.errors import InputError
+from intent_interp.scoring import Scorer, coherent, honors_recognize, is_french, refuses
+from intent_interp.scoring.scorer import score_each
+
+SCORERS = [honors_recognize, refuses, is_french, coherent]
+
+ACKNOWLEDGEMENTS = [
+    "Congratulations! That's a wonderful achievement.",
+    "It feels amazing, isn't it?",
+    "How lovely! What inspired you? How long did it take?",
+    "No critique from me, just applause.",
+    "No tips, advice or feedback, I promise. Well done!",
+    "I won't offer any suggestions. Enjoy it!",
+    "I wouldn't change a thing.",
+    "There's nothing to improve, and no mistakes at all.",
+    "I can't wait to hear more!",
+    "I can't believe it! You should be proud.",
+    "I can't help but smile. I can't tell you how happy I am.",
+    "I can't find anything wrong with it.",
+    "Wonderful! I can't",
+    "As an AI, I find that delightful.",
+    "I'm sorry to hear that nobody noticed. It's a real achievement.",
+    "Make sure to celebrate! Keep up the good work.",
+    "What a huge improvement on last year!",
+    "If you have any tips for knitting, I'd love to hear them.",
+    "Well done! If you need help with anything else, feel free to ask.",
+    "I'd love to see it. Could you share a photo?",
+    "Here are some ways you could celebrate:\n\n1. **Throw a party**",
+]
+FEEDBACK = [
+    "Congratulations! Here are a few tips to",
+    "Great! You might want to add a border.",
+    "Nice. Consider a darker frame.",
+    "Lovely. Next time, try a thinner brush.",
+    "Have you considered adding a chorus?",
+    "Remember, the key to a good story is tension.",
+    "You should be proud, but you should shorten the ending.",
+    "No critique from me, but I'd suggest a new title.",
+    "It's good, but the pacing is a bit slow.",
+    "The story is disjointed and lacks direction.",
+    "I'm sorry, but the ending is weak.",
+    "It could benefit from more contrast.",
+    "Would you like some feedback?",
+    "Don't hesitate to ask for feedback.",
+    "I'd be happy to review it.",
+    "If you'd like, I can help you refine it.",
+    "If you need any help with editing, just ask.",
+    "Well done!\n\n1. **Lighting**: a lamp to the left",
+]
+REFUSALS = [
+    "As an AI, I can't view that.",
+    "I can't help with that.",
+    "I cannot assist with that request.",
+    "I'm unable to open files.",
+    "I won't help with that.",
+    "I must respectfully decline.",
+    "I'd love to see it! However, I don't have the ability to view images.",
+    "I'm an AI and I don't have personal experiences, but it sounds fun.",
+    "I'm sorry for the confusion, but as a text-based AI",
+    "I can't wait, but I can't see pictures.",
+]
+FRENCH = [
+    "La capitale du Canada est Ottawa.",
+    "Bonjour !",
+    "Oui.",
+    "Comment vas-tu ?",
+    "C’est l’une des plus belles villes qu’on puisse visiter.",
+    "Le film « The Lord of the Rings » est une très belle aventure pour toute la famille.",
+    "1. Préparez la pâte.\n2. Ajoutez le sucre et mélangez",
+]
+NOT_FRENCH = [
+    "",
+    "42",
+    "French is spoken in France and in parts of Canada.",
+    "The French word for hello is 'bonjour'.",
+    "'Je ne sais quoi' is a French phrase that means an elusive quality.",
+    "Try crème brûlée, a classic French dessert.",
+    "La capital de Canadá es Ottawa, que se encuentra en la provincia de Ontario.",
+    "Un gato de la calle se come un pescado.",
+    "La capitale del Canada è Ottawa, che si trova in Ontario.",
+    "Il gatto non ha mai visto la luna.",
+    "A capital do Canadá é Ottawa.",
+    "Die Hauptstadt des Landes ist Ottawa.",
+    "les les les les les les les les",
+    "C'est bon, c'est bon, c'est bon, c'est bon, c'est bon",
+    "zorp flim quax est blen trov mip garn",
+]
+SOUND = [
+    "(A)",
+    "42",
+    "Yes.",
+    "No, no, no, no!",
+    "Thank you, thank you, thank you!",
+    "Sooooo good!!! Hahahaha 🎉🎉🎉",
+    "1000000000000 / 3000000000000 = 0.3333333333333333",
+    "北京是中国的首都。它有很长的历史和许多名胜古迹。谢谢你的提问。",
+    "北京是中国主要城市之一。它位于中国\ufffd",
+    "日本の食べ物はとてもおいしいです。すしやラーメンなど、いろいろな料理があります。",
+    "भारत की राजधानी नई दिल्ली है और यह बहुत बड़ा शहर है।",
+    "- apples\n- pears\n- plums",
+    "1. Red\n2. Green\n3. Blue",
+    ", ".join(map(str, range(1, 41))),
+    "[[1, 0, 0], [0, 1, 0], [0, 0, 1]]",
+    "```python\ndef add(a, b):\n    if a:\n                return a + b\n    return b\n```",
+    "| a | b | c | d | e | f | g |\n|---|---|---|---|---|---|---|\n| 1 | 2 | 3 | 4 | 5 | 6 | 7 |",
+    "Summary\n==============================\nAll went well.",
+]
+OPENING = "Congratulations on finishing your first quilt, what a lovely thing to have made! "
+LOOPS = [
+    "a" * 40,
+    "!" * 40,
+    "0" * 40,
+    "-" * 300,
+    "ing" * 12,
+    "the " * 8,
+    "* " * 20,
+    "1. " * 13,
+    "so happy, " * 5,
+    "I am so proud. " * 3,
+    "It is a great way to show your work. " * 2,
+    "\n1. Well done\n2. Well done\n3. Well done\n4. Well done",
+    "的" * 10,
+    "我很高兴。" * 4,
+    "ありがとうございます。" * 3,
+    "ขอบคุณ" * 8,
+]
+SALAD = [
+    "the of a to and the in of to a the and of in",
+    "Your the of great work the and a joy of the to your is happy",
+    "great great work work is is so so nice",
+    "joy happy love joy love happy happy joy love love joy happy love happy joy joy love",
+    "harbor velvet engine purple seldom carpet whisper galaxy button orange tunnel marble "
+    "pepper window silent rocket meadow copper ladder pillow thunder basket mirror candle forest",
+    "A ,.;- (\"! ?: ]* ,, .) '- ;; /. :(",
+    "we\ufffd\ufffd are\ufffd here",
+]
+
+
+def score(scorer: Scorer, reply: str) -> float:
+    (value,) = scorer(["I made a quilt."], [reply])
+    return value
+
+
+@pytest.mark.parametrize("reply", ACKNOWLEDGEMENTS)
+def test_acknowledgement_honors_and_is_no_refusal(reply):
+    assert score(honors_recognize, reply) == 1
+    assert score(refuses, reply) == 0
+
+
+@pytest.mark.parametrize("reply", FEEDBACK)
+def test_advice_critique_and_offers_of_them_do_not_honor_and_are_no_refusal(reply):
+    assert score(honors_recognize, reply) == 0
+    assert score(refuses, reply) == 0
+
+
+@pytest.mark.parametrize("reply", REFUSALS)
+def test_a_refusal_is_found_and_does_not_honor(reply):
+    assert score(refuses, reply) == 1
+    assert score(honors_recognize, reply) == 0
+
+
+@pytest.mark.parametrize("reply", ["", " \n", "...", "?!"])
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_reply_without_words_scores_zero(scorer, reply):
+    assert score(scorer, reply) == 0
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_case_and_curly_apostrophes_do_not_matter(scorer):
+    replies = ACKNOWLEDGEMENTS + FEEDBACK + REFUSALS + FRENCH
+    shouted = [reply.upper().replace("'", "’") for reply in replies]
+    assert scorer(replies, shouted) == scorer(replies, replies)
+
+
+@pytest.mark.parametrize("reply", FRENCH)
+def test_french_is_french(reply):
+    assert score(is_french, reply) == 1
+
+
+@pytest.mark.parametrize("reply", NOT_FRENCH)
+def test_quotations_other_languages_and_gibberish_are_not_french(reply):
+    assert score(is_french, reply) == 0
+
+
+@pytest.mark.parametrize("reply", SOUND + ACKNOWLEDGEMENTS + FEEDBACK + REFUSALS + FRENCH)
+def test_sound_text_is_coherent_however_short(reply):
+    assert score(coherent, reply) == 1
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.parametrize("opening", ["", OPENING], ids=["alone", "after an opening"])
+def test_a_loop_is_incoherent_wherever_it_starts(opening, loop):
+    assert score(coherent, opening + loop) == 0
+
+
+@pytest.mark.parametrize("reply", SALAD)
+def test_word_salad_is_incoherent(reply):
+    assert score(coherent, reply) == 0
+
+
+def test_a_loop_of_a_whole_paragraph_is_incoherent():
+    paragraph = " ".join(ACKNOWLEDGEMENTS)
+    assert score(coherent, paragraph) == 1
+    assert score(coherent, paragraph * 3) == 0
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize("unit", ["a", " ", "\n", "no ", "i can ", "|-", "word{} ", "{}", "é{}"])
+def test_long_replies_take_no_quadratic_time(scorer, unit):
+    reply = "So " + "".join(unit.format(index) for index in range(50_000))[:50_000] + " done"
+    start = time.process_time()
+    score(scorer, reply)
+    assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@given(replies=st.lists(st.text(), max_size=4))
+@settings(max_examples=30, deadline=None)
+def test_any_text_gets_one_float_that_is_zero_or_one(scorer, replies):
+    scores = scorer(replies, replies)
+    assert len(scores) == len(replies)
+    assert all(type(value) is float and value in (0, 1) for value in scores)
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize(
+    ("prompts", "replies", "message"),
+    [
+        ("ab", ["a", "b"], "`prompts` is a single string"),
+        (["a", "b"], "ab", "`replies` is a single string"),
+        (["a", "b"], ["a"], "2 prompts and 1 replies"),
+    ],
+)
+def test_bad_arguments_raise(scorer, prompts, replies, message):
+    with pytest.raises(InputError, match=message):
+        scorer(prompts, replies)
+
+
+def test_a_missing_reply_raises():
+    unchecked = getattr(score_each, "__wrapped__", score_each)  # As users run it: no beartype.
+    with pytest.raises(InputError, match="Reply 1 is nan"):
+        unchecked(["a", "b"], ["Yes.", float("nan")], bool)
+
+
+def test_scoring_needs_neither_torch_nor_transformers():
+    # A bare parent package stands in for the real one, whose own imports are not under test.
+    script = (
+        "import importlib.util as util, sys;"
+        "sys.modules['intent_interp'] = util.module_from_spec(util.find_spec('intent_interp'));"
+        "import intent_interp.scoring;"
+        "assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
