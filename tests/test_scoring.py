@@ -1,12 +1,15 @@
 """The built-in scorers, on written cases and on real replies that were held out from them."""
 
+import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
 
 from intent_interp.errors import InputError
 from intent_interp.scoring import Scorer, coherent, honors_recognize, is_french, refuses
@@ -149,6 +152,31 @@ SALAD = [
 def score(scorer: Scorer, reply: str) -> float:
     (value,) = scorer(["I made a quilt."], [reply])
     return value
+
+
+def held_out(scorer: Scorer) -> tuple[list[int], list[int]]:
+    """The model-made labels of the held-out replies, and what `scorer` gives the same replies."""
+    lines = (Path(__file__).parent / "fixtures" / "replies.jsonl").read_text("utf-8").splitlines()
+    rows = [row for row in map(json.loads, lines) if scorer.__name__ in row["labels"]]
+    scores = scorer([row["prompt"] for row in rows], [row["reply"] for row in rows])
+    return [row["labels"][scorer.__name__] for row in rows], list(map(int, scores))
+
+
+# A pattern mended to fit these replies spoils them: docs/scoring.md then needs fresh ones.
+@pytest.mark.parametrize(
+    ("scorer", "agreed", "total", "kappa"),
+    [(honors_recognize, 63, 64, 0.97), (refuses, 80, 80, 1.0), (is_french, 80, 80, 1.0)],
+)
+def test_agreement_on_held_out_replies_is_as_documented(scorer, agreed, total, kappa):
+    labels, scores = held_out(scorer)
+    assert len(labels) == total
+    assert sum(label == value for label, value in zip(labels, scores, strict=True)) == agreed
+    assert cohen_kappa_score(labels, scores) == pytest.approx(kappa, abs=0.005)
+
+
+def test_the_guard_raises_no_false_alarm_on_held_out_replies():
+    labels, scores = held_out(coherent)
+    assert labels == scores == [1] * 80
 
 
 @pytest.mark.parametrize("reply", ACKNOWLEDGEMENTS)
