@@ -1,0 +1,1 @@
+"""One module per question. Each turns stimuli into conditions, and the answers into a result."""

@@ -1,0 +1,167 @@
+"""`collect`: one activation per stimulus and layer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from intent_interp import checks, display
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel, Row, runtime_of
+from intent_interp.runtime.edits import STREAM_SITES, finite_tensor
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import Savable, provenance
+
+READINGS = {
+    "last": "the last prompt token",
+    "mean": "the mean over the prompt, without its first token",
+    "response": "the mean over the response",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Activations(Savable, kind="activations"):
+    """Activations with the stimuli they came from. `collect` makes them, and so can you.
+
+    Args:
+        values: A tensor or array of shape `(stimulus, layer, d_model)`, kept as float32.
+        stimuli: One stimulus per row of `values`.
+        layers: The block that each column of `values` was read from. By default 0, 1, 2, ...
+        site: Where in the block they were read, and so where a direction from them is written.
+        provenance: What made them. It is passed on to probes and directions.
+    """
+
+    values: Float[Tensor, "stimulus layer d_model"]
+    stimuli: Stimuli
+    layers: list[int]
+    site: str
+    provenance: dict[str, Any]
+
+    def __init__(
+        self,
+        values: Any,
+        stimuli: Stimuli,
+        *,
+        layers: Iterable[int] | None = None,
+        site: str = "resid_post",
+        provenance: dict[str, Any] | None = None,
+    ) -> None:
+        values = finite_tensor(values, "The activations")
+        if values.ndim != 3 or len(values) != len(require_stimuli(stimuli)) or not values.numel():
+            raise InputError(
+                f"Activations must have shape (stimulus, layer, d_model) with {len(stimuli)} "
+                f"stimuli, not {tuple(values.shape)}."
+            )
+        given = checks.listed(range(values.shape[1]) if layers is None else layers, "layers")
+        numbers = [checks.integer(layer, "A layer", at_least=0) for layer in given]
+        if numbers != sorted(set(numbers)) or len(numbers) != values.shape[1]:
+            raise InputError(f"layers must be {values.shape[1]} rising block numbers, not {given}.")
+        site = checks.choice(site, "site", STREAM_SITES)
+        vars(self).update(
+            values=values, stimuli=stimuli, layers=numbers, site=site, provenance=provenance or {}
+        )
+
+    def at(self, layer: int) -> Float[Tensor, "stimulus d_model"]:
+        """The activations of one block."""
+        return self.values[:, column_of(layer, self.layers, self.provenance)]
+
+    def __repr__(self) -> str:
+        n_stimuli, _, width = self.values.shape
+        return f"Activations({n_stimuli} stimuli, layers={self.layers}, d_model={width})"
+
+    def _repr_html_(self) -> str:
+        if "example" not in self.provenance:
+            return display.card(repr(self))
+        example, reading = self.provenance["example"], READINGS[self.provenance["at"]]
+        note = f"{self.site} of {self.provenance['model']}: {reading}. The first stimulus:"
+        return display.card(repr(self), note, body=display.tokens(**example))
+
+
+def collect(
+    model: AnyModel,
+    stimuli: Stimuli,
+    *,
+    layers: int | Iterable[int] | None = None,
+    at: str = "auto",
+    site: str = "resid_post",
+    chat: bool | None = None,
+    batch_size: int | None = None,
+) -> Activations:
+    """Read every stimulus's activation at each layer, under any active edits.
+
+    Args:
+        layers: The blocks to read, by default all. The model runs no further than the last.
+        at: "last" (the last prompt token), "mean" (over the prompt, skipping the first token,
+            whose norm is huge) or "response" (the mean over the response). "auto" is "response"
+            for stimuli that have responses, else "last".
+        site: "resid_pre", "resid_mid", "resid_post", "attn_out" or "mlp_out".
+        chat: Whether to use the chat template. By default it is used if there is one.
+        batch_size: Rows per batch. By default, as many as fit the memory budget.
+    """
+    runtime = runtime_of(model)
+    n_layers = runtime.backend.n_layers
+    blocks = checks.blocks(range(n_layers) if layers is None else layers, n_layers)
+    checks.choice(site, "site", STREAM_SITES)
+    responses = require_stimuli(stimuli).responses
+    if checks.choice(at, "at", ["auto", *READINGS]) == "auto":
+        at = "response" if responses else "last"
+    if at == "response" and not responses:
+        raise InputError("at='response' needs stimuli with responses.")
+    replies = responses if responses and at == "response" else [""] * len(stimuli)
+    rows = [
+        runtime.encoder.row(text, reply, chat=chat)
+        for text, reply in zip(stimuli.texts, replies, strict=True)
+    ]
+    spans = [_span(row, at, index) for index, row in enumerate(rows)]
+    values = runtime.activations(rows, spans, site, blocks, batch_size=batch_size)
+    record = provenance(
+        runtime.describe(),
+        stimuli=stimuli.name,
+        at=at,
+        chat=runtime.encoder.uses_chat(chat),
+        example={"pieces": runtime.encoder.pieces(rows[0].tokens), "read": list(spans[0])},
+    )
+    return Activations(values, stimuli, layers=blocks, site=site, provenance=record)
+
+
+def _span(row: Row, at: str, index: int) -> range:
+    end = len(row.prompt)
+    span = {"last": range(end - 1, end), "mean": range(1, end)}.get(at, range(end, len(row.tokens)))
+    if not span:
+        raise InputError(f"Stimulus {index} is too short: it has no token to read at={at!r}.")
+    return span
+
+
+def column_of(layer: int, layers: Sequence[int], source: dict[str, Any]) -> int:
+    """Where a block stands among `layers`. Counting from the end needs the model's depth."""
+    block = checks.integer(layer, "A layer")
+    if "n_layers" in source:
+        block = checks.block(block, source["n_layers"])
+    elif layers[-1] == len(layers) - 1:
+        block = checks.block(block, len(layers))
+    if block not in layers:
+        raise InputError(f"Layer {layer} is not among the layers held, {list(layers)}.")
+    return layers.index(block)
+
+
+def require_stimuli(stimuli: object) -> Stimuli:
+    if not isinstance(stimuli, Stimuli):
+        raise InputError(
+            f"Expected Stimuli, not {type(stimuli).__name__}. "
+            "Use load_stimuli(name or path) or Stimuli(texts, labels)."
+        )
+    return stimuli
+
+
+def has_label(stimuli: Stimuli, label: object) -> Bool[np.ndarray, " stimulus"]:
+    """Which stimuli of a two-label set carry `label`."""
+    if len(classes := stimuli.classes) != 2:
+        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise InputError(
+            f"A contrast needs two labels, and these stimuli have {found}: {classes[:8]}."
+        )
+    label = stimuli.find_label(label)
+    return np.array([own == label for own in stimuli.labels])

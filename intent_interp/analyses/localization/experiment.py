@@ -1,0 +1,196 @@
+"""The experiment itself: probe, fit, select on a third of the groups, and report on the rest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intent_interp import checks, stats
+from intent_interp.analyses.activations import Activations, collect, has_label, require_stimuli
+from intent_interp.analyses.directions import METHODS, Direction, fit_direction
+from intent_interp.analyses.localization.result import Localization, random_scores
+from intent_interp.analyses.localization.search import search, with_controls
+from intent_interp.analyses.localization.split import split
+from intent_interp.analyses.localization.verdict import decide
+from intent_interp.analyses.onsets import Curve, lag_interval
+from intent_interp.analyses.probing import probe, probe_curve
+from intent_interp.analyses.resampling import assign_folds
+from intent_interp.analyses.settings import row_of, rows_of, settings_table
+from intent_interp.analyses.steering import steering_edit
+from intent_interp.analyses.sweeps import Sweep
+from intent_interp.analyses.trials import Setting, Trials
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel, Edit, runtime_of
+from intent_interp.runtime.active import require_clean
+from intent_interp.scoring import Scorer, coherent
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import provenance
+
+
+@dataclass(frozen=True)
+class Budget:
+    n_layers: int
+    n_ladder_prompts: int
+    n_finalists: int
+    n_random_directions: int
+
+
+# Beating all of 19 random directions is a permutation test at 0.05.
+BUDGETS = {"quick": Budget(6, 16, 2, 0), "full": Budget(12, 64, 4, 19)}
+FIRST_DEPTH, LAST_DEPTH = 0.15, 0.92
+
+
+def localize(
+    model: AnyModel,
+    stimuli: Stimuli,
+    *,
+    toward: str | int | None = None,
+    scorer: Scorer | None = None,
+    prompts: Any = None,
+    layers: int | Iterable[int] | None = None,
+    alphas: float | Iterable[float] | None = None,
+    budget: str = "quick",
+    method: str = "logistic",
+    coherence: Scorer | None = coherent,
+    max_new_tokens: int = 40,
+    seed: int = 0,
+) -> Localization:
+    """Probe every layer, find where and how hard to steer, and test that on held-out prompts.
+
+    Directions are fitted, and doses and one setting chosen, on a third of the groups. The rest
+    give the steering curve and the one primary test: the selected setting against the baseline.
+
+    Args:
+        toward: The label to steer toward. A built-in set has its own, and its own scorer.
+        scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
+        prompts: The prompts to steer on. By default, the texts labelled `toward`.
+        layers: The layers to steer at. By default, an even grid.
+        alphas: The doses to choose from. By default, a search. Both signs are always reported.
+        budget: "quick" steers at 6 layers. "full" steers at 12, searches on more prompts, and
+            sets the selected setting against 19 random directions of the same norm.
+        method: As for `fit_direction`.
+        coherence: As for `sweep`.
+        seed: Fixes the split, the probe's folds and null, and the random directions.
+    """
+    runtime = runtime_of(model)
+    require_clean(runtime.backend, "localize")
+    effort = BUDGETS[checks.choice(budget, "budget", BUDGETS)]
+    checks.choice(method, "method", METHODS)
+    seed = checks.integer(seed, "seed", at_least=0)
+    toward, scorer = target(stimuli, toward, scorer)
+    grid, doses = _grid(layers, runtime.backend.n_layers, effort), _doses(alphas)
+    parts = split(stimuli, toward, prompts, seed)
+    assign_folds(has_label(stimuli, toward), stimuli.units, seed)  # Refuses before any model work.
+    trials = Trials(runtime, parts.prompts, parts.groups, scorer, coherence, max_new_tokens)
+    trials.check()
+
+    activations = collect(model, stimuli)
+    direction = _fit_on(activations, parts.fitting, toward, method)
+    probed = probe(activations, seed=seed)
+    edit_for = partial(steering_edit, runtime, direction)
+    found = search(
+        trials.take(parts.selection),
+        edit_for,
+        grid,
+        doses,
+        n_prompts=effort.n_ladder_prompts,
+        n_finalists=effort.n_finalists,
+    )
+
+    held_out, selected = trials.take(parts.report), found.selected
+    replies = held_out.run_settings(with_controls(found.doses), edit_for, "Held-out prompts")
+    table = settings_table(replies)
+    curve = _steering_curve(table, replies, found.doses)
+    table.loc[table["alpha"] > 0, "p_corrected"] = curve.p_corrected
+    random = None
+    if selected is not None and effort.n_random_directions:
+        random = _random_replies(held_out, edit_for(*selected), effort.n_random_directions, seed)
+    controls = [] if random is None else random_scores(random)["score"].tolist()
+    outcome, verdict = decide(table, selected, controls, probed)
+    record = provenance(trials.describe(), stimuli=stimuli.name, budget=budget, seed=seed)
+    return Localization(
+        verdict=verdict,
+        outcome=outcome,
+        layer=None if selected is None else selected.layer,
+        alpha=None if selected is None else selected.alpha,
+        direction=direction,
+        probe=probed,
+        steering_onset=curve.onset(),
+        lag_interval=lag_interval(probe_curve(probed), curve, seed),
+        table=table,
+        replies=replies,
+        search=Sweep(settings_table(found.ladder), found.ladder, record),
+        selection_replies=found.finals,
+        random_replies=random,
+        provenance=record,
+    )
+
+
+def target(
+    stimuli: Stimuli, toward: str | int | None, scorer: Scorer | None
+) -> tuple[str | int, Scorer]:
+    """The label to steer toward and its scorer. A built-in scorer serves only its own label."""
+    if (task := require_stimuli(stimuli).task) is not None:
+        toward = task.toward if toward is None else toward
+        if scorer is None and toward == task.toward:
+            scorer = task.scorer
+    if toward is not None:
+        has_label(stimuli, toward)
+    if toward is None or scorer is None:
+        raise InputError(
+            f"Say which label to steer toward (toward=, one of {stimuli.classes[:8]}) and how to "
+            "recognize its behaviour (scorer=). Only a built-in set has its own, for its own target."
+        )
+    return toward, scorer
+
+
+def _grid(layers: int | Iterable[int] | None, n_layers: int, effort: Budget) -> list[int]:
+    if layers is None:
+        depths = np.linspace(FIRST_DEPTH, LAST_DEPTH, effort.n_layers)
+        even = [min(round(depth * n_layers), n_layers - 1) for depth in depths]
+        layers = even if n_layers > effort.n_layers else range(n_layers)
+    return checks.blocks(layers, n_layers)
+
+
+def _doses(alphas: float | Iterable[float] | None) -> list[float] | None:
+    if alphas is None:
+        return None
+    sizes = {abs(checks.number(alpha, "alpha")) for alpha in checks.listed(alphas, "alphas")} - {0}
+    if not sizes:
+        raise InputError(
+            "alphas holds no dose but 0. Give some, or leave it out to have them found."
+        )
+    return sorted(sizes)
+
+
+def _fit_on(activations: Activations, rows: list[int], toward: str | int, method: str) -> Direction:
+    third = replace(
+        activations, values=activations.values[rows], stimuli=activations.stimuli.take(rows)
+    )
+    return fit_direction(third, toward=toward, method=method)
+
+
+def _steering_curve(table: pd.DataFrame, replies: pd.DataFrame, doses: list[Setting]) -> Curve:
+    baseline = rows_of(replies, Setting(doses[0].layer, 0))
+    scores = np.stack([rows_of(replies, dose)["score"].to_numpy() for dose in doses])
+    gains, groups = scores - baseline["score"].to_numpy(), baseline["unit"].to_numpy()
+    return Curve(
+        layers=[dose.layer for dose in doses],
+        gains=gains,
+        groups=groups,
+        p_corrected=stats.paired_p_values(gains, groups),
+        eligible=np.array([row_of(table, dose)["usable"] for dose in doses]),
+    )
+
+
+def _random_replies(trials: Trials, edit: Edit, count: int, seed: int) -> pd.DataFrame:
+    """Replies under `edit` with its vector turned to point at random."""
+    vectors = np.random.default_rng([seed, 3]).standard_normal((count, len(edit.values)))
+    vectors *= float(edit.values.norm()) / np.linalg.norm(vectors, axis=1, keepdims=True)
+    frames = trials.run([[replace(edit, values=vector)] for vector in vectors], "Random directions")
+    setting = {"layer": edit.layer, "alpha": edit.strength}
+    numbered = [frame.assign(direction=index, **setting) for index, frame in enumerate(frames)]
+    return pd.concat(numbered, ignore_index=True)

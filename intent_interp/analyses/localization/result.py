@@ -1,0 +1,94 @@
+"""`Localization`: everything that `localize` found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display, plots
+from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.probing import Probe
+from intent_interp.analyses.sweeps import Sweep
+from intent_interp.storage import Savable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Localization(Savable, kind="localization"):
+    """Where a concept is represented, where it steers, and whether the effect is real.
+
+    Attributes:
+        verdict: The finding in one sentence.
+        outcome: "steers", "ceiling", "no effect" or "inconclusive".
+        layer: The layer selected for the primary test, or `None` if no usable setting gained.
+        alpha: Its dose.
+        direction: Fitted on the selection third.
+        probe: Cross-validated on all the stimuli.
+        steering_onset: The first layer with 90% of the peak gain, if that peak is significant.
+        lag_interval: A 95% interval for `lag`, in layers.
+        table: The held-out prompts' scores, as in `Sweep.table`: at each layer, its dose, the
+            opposite and the baseline. `p_corrected` is for having steered at every layer.
+        replies: The held-out replies, as in `Sweep.replies`.
+        search: The doses tried on the selection prompts.
+        selection_replies: The finalists' replies, from which the setting was selected.
+        random_replies: With the full budget, replies under each random `direction`.
+    """
+
+    verdict: str
+    outcome: str
+    layer: int | None
+    alpha: float | None
+    direction: Direction
+    probe: Probe
+    steering_onset: int | None
+    lag_interval: tuple[int, int] | None
+    table: pd.DataFrame
+    replies: pd.DataFrame
+    search: Sweep
+    selection_replies: pd.DataFrame
+    random_replies: pd.DataFrame | None
+    provenance: dict[str, Any]
+
+    @property
+    def lag(self) -> int | None:
+        """The steering onset minus the probe's, in layers; `None` unless both exist."""
+        if self.steering_onset is None or self.probe.onset is None:
+            return None
+        return self.steering_onset - self.probe.onset
+
+    def plot(self, kind: str = "depth") -> Figure:
+        """The "depth" figure, the "probe" alone, or the dose search as "dose" or "heatmap"."""
+        checks.choice(kind, "kind", ["depth", "probe", "dose", "heatmap"])
+        if kind != "depth":
+            return self.probe.plot() if kind == "probe" else self.search.plot(kind)
+        return plots.depth_figure(
+            self.probe.table,
+            self.table,
+            self.replies,
+            chance=self.probe.chance,
+            bag_of_words=self.probe.bag_of_words,
+            toward=str(self.direction.toward),
+            probe_onset=self.probe.onset,
+            steering_onset=self.steering_onset,
+            lag_interval=self.lag_interval,
+            selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
+            random=None if self.random_replies is None else random_scores(self.random_replies),
+            title=display.title(self.provenance, "Localization"),
+            subtitle=self.verdict,
+        )
+
+    def __repr__(self) -> str:
+        return f"Localization({self.verdict})"
+
+    def _repr_html_(self) -> str:
+        lag = "No lag: it needs both a probe onset and a steering onset."
+        if self.lag_interval is not None:
+            lag = "Lag: {} layers (95% interval {} to {}).".format(self.lag, *self.lag_interval)
+        columns = ["layer", "alpha", "score", "gain", "gain_low", "gain_high", "coherent", "flag"]
+        body = display.table(self.table.query("alpha != 0")[columns])
+        title = display.title(self.provenance, "Localization")
+        return display.card(title, self.verdict, lag, body=body)
+
+
+def random_scores(replies: pd.DataFrame) -> pd.DataFrame:
+    return replies.groupby(["direction", "layer", "alpha"])["score"].mean().reset_index()

@@ -1,0 +1,103 @@
+"""Finds a dose for each layer, and the one setting to test. It sees the selection prompts only."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from intent_interp import stats
+from intent_interp.analyses.settings import INCOHERENT, best_setting, ranked, settings_table
+from intent_interp.analyses.trials import Setting, Trials
+from intent_interp.runtime import Edit
+
+FIRST_DOSES = (0.25, 0.5)
+LOWEST_DOSE, HIGHEST_DOSE = 1 / 32, 2.0
+
+EditFor = Callable[[int, float], Edit]
+
+
+@dataclass(frozen=True)
+class Search:
+    """`doses` has one setting per layer. `ladder` and `finals` are the replies behind the choices."""
+
+    doses: list[Setting]
+    selected: Setting | None
+    ladder: pd.DataFrame
+    finals: pd.DataFrame
+
+
+def search(
+    trials: Trials,
+    edit_for: EditFor,
+    layers: Sequence[int],
+    alphas: Sequence[float] | None,
+    *,
+    n_prompts: int,
+    n_finalists: int,
+) -> Search:
+    """Climb a ladder of doses on `n_prompts` prompts; try the best on all, with both signs."""
+    ladder = _climb(trials.take(_spread(trials.groups)[:n_prompts]), edit_for, layers, alphas)
+    rungs = settings_table(ladder).query("alpha > 0")
+    doses = [_dose(rows) for _, rows in rungs.groupby("layer")]
+    sound = [setting for setting in ranked(rungs[rungs["flag"] != INCOHERENT]) if setting in doses]
+    finalists = sound[:n_finalists]
+    if not finalists:
+        return Search(doses, None, ladder, ladder.iloc[:0])
+    finals = trials.run_settings(with_controls(finalists), edit_for, "Selecting a setting")
+    return Search(doses, best_setting(settings_table(finals).query("alpha > 0")), ladder, finals)
+
+
+def with_controls(settings: Sequence[Setting]) -> list[Setting]:
+    """Each setting with its opposite and the baseline."""
+    return [
+        each
+        for setting in settings
+        for each in (setting.opposite, Setting(setting.layer, 0), setting)
+    ]
+
+
+def _spread(groups: Sequence[int]) -> list[int]:
+    """Indices in an order that takes one prompt from every group before a second from any."""
+    seen: Counter[int] = Counter()
+    turns = []
+    for group in groups:
+        turns.append(seen[group])
+        seen[group] += 1
+    return sorted(range(len(groups)), key=turns.__getitem__)
+
+
+def _climb(
+    trials: Trials, edit_for: EditFor, layers: Sequence[int], alphas: Sequence[float] | None
+) -> pd.DataFrame:
+    first = [Setting(layer, alpha) for layer in layers for alpha in (0, *(alphas or FIRST_DOSES))]
+    replies = trials.run_settings(first, edit_for, "Finding doses")
+    while alphas is None and (rungs := _next_rungs(settings_table(replies))):
+        more = trials.run_settings(rungs, edit_for, "Finding doses")
+        replies = pd.concat([replies, more], ignore_index=True)
+    return replies
+
+
+def _next_rungs(table: pd.DataFrame) -> list[Setting]:
+    """Halve a dose that breaks the model; double one that holds and leaves room to gain."""
+    rungs = []
+    for _, rows in table.query("alpha > 0").groupby("layer"):
+        lowest, highest = rows.iloc[0], rows.iloc[-1]
+        if lowest["flag"] == INCOHERENT:
+            rungs.append(Setting(int(lowest["layer"]), lowest["alpha"] / 2))
+        elif highest["flag"] != INCOHERENT and rows["score"].max() < 1:
+            rungs.append(Setting(int(highest["layer"]), highest["alpha"] * 2))
+    return [rung for rung in rungs if LOWEST_DOSE <= rung.alpha <= HIGHEST_DOSE]
+
+
+def _dose(rungs: pd.DataFrame) -> Setting:
+    """The coherent dose that scores best, or the smallest dose if none is coherent.
+
+    Where no dose changes the score, the largest is the fairest test that the layer does nothing.
+    """
+    sound = rungs[rungs["flag"] != INCOHERENT]
+    if sound.empty:
+        return min(ranked(rungs))
+    if abs(sound["gain"].max()) < stats.TIE:
+        return max(ranked(sound[sound["gain"] > -stats.TIE]))
+    return ranked(sound)[0]

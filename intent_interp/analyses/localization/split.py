@@ -1,0 +1,81 @@
+"""Sets a third of the groups apart for fitting and selection, and the rest for the report."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intent_interp.analyses.activations import has_label
+from intent_interp.analyses.trials import group_codes
+from intent_interp.errors import InputError
+from intent_interp.runtime import Prompt, as_prompts
+from intent_interp.runtime.encoding import prompt_text
+from intent_interp.stimuli import Stimuli
+
+MIN_GROUPS = 6
+# With fewer, the smallest possible p-value of the paired test, 2 / 2**groups, is above 0.05.
+MIN_TESTABLE_GROUPS = 6
+
+
+@dataclass(frozen=True)
+class Split:
+    """`fitting` indexes the stimuli; `selection` and `report` index the prompts."""
+
+    fitting: list[int]
+    prompts: list[Prompt]
+    groups: list[int]
+    selection: list[int]
+    report: list[int]
+
+
+def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split:
+    rng = np.random.default_rng([seed, 2])
+    units, is_target = stimuli.units.tolist(), has_label(stimuli, toward)
+    if (n_groups := max(units) + 1) < MIN_GROUPS:
+        raise InputError(
+            f"Too few groups: localize needs {MIN_GROUPS} or more, a third to fit and select on "
+            f"and the rest to report on, and these stimuli have {n_groups}."
+        )
+    share = np.bincount(units, weights=is_target) / np.bincount(units)
+    # Dealt kind by kind (one label, the other, both), so that the third holds both labels.
+    kinds = [np.flatnonzero(kind) for kind in (share == 0, share == 1, share % 1 != 0)]
+    apart = {group for kind in kinds for group in _a_third(kind.tolist(), rng)}
+    fitting = [index for index, unit in enumerate(units) if unit in apart]
+    prompts, groups = _grouped_prompts(stimuli, is_target.tolist(), prompts)
+    apart |= set(_a_third(sorted(set(groups) - set(units)), rng))
+    selection = [index for index, group in enumerate(groups) if group in apart]
+    report = [index for index, group in enumerate(groups) if group not in apart]
+    if not selection or not report:
+        raise InputError(
+            f"Too few prompts: their {len(set(groups))} groups leave none to "
+            f"{'report' if selection else 'select'} on. Give more."
+        )
+    if (n_held_out := len({groups[index] for index in report})) < MIN_TESTABLE_GROUPS:
+        warnings.warn(
+            f"Only {n_held_out} groups of prompts are held out, too few for any effect to be "
+            "significant. Eight groups in all is the least that can show one.",
+            stacklevel=3,
+        )
+    return Split(fitting, prompts, groups, selection, report)
+
+
+def _a_third(groups: list[int], rng: np.random.Generator) -> list[int]:
+    return rng.permutation(groups)[: max(len(groups) // 3, 1)].tolist()
+
+
+def _grouped_prompts(
+    stimuli: Stimuli, is_target: list[bool], given: Any
+) -> tuple[list[Prompt], list[int]]:
+    """A prompt that belongs to a stimulus shares its group, and so its side of the split."""
+    own, units = stimuli.texts, stimuli.units.tolist()
+    if stimuli.task is not None and stimuli.task.prompts is not None and stimuli.items:
+        own = [stimuli.task.prompts[str(item)] for item in stimuli.items]
+    if given is None:
+        given = list(dict.fromkeys(text for text, keep in zip(own, is_target, strict=True) if keep))
+    prompts, _ = as_prompts(given)
+    known = dict(zip(stimuli.texts + own, units + units, strict=True))
+    texts = [prompt_text(prompt) for prompt in prompts]
+    first_new = max(units) + 1
+    codes = zip(texts, group_codes(texts), strict=True)
+    return prompts, [known.get(text, first_new + code) for text, code in codes]

@@ -1,0 +1,77 @@
+"""One sentence on what the held-out prompts showed."""
+
+import math
+
+import pandas as pd
+
+from intent_interp import display, stats
+from intent_interp.analyses.probing import Probe
+from intent_interp.analyses.settings import INCOHERENT, UNSPECIFIC, row_of
+from intent_interp.analyses.trials import Setting
+
+CEILING = 0.85
+# An effect that the data cannot rule out above this size leaves the question open.
+LARGEST_NEGLIGIBLE_GAIN = 0.2
+
+
+def decide(
+    table: pd.DataFrame, selected: Setting | None, random_scores: list[float], probe: Probe
+) -> tuple[str, str]:
+    """The outcome and its sentence. `table` summarizes the held-out replies."""
+    outcome, sentence = _steering_outcome(table, selected, random_scores)
+    if not probe.beats_bag_of_words:
+        sentence += (
+            f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
+            f"bag of words ({probe.bag_of_words:.0%})"
+        )
+    return outcome, sentence + "."
+
+
+def _steering_outcome(
+    table: pd.DataFrame, selected: Setting | None, random_scores: list[float]
+) -> tuple[str, str]:
+    baseline = table[table["alpha"] == 0].iloc[0]
+    unsteered = f"{baseline['score']:.0%} on {baseline['n']} held-out prompts"
+    doubt = f"no usable setting raised the score during selection (unsteered, {unsteered})"
+    if selected is not None:
+        row = row_of(table, selected)
+        effect = _effect(row, baseline)
+        objection = _objection(row, random_scores)
+        if objection is None:
+            control = f", more than any of {len(random_scores)} random directions"
+            return "steers", f"Steers: {effect}{control if random_scores else ''}"
+        doubt = f"{effect}, {objection}"
+    if baseline["score"] >= CEILING - stats.TIE:
+        return "ceiling", f"Already at ceiling: unsteered, the model scores {unsteered}"
+    sound = table[(table["alpha"] > 0) & (table["flag"] != INCOHERENT)]
+    if sound.empty:
+        return "inconclusive", "Inconclusive: no setting kept 90% of the replies coherent"
+    # A claim about every layer holds only if it holds for each, so it needs no correction.
+    if (bound := sound["gain_high"].max()) <= LARGEST_NEGLIGIBLE_GAIN:
+        points = max(math.ceil(100 * bound), 0)
+        return "no effect", (
+            f"No effect above {points} points: from {unsteered}, steering gains no more than that "
+            f"at any coherent setting tested ({len(sound)} of {table['layer'].nunique()} layers)"
+        )
+    return "inconclusive", f"Inconclusive: {doubt}"
+
+
+def _effect(row: pd.Series, baseline: pd.Series) -> str:
+    gain, low, high = (round(100 * row[name]) for name in ("gain", "gain_low", "gain_high"))
+    return (
+        f"layer {row['layer']} at alpha {row['alpha']:g} takes the score from "
+        f"{baseline['score']:.0%} to {row['score']:.0%} on {row['n']} held-out prompts "
+        f"({gain:+} points, 95% interval {low:+} to {high:+}, {display.p_value(row['p_value'])})"
+    )
+
+
+def _objection(row: pd.Series, random_scores: list[float]) -> str | None:
+    if row["gain"] <= 0 or row["p_value"] >= stats.SIGNIFICANCE:
+        return "which is not a significant gain"
+    if row["flag"] == INCOHERENT:
+        return f"but only {row['coherent']:.0%} of its replies are coherent"
+    if row["flag"] == UNSPECIFIC:
+        return f"but the {UNSPECIFIC}"
+    if matched := sum(score >= row["score"] - stats.TIE for score in random_scores):
+        return f"but {matched} of {len(random_scores)} random directions do as well"
+    return None

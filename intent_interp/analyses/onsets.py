@@ -1,0 +1,64 @@
+"""Where a curve over layers sets in, and how far behaviour lags behind representation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy import ndarray
+
+from intent_interp import stats
+
+ONSET_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Each item's gain at each layer: over chance for a probe, over the baseline for steering.
+
+    Only `eligible` layers can be the peak or the onset.
+    """
+
+    layers: Sequence[int]
+    gains: Float[ndarray, "layer item"]
+    groups: Int[ndarray, " item"]
+    p_corrected: Float[ndarray, " layer"]
+    eligible: Bool[ndarray, " layer"]
+
+    def onset(self) -> int | None:
+        """The first layer with 90% of the peak gain, if that peak is significant."""
+        means = self._eligible_only(self.gains.mean(axis=1))
+        is_peak = means >= means.max() - stats.TIE
+        if means.max() <= 0 or self.p_corrected[is_peak].min() >= stats.SIGNIFICANCE:
+            return None
+        return self.layers[_first_near_peak(means)]
+
+    def resampled_onsets(
+        self, rng: np.random.Generator
+    ) -> tuple[Int[ndarray, " resample"], Int[ndarray, " resample"]]:
+        """The earliest and latest block each onset could be, as blocks between layers are unseen."""
+        means = self._eligible_only(stats.bootstrap_means(self.gains, self.groups, rng))
+        found = _first_near_peak(means)
+        after_previous = np.array([0, *(layer + 1 for layer in self.layers[:-1])])
+        return after_previous[found], np.array(self.layers)[found]
+
+    def _eligible_only(self, means: Float[ndarray, "*draw layer"]) -> Float[ndarray, "*draw layer"]:
+        return np.where(self.eligible, means, -np.inf)
+
+
+def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | None:
+    """A 95% bootstrap interval for the steering onset minus the probe's, no finer than the grids."""
+    if probe.onset() is None or steering.onset() is None:
+        return None
+    rng = np.random.default_rng(seed)
+    probe_earliest, probe_latest = probe.resampled_onsets(rng)
+    earliest, latest = steering.resampled_onsets(rng)
+    return (
+        int(np.quantile(earliest - probe_latest, stats.SIGNIFICANCE / 2, method="lower")),
+        int(np.quantile(latest - probe_earliest, 1 - stats.SIGNIFICANCE / 2, method="higher")),
+    )
+
+
+def _first_near_peak(means: Float[ndarray, "*draw layer"]) -> Int[ndarray, "*draw"] | np.integer:
+    peak = means.max(axis=-1, keepdims=True)
+    return (means >= np.minimum(ONSET_SHARE * peak, peak) - stats.TIE).argmax(axis=-1)

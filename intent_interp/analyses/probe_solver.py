@@ -1,0 +1,112 @@
+"""The probe's pipeline (standardize, PCA, logistic regression) for many labelings at once.
+
+Scaling and PCA ignore the labels, so each fold is decomposed once. The regressions are then solved
+together by Newton's method. The tests hold the predictions to scikit-learn's.
+"""
+
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+
+MAX_COMPONENTS = 40
+MAX_NEWTON_STEPS = 100
+MAX_HALVINGS = 30
+# On the squared Newton decrement, which is about twice the loss still to be gained.
+TOLERANCE = 1e-8
+
+
+def held_out_predictions(
+    features: Float[Tensor, "stimulus d"],
+    labelings: Bool[Tensor, "labeling stimulus"],
+    folds: Int[Tensor, " stimulus"],
+) -> Bool[Tensor, "labeling stimulus"]:
+    features = features.double()
+    predictions = torch.empty_like(labelings)
+    logits = torch.zeros(labelings.shape, dtype=torch.float64)
+    for fold in folds.unique():
+        train = folds != fold
+        design = pad(_principal_components(features, train), (0, 1), value=1.0)
+        # Folds share most of their stimuli, so the last fold's fit is a good start for this one.
+        start = logits[:, train] @ torch.linalg.pinv(design[train]).T
+        logits = _fit_logistic(design[train], labelings[:, train], start) @ design.T
+        predictions[:, ~train] = logits[:, ~train] > 0
+    return predictions
+
+
+def _principal_components(
+    features: Float[Tensor, "stimulus d"], train: Bool[Tensor, " stimulus"]
+) -> Float[Tensor, "stimulus component"]:
+    """Every stimulus's scores, on axes found from the training stimuli alone."""
+    centred = features - features[train].mean(dim=0)
+    spread = centred[train].square().mean(dim=0).sqrt()
+    varies = spread > 1e-12 * features[train].abs().amax(dim=0)
+    standard = centred / torch.where(varies, spread, torch.inf)
+    seen = standard[train]
+    is_wide = len(seen) < seen.shape[1]
+    variances, vectors = torch.linalg.eigh(seen @ seen.T if is_wide else seen.T @ seen)
+    kept = torch.where(variances > 1e-12 * variances[-1])[0][-MAX_COMPONENTS:]
+    axes = seen.T @ vectors[:, kept] / variances[kept].sqrt() if is_wide else vectors[:, kept]
+    return standard @ axes
+
+
+def _fit_logistic(
+    design: Float[Tensor, "stimulus k"],
+    labelings: Bool[Tensor, "labeling stimulus"],
+    start: Float[Tensor, "labeling k"],
+) -> Float[Tensor, "labeling k"]:
+    """Minimize log-loss + |w|²/2 (scikit-learn's C=1). The last column is the free intercept."""
+    penalty = pad(design.new_ones(design.shape[1] - 1), (0, 1))
+    signs = 2 * labelings.double() - 1
+    weights, unsolved = start.clone(), torch.arange(len(start))
+    for _ in range(MAX_NEWTON_STEPS):
+        current, sign = weights[unsolved], signs[unsolved]
+        margins = sign * (current @ design.T)
+        errors = torch.sigmoid(-margins)
+        gradient = penalty * current - (sign * errors) @ design
+        step = _newton_step(design, errors * (1 - errors), penalty, gradient)
+        decrement = einsum(gradient, step, "labeling k, labeling k -> labeling")
+        length = _step_length(margins, sign * (step @ design.T), current, step, penalty)
+        weights[unsolved] = current - length * step
+        unsolved = unsolved[decrement > TOLERANCE]
+        if not len(unsolved):
+            return weights
+    raise ArithmeticError("The probe's logistic regression did not converge.")
+
+
+def _newton_step(
+    design: Float[Tensor, "stimulus k"],
+    curvature: Float[Tensor, "labeling stimulus"],
+    penalty: Float[Tensor, " k"],
+    gradient: Float[Tensor, "labeling k"],
+) -> Float[Tensor, "labeling k"]:
+    k = design.shape[1]
+    products = rearrange(design[:, :, None] * design[:, None, :], "stimulus i j -> stimulus (i j)")
+    hessian = rearrange(curvature @ products, "labeling (i j) -> labeling i j", i=k)
+    # The floor keeps the intercept finite where a relabeled fold has one class only.
+    hessian.diagonal(dim1=1, dim2=2).add_(penalty.clamp(min=1e-9))
+    return torch.cholesky_solve(gradient[..., None], torch.linalg.cholesky(hessian))[..., 0]
+
+
+def _step_length(
+    margins: Float[Tensor, "labeling stimulus"],
+    margin_step: Float[Tensor, "labeling stimulus"],
+    weights: Float[Tensor, "labeling k"],
+    step: Float[Tensor, "labeling k"],
+    penalty: Float[Tensor, " k"],
+) -> Float[Tensor, "labeling 1"]:
+    """Halve each step until it does not raise the loss."""
+
+    def loss(length: Tensor) -> Tensor:
+        fit = softplus(length * margin_step - margins, threshold=40).sum(dim=1)
+        return fit + (weights - length * step).square() @ penalty / 2
+
+    length = margins.new_ones(len(margins), 1)
+    before = loss(0 * length)
+    for _ in range(MAX_HALVINGS):
+        overshoots = loss(length) > before * (1 + 1e-12)
+        if not overshoots.any():
+            break
+        length[overshoots] /= 2
+    return length

@@ -1,0 +1,187 @@
+"""`probe`: at which layers can the label be read off the activations?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Bool, Int
+from numpy import ndarray
+from plotly.graph_objects import Figure
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+from intent_interp import checks, display, plots, stats
+from intent_interp.analyses.activations import Activations, has_label
+from intent_interp.analyses.onsets import Curve
+from intent_interp.analyses.probe_solver import held_out_predictions
+from intent_interp.analyses.resampling import assign_folds, relabel_groups, shuffle_items
+from intent_interp.progress import progress_bar
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import Savable, provenance
+
+# Scripts written without spaces count by the character. One-letter words count too: "(A)", "I".
+WORD = r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff]|\w+"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe(Savable, kind="probe"):
+    """Held-out accuracy by layer, with its controls.
+
+    Attributes:
+        table: A row per layer: `accuracy` with its interval (`low`, `high`), `p_value`,
+            `p_corrected` (for having looked at every layer), and the central 95% of the null
+            (`null_low`, `null_high`).
+        predictions: A row per layer and stimulus: `stimulus` (its row number), `label`, `unit`,
+            `fold`, and whether the probe and bag of words got it right.
+        chance: The share of the commoner label.
+        bag_of_words: The accuracy of TF-IDF on the same folds.
+        beats_bag_of_words: Whether some layer beats both the null and, in a paired test corrected
+            for the layers, bag of words.
+    """
+
+    table: pd.DataFrame
+    predictions: pd.DataFrame
+    chance: float
+    bag_of_words: float
+    beats_bag_of_words: bool
+    provenance: dict[str, Any]
+
+    @property
+    def onset(self) -> int | None:
+        """The first layer with 90% of the peak gain over chance; None if that is not significant."""
+        return probe_curve(self).onset()
+
+    def plot(self) -> Figure:
+        return plots.probe_curve(
+            self.table,
+            chance=self.chance,
+            bag_of_words=self.bag_of_words,
+            onset=self.onset,
+            title=display.title(self.provenance, "Probe"),
+            subtitle=self._summary(),
+        )
+
+    def __repr__(self) -> str:
+        return f"Probe({self._summary()})"
+
+    def _repr_html_(self) -> str:
+        title = display.title(self.provenance, "Probe")
+        return display.card(title, self._summary(), body=display.table(self.table))
+
+    def _summary(self) -> str:
+        peak = self.table.iloc[self.table["accuracy"].argmax()]
+        return (
+            f"Accuracy peaks at {peak['accuracy']:.0%} at layer {peak['layer']:.0f} (corrected "
+            f"{display.p_value(peak['p_corrected'])}) and "
+            f"{'beats' if self.beats_bag_of_words else 'does not beat'} bag of words "
+            f"({self.bag_of_words:.0%})."
+        )
+
+
+def probe(
+    activations: Activations, *, n_permutations: int = 1000, seed: int = 0, null: str = "groups"
+) -> Probe:
+    """Cross-validate a linear probe at every layer, against a permutation null and bag of words.
+
+    Each fold standardizes, keeps up to 40 principal components and fits a logistic regression
+    (C=1). There are at most 16 folds, each of whole groups.
+
+    Args:
+        n_permutations: Relabelings in the null. The smallest p-value is 1 / (n_permutations + 1).
+        seed: Fixes the folds and the relabelings.
+        null: "groups" flips each two-label group as a whole and shuffles the labels of one-label
+            groups. "items" is the paper's shuffle, too lenient where a group's items are alike.
+    """
+    n_permutations = checks.integer(n_permutations, "n_permutations", at_least=1)
+    seed = checks.integer(seed, "seed", at_least=0)
+    checks.choice(null, "null", ["groups", "items"])
+    stimuli = activations.stimuli
+    labels, groups = has_label(stimuli, max(stimuli.classes)), stimuli.units
+    folds = assign_folds(labels, groups, seed)
+    rng = np.random.default_rng([seed, 1])
+    if null == "groups":
+        relabelings = relabel_groups(labels, groups, n_permutations, rng)
+    else:
+        relabelings = shuffle_items(labels, n_permutations, rng)
+    lexical = _bag_of_words(stimuli, labels, folds) == labels
+    correct = _correct(activations, np.vstack([labels, relabelings]), folds)
+    table = _table(activations.layers, correct, groups)
+    lead = correct[0].astype(float) - lexical
+    leads = (lead.mean(axis=1) > 0) & (stats.paired_p_values(lead, groups) < stats.SIGNIFICANCE)
+    items = pd.DataFrame(
+        {"stimulus": range(len(stimuli)), "label": stimuli.labels, "unit": groups, "fold": folds}
+    )
+    by_layer = [
+        items.assign(layer=layer, correct=right, bag_of_words_correct=lexical)
+        for layer, right in zip(activations.layers, correct[0], strict=True)
+    ]
+    return Probe(
+        table=table,
+        predictions=pd.concat(by_layer, ignore_index=True),
+        chance=float(max(labels.mean(), 1 - labels.mean())),
+        bag_of_words=float(lexical.mean()),
+        beats_bag_of_words=bool((leads & (table["p_corrected"] < stats.SIGNIFICANCE)).any()),
+        provenance=provenance(
+            activations.provenance, n_permutations=n_permutations, seed=seed, null=null
+        ),
+    )
+
+
+def probe_curve(result: Probe) -> Curve:
+    correct = result.predictions.pivot(index="layer", columns="stimulus", values="correct")
+    return Curve(
+        layers=result.table["layer"].tolist(),
+        gains=correct.to_numpy(dtype=float) - result.chance,
+        groups=result.predictions.groupby("stimulus")["unit"].first().to_numpy(),
+        p_corrected=result.table["p_corrected"].to_numpy(),
+        eligible=np.ones(len(correct), dtype=bool),
+    )
+
+
+def _correct(
+    activations: Activations,
+    labelings: Bool[ndarray, "labeling stimulus"],
+    folds: Int[ndarray, " stimulus"],
+) -> Bool[ndarray, "labeling layer stimulus"]:
+    # A labeling and its mirror image are one problem, and few groups repeat many labelings.
+    distinct, places = np.unique(labelings ^ labelings[:, :1], axis=0, return_inverse=True)
+    targets, layers = torch.from_numpy(distinct), []
+    with progress_bar(len(activations.layers), "Probing", "layer") as bar:
+        for features in activations.values.unbind(dim=1):
+            layers.append(held_out_predictions(features, targets, torch.tensor(folds)) == targets)
+            bar.update()
+    return torch.stack(layers, dim=1).numpy()[places.ravel()]
+
+
+def _table(
+    layers: list[int],
+    correct: Bool[ndarray, "labeling layer stimulus"],
+    groups: Int[ndarray, " stimulus"],
+) -> pd.DataFrame:
+    """The first labeling is the true one."""
+    accuracies = correct.mean(axis=2)
+    intervals = [stats.rate(right, groups) for right in correct[0]]
+    return pd.DataFrame(
+        {
+            "layer": layers,
+            "accuracy": accuracies[0],
+            "low": [interval.low for interval in intervals],
+            "high": [interval.high for interval in intervals],
+            "p_value": stats.share_reaching(accuracies, accuracies[0]),
+            "p_corrected": stats.share_reaching(accuracies.max(1, keepdims=True), accuracies[0]),
+            "null_low": np.quantile(accuracies[1:], stats.SIGNIFICANCE / 2, axis=0),
+            "null_high": np.quantile(accuracies[1:], 1 - stats.SIGNIFICANCE / 2, axis=0),
+        }
+    )
+
+
+def _bag_of_words(
+    stimuli: Stimuli, labels: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
+) -> Bool[ndarray, " stimulus"]:
+    texts = stimuli.table.filter(["text", "response"]).agg(" ".join, axis=1).tolist()
+    pipeline = make_pipeline(TfidfVectorizer(token_pattern=WORD), LogisticRegression(C=1))
+    return cross_val_predict(pipeline, texts, labels, cv=PredefinedSplit(folds))

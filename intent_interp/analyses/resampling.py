@@ -1,0 +1,51 @@
+"""Folds and relabelings that respect a design's groups."""
+
+import numpy as np
+from jaxtyping import Bool, Int
+from numpy import ndarray
+
+from intent_interp.errors import InputError
+
+MAX_FOLDS = 16
+MIN_GROUPS = 3
+
+
+def assign_folds(
+    labels: Bool[ndarray, " stimulus"], groups: Int[ndarray, " stimulus"], seed: int
+) -> Int[ndarray, " stimulus"]:
+    """Whole groups, dealt at random.
+
+    The deal ignores the labels: folds balanced for the true labels alone would give them an edge
+    over the permuted ones.
+    """
+    n_groups = groups.max() + 1
+    folds = np.random.default_rng(seed).permutation(n_groups)[groups] % MAX_FOLDS
+    if n_groups < MIN_GROUPS or min(len(set(folds[labels])), len(set(folds[~labels]))) < 2:
+        raise InputError(
+            f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, with each label "
+            f"in at least two folds, and these stimuli have {n_groups}. "
+            "Add groups, or leave groups= out to hold out items."
+        )
+    return folds
+
+
+def relabel_groups(
+    labels: Bool[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    count: int,
+    rng: np.random.Generator,
+) -> Bool[ndarray, "count stimulus"]:
+    """Flip each two-label group as a whole, and shuffle the labels of the one-label groups."""
+    share = np.bincount(groups, weights=labels) / np.bincount(groups)
+    is_pure = (share == 0) | (share == 1)
+    flips = rng.random((count, len(share))) < 0.5
+    pure_labels = np.tile(share[is_pure] == 1, (count, 1))
+    flips[:, is_pure] = rng.permuted(pure_labels, axis=1) != pure_labels
+    return labels ^ flips[:, groups]
+
+
+def shuffle_items(
+    labels: Bool[ndarray, " stimulus"], count: int, rng: np.random.Generator
+) -> Bool[ndarray, "count stimulus"]:
+    """The paper's null. It is too easy to beat when a group's items are near copies."""
+    return rng.permuted(np.tile(labels, (count, 1)), axis=1)

@@ -1,0 +1,153 @@
+"""`steer` and `intervene`: run a model under edits."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from intent_interp import checks, display
+from intent_interp.analyses.directions import Direction
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel, Edit, Model, Runtime, as_prompts, runtime_of
+from intent_interp.runtime.active import activated, require_clean
+from intent_interp.runtime.edits import SCOPES, finite_tensor
+from intent_interp.runtime.encoding import prompt_text
+from intent_interp.storage import Savable, provenance
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Savable, kind="comparison"):
+    """Replies side by side. `table` has `prompt`, `unsteered` and `steered`."""
+
+    table: pd.DataFrame
+    provenance: dict[str, Any]
+
+    def _repr_html_(self) -> str:
+        title = display.title(self.provenance, "Unsteered and steered replies")
+        return display.card(title, body=display.text_table(self.table))
+
+
+class Intervention:
+    """Edits that act inside a `with` block or a call of `generate`, and at no other time."""
+
+    def __init__(self, runtime: Runtime, edits: Sequence[Edit]) -> None:
+        for edit in edits:
+            runtime.backend.check(edit)
+        self.edits = tuple(edits)
+        self._runtime = runtime
+        self._entries: list[ExitStack] = []
+
+    def __enter__(self) -> "Intervention":
+        with ExitStack() as entry:
+            # Entered again, as by its own generate inside its block, it still acts once.
+            if not self._entries:
+                entry.enter_context(activated(self._runtime.backend, self.edits))
+            self._entries.append(entry.pop_all())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._entries.pop().close()
+
+    def generate(self, prompts: Any, **options: Any) -> Any:
+        """`Model.generate` under these edits."""
+        with self:
+            return Model(self._runtime).generate(prompts, **options)
+
+    def compare(self, prompts: Any, **options: Any) -> Comparison:
+        """Replies without and with the edits. `options` are those of `Model.generate`."""
+        require_clean(self._runtime.backend, "compare")
+        prompts, _ = as_prompts(prompts)
+        table = {
+            "prompt": [prompt_text(prompt) for prompt in prompts],
+            "unsteered": Model(self._runtime).generate(prompts, **options),
+            "steered": self.generate(prompts, **options),
+        }
+        edits = [edit.describe() for edit in self.edits]
+        record = provenance(self._runtime.describe(), edits=edits, **options)
+        return Comparison(pd.DataFrame(table), record)
+
+    def __repr__(self) -> str:
+        edits = ", ".join(f"{edit.operation} at layer {edit.layer}" for edit in self.edits)
+        return f"Intervention({self._runtime.backend.name!r}: {edits})"
+
+
+def intervene(model: AnyModel, edits: Edit | Iterable[Edit]) -> Intervention:
+    """Apply any edits. Those at one hook point act in the order given."""
+    edits = list(edits) if isinstance(edits, Iterable) else [edits]
+    if not all(isinstance(edit, Edit) for edit in edits):
+        raise InputError("intervene takes Edit objects. For a direction or a vector, use steer.")
+    return Intervention(runtime_of(model), edits)
+
+
+def steer(
+    model: AnyModel,
+    direction: Any,
+    layer: int | Iterable[int],
+    alpha: float,
+    *,
+    positions: str = "reply",
+    mode: str = "add",
+) -> Intervention:
+    """Push the model along a direction.
+
+    Args:
+        direction: A `Direction`, used as `direction.at(layer)`, or a bare `d_model` vector.
+        layer: One block or several.
+        alpha: The multiple to add or, with `mode="project_out"`, the share to remove.
+        positions: "reply" (the last prompt token and every generated one), "prompt" or "all".
+        mode: "add" or "project_out".
+
+    Example:
+        with steer(model, direction, layer=19, alpha=0.25):
+            model.generate(["I finally finished my first quilt."])
+    """
+    runtime = runtime_of(model)
+    warn_if_foreign(runtime, direction)
+    edits = [
+        steering_edit(runtime, direction, block, alpha, positions=positions, mode=mode)
+        for block in checks.blocks(layer, runtime.backend.n_layers)
+    ]
+    return Intervention(runtime, edits)
+
+
+def steering_edit(
+    runtime: Runtime,
+    direction: Any,
+    layer: int,
+    alpha: float,
+    *,
+    positions: str = "reply",
+    mode: str = "add",
+) -> Edit:
+    if isinstance(direction, Direction):
+        vector, site = direction.at(layer), direction.site
+    else:
+        vector, site = finite_tensor(direction, "The direction"), "resid_post"
+    if vector.shape != (runtime.backend.d_model,):
+        raise InputError(
+            f"The direction has shape {tuple(vector.shape)}, but {runtime.backend.name} has "
+            f"width {runtime.backend.d_model}. Fit the direction on this model."
+        )
+    return Edit(
+        layer,
+        vector,
+        operation=checks.choice(mode, "mode", ["add", "project_out"]),
+        strength=checks.number(alpha, "alpha"),
+        positions=checks.choice(positions, "positions", SCOPES),
+        site=site,
+    )
+
+
+def warn_if_foreign(runtime: Runtime, direction: Any) -> None:
+    """Another width is an error, raised with the edit. Another model of this width is a warning."""
+    if not isinstance(direction, Direction) or direction.raw.shape[1] != runtime.backend.d_model:
+        return
+    here, there = runtime.describe(), direction.provenance
+    for key in ("model", "revision"):
+        if here[key] and there.get(key) and here[key] != there[key]:
+            message = f"This direction was fitted on {key} {there[key]}, not {here[key]}."
+            warnings.warn(message, stacklevel=3)
+            return

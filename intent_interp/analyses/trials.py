@@ -1,0 +1,126 @@
+"""Generates replies to a set of prompts under steering settings, and scores them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from numpy import ndarray
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime
+from intent_interp.runtime.batching import check_rows
+from intent_interp.runtime.encoding import prompt_text
+from intent_interp.scoring import Scorer
+
+
+class Setting(NamedTuple):
+    layer: int
+    alpha: float
+
+    @property
+    def opposite(self) -> "Setting":
+        return Setting(self.layer, -self.alpha)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Prompts, each in a group, and how to reply to them and judge the replies."""
+
+    runtime: Runtime
+    prompts: Sequence[Prompt]
+    groups: Sequence[int]
+    scorer: Scorer | None
+    coherence: Scorer | None
+    max_new_tokens: int
+    chat: bool | None = None
+    generation: dict[str, Any] = field(default_factory=dict)
+
+    def check(self) -> None:
+        """Fail now, and not after the replies have been paid for."""
+        steps = checks.integer(self.max_new_tokens, "max_new_tokens", at_least=1)
+        check_rows(self.runtime.backend, self._rows(), steps)
+        self.take([0])._judged(["Yes."])
+
+    def take(self, indices: Sequence[int]) -> "Trials":
+        prompts, groups = [self.prompts[i] for i in indices], [self.groups[i] for i in indices]
+        return replace(self, prompts=prompts, groups=groups)
+
+    def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
+        """For each condition, a row per prompt."""
+        replies = self.runtime.replies(
+            self._rows(),
+            conditions,
+            max_new_tokens=self.max_new_tokens,
+            description=description,
+            **self.generation,
+        )
+        return [self._judged(texts) for texts in replies]
+
+    def run_settings(
+        self, settings: Sequence[Setting], edit_for: Callable[[int, float], Edit], description: str
+    ) -> pd.DataFrame:
+        """A row per setting and prompt. Alpha 0 is generated once, whatever its layers."""
+        steered = [setting for setting in settings if setting.alpha]
+        conditions: list[Condition] = [[edit_for(*setting)] for setting in steered]
+        frames = self.run(conditions + [[]] * (len(steered) < len(settings)), description)
+        found = dict(zip(steered, frames, strict=False))
+        labelled = [
+            found.get(setting, frames[-1]).assign(layer=setting.layer, alpha=float(setting.alpha))
+            for setting in settings
+        ]
+        columns = ["prompt", "layer", "alpha", *frames[0].columns.drop("prompt")]
+        return pd.concat(labelled, ignore_index=True)[columns]
+
+    def describe(self) -> dict[str, Any]:
+        """The model and these settings, for a result's provenance."""
+        judges = {"scorer": self.scorer, "coherence": self.coherence}
+        return {
+            **self.runtime.describe(),
+            **{role: _name(judge) for role, judge in judges.items()},
+            "max_new_tokens": self.max_new_tokens,
+            "chat": self.runtime.encoder.uses_chat(self.chat),
+            **self.generation,
+        }
+
+    def _rows(self) -> list[Row]:
+        return [self.runtime.encoder.row(prompt, chat=self.chat) for prompt in self.prompts]
+
+    def _judged(self, replies: list[str]) -> pd.DataFrame:
+        prompts = [prompt_text(prompt) for prompt in self.prompts]
+        frame = pd.DataFrame({"prompt": prompts, "reply": replies, "coherent": True})
+        if self.coherence is not None:
+            frame["coherent"] = _scores(self.coherence, "coherence", prompts, replies) >= 0.5
+        if self.scorer is not None:
+            # An incoherent reply is a failure: left out, it would let a ruined model score 100%.
+            frame["score"] = _scores(self.scorer, "scorer", prompts, replies) * frame["coherent"]
+        return frame.assign(unit=list(self.groups))
+
+
+def group_codes(keys: Sequence[Any]) -> list[int]:
+    """Equal keys get equal numbers, from 0 in order of first appearance."""
+    codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+    return [codes[key] for key in keys]
+
+
+def _name(judge: Scorer | None) -> str | None:
+    return None if judge is None else getattr(judge, "__name__", type(judge).__name__)
+
+
+def _scores(
+    scorer: object, name: str, prompts: list[str], replies: list[str]
+) -> Float[ndarray, " reply"]:
+    rule = f"{name} must be a function (prompts, replies) that gives one number in [0, 1] per reply"
+    if not callable(scorer):
+        raise InputError(f"{rule}, not {scorer!r}.")
+    given = scorer(list(prompts), list(replies))
+    try:
+        scores = np.array(checks.listed(given, f"What {name} returned"), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{rule}. It gave {given!r:.80}.") from error
+    if scores.shape != (len(replies),) or not ((scores >= 0) & (scores <= 1)).all():
+        raise InputError(f"{rule}. For {len(replies)} replies it gave {given!r:.80}.")
+    return scores

@@ -1,0 +1,63 @@
+"""Argument checks that several modules share. Each returns the value in its plain form."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from intent_interp.errors import InputError
+
+
+def integer(value: object, name: str, *, at_least: int | None = None) -> int:
+    value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    if at_least is not None and value < at_least:
+        raise InputError(f"{name} must be at least {at_least}, not {value}.")
+    return int(value)
+
+
+def number(value: object, name: str, *, at_least: float = -math.inf) -> float:
+    value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")
+    if value < at_least:
+        raise InputError(f"{name} must be at least {at_least:g}, not {value}.")
+    return float(value)
+
+
+def choice(value: object, name: str, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def listed(values: object, name: str) -> list[Any]:
+    """One value or several, as a list that is not empty."""
+    values = _unwrapped(values)
+    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    found = list(values) if several else [values]  # type: ignore[call-overload]
+    if not found:
+        raise InputError(f"{name} is empty: give at least one.")
+    return found
+
+
+def block(layer: object, n_layers: int) -> int:
+    """A zero-based block number; a negative one counts from the end."""
+    index = integer(layer, "A layer")
+    if not -n_layers <= index < n_layers:
+        raise InputError(
+            f"Layer {index} is out of range: the model's {n_layers} layers are "
+            f"0 to {n_layers - 1}, or -1 to -{n_layers} from the end."
+        )
+    return index % n_layers
+
+
+def blocks(layers: object, n_layers: int) -> list[int]:
+    """Distinct block numbers, in order of depth."""
+    return sorted({block(layer, n_layers) for layer in listed(layers, "layers")})
+
+
+def _unwrapped(value: Any) -> Any:
+    """Arrays, tensors and their scalars as plain Python values."""
+    return value.tolist() if hasattr(value, "tolist") else value

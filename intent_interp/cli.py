@@ -1,0 +1,105 @@
+"""The `intent-interp` command."""
+
+import pkgutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from plotly.graph_objects import Figure
+
+import intent_interp as ii
+from intent_interp import checks
+from intent_interp.analyses.localization.experiment import BUDGETS, target
+from intent_interp.scoring import Scorer
+from intent_interp.storage import write_atomically
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Find where a language model represents a concept, and where it can be steered."""
+
+
+@app.command()
+def localize(
+    model: Annotated[str, typer.Option(help="A hub name or a folder.")],
+    stimuli: Annotated[
+        str, typer.Option(help="A built-in set, or a CSV or JSONL file.")
+    ] = "recognize-evaluate",
+    out: Annotated[Path, typer.Option(help="The folder for the result and its figure.")] = Path(
+        "results"
+    ),
+    toward: Annotated[str | None, typer.Option(help="The label to steer toward.")] = None,
+    scorer: Annotated[
+        str | None, typer.Option(help="A name in intent_interp.scoring, or module:function.")
+    ] = None,
+    layer: Annotated[
+        list[int] | None, typer.Option(help="A layer to steer at; repeatable.")
+    ] = None,
+    alpha: Annotated[list[float] | None, typer.Option(help="A dose to try; repeatable.")] = None,
+    budget: Annotated[str, typer.Option(help="quick or full.")] = "quick",
+    max_new_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
+    device: Annotated[str | None, typer.Option(help="cuda, mps or cpu.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Probe and steer at each depth, print the verdict, and save the result and its figure."""
+    with reporting_errors():
+        checks.choice(budget, "--budget", BUDGETS)
+        loaded = ii.load_stimuli(stimuli)
+        label, judge = target(loaded, toward, None if scorer is None else _import_scorer(scorer))
+        require_writable(out)
+        result = ii.localize(
+            ii.load_model(model, device=device, dtype=dtype),
+            loaded,
+            toward=label,
+            scorer=judge,
+            layers=layer or None,
+            alphas=alpha or None,
+            budget=budget,
+            max_new_tokens=max_new_tokens,
+            seed=seed,
+        )
+        typer.echo(result.verdict)
+        result.save(out)
+        write_html(result.plot(), out / "figure.html")
+        typer.echo(f"Figure: {out / 'figure.html'}\nResult: intent_interp.load({str(out)!r})")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Our own errors say all there is to say, so they need no traceback."""
+    try:
+        yield
+    except (ii.IntentInterpError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from error
+
+
+def require_writable(folder: Path) -> None:
+    """Find out before the long run, not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ii.StorageError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
+
+
+def write_html(figure: Figure, path: Path) -> None:
+    write_atomically(path, figure.to_html(include_plotlyjs=True).encode())
+
+
+def _import_scorer(name: str) -> Scorer:
+    sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name if ":" in name else f"intent_interp.scoring:{name}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ii.InputError(
+            f"Cannot find the scorer {name!r}: {error}. Give a name in intent_interp.scoring, "
+            "or module:function for a module in this folder."
+        ) from error

@@ -1,0 +1,53 @@
+"""Notebook displays. All text passes through here, so that none of it is read as HTML or maths."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+# The classes keep MathJax, versions 2 and 3, away from dollar signs.
+_FRAME = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
+_CELL = "text-align:left;vertical-align:top;white-space:pre-wrap"
+_TOKEN = "white-space:pre-wrap;border-right:1px solid #8884"
+_READ = "background:#ffd54f;color:#000"
+
+
+def card(title: str, *notes: str, body: str = "") -> str:
+    """A heading and lines of plain text over `body`, which is HTML made by this module."""
+    lines = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    return _FRAME.format(f"<p><b>{escape(title)}</b></p>{lines}{body}")
+
+
+def title(provenance: Mapping[str, Any], fallback: str) -> str:
+    subject = provenance.get("stimuli") or fallback
+    return (
+        f"{subject} on {provenance['model'].split('/')[-1]}" if "model" in provenance else subject
+    )
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def table(frame: pd.DataFrame) -> str:
+    return frame.to_html(index=False, float_format="{:.3g}".format, max_rows=100, border=0)
+
+
+def text_table(frame: pd.DataFrame) -> str:
+    """Long texts side by side, whole, with their line breaks."""
+
+    def row(tag: str, cells: Sequence[object]) -> str:
+        return "".join(f'<{tag} style="{_CELL}">{escape(str(cell))}</{tag}>' for cell in cells)
+
+    rows = [row("th", list(frame.columns)), *(row("td", cells) for cells in frame.values.tolist())]
+    return "<table>" + "".join(f"<tr>{cells}</tr>" for cells in rows) + "</table>"
+
+
+def tokens(pieces: Sequence[str], read: Sequence[int]) -> str:
+    spans = (
+        f'<span style="{_TOKEN};{_READ if index in read else ""}">'
+        f"{escape(piece.replace(chr(10), '↵' + chr(10)))}</span>"
+        for index, piece in enumerate(pieces)
+    )
+    return f'<p style="font-family:monospace">{"".join(spans)}</p>'

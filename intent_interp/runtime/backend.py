@@ -1,0 +1,155 @@
+"""What the runtime needs from a TransformerLens object, whichever of the two kinds it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.runtime.cpu_matmul import onednn_linears
+from intent_interp.runtime.edits import HEAD_SITES, Edit
+from intent_interp.runtime.packing import Packing
+
+Hook = Callable[[Tensor], Tensor | None]
+# Told of each direct call: its new tokens, its mask if it has one, and the tokens already cached.
+CallListener = Callable[[Tensor, Tensor | None, int], None]
+
+# After the rotation, a query has its final shape and no later norm can mix it with other heads'.
+_HEAD_HOOKS = {"query": ("attn.hook_rot_q", "attn.hook_q"), "head_output": ("attn.hook_z",)}
+
+
+class Backend(ABC):
+    """Hook points and sizes are alike in both kinds. Subclasses supply calls and caches."""
+
+    name: str
+    revision: str | None = None
+    n_ctx: int
+    stop_tokens: frozenset[int] = frozenset()
+
+    def __init__(self, hooked: Any, network: nn.Module) -> None:
+        self.hooked = hooked
+        self.n_layers: int = hooked.cfg.n_layers
+        self.d_model: int = hooked.cfg.d_model
+        self._network = network
+        self._points: dict[str, Any] = dict(hooked.hook_dict)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self._network.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self._network.parameters()).dtype
+
+    def shape(self, site: str) -> tuple[int, ...]:
+        """The shape of one token's activation."""
+        config = self.hooked.cfg
+        return (config.n_heads, config.d_head) if site in HEAD_SITES else (self.d_model,)
+
+    def hook_name(self, site: str, layer: int) -> str:
+        layer = checks.block(layer, self.n_layers)
+        for suffix in _HEAD_HOOKS.get(site, (f"hook_{site}",)):
+            if (name := f"blocks.{layer}.{suffix}") in self._points:
+                return name
+        raise InputError(f"Layer {layer} of {self.name} has no {site!r} site. Choose another.")
+
+    def check(self, edit: Edit) -> None:
+        """Refuse an edit that does not fit this model."""
+        self.hook_name(edit.site, edit.layer)
+        shape = self.shape(edit.site)
+        allowed = [shape, shape[-1:], ()]
+        if not isinstance(edit.positions, str):
+            allowed.append((len(edit.positions), *shape))
+        if tuple(edit.values.shape) not in allowed:
+            raise InputError(
+                f"The vector has shape {tuple(edit.values.shape)}, but {edit.site!r} of "
+                f"{self.name} has width {' × '.join(map(str, shape))}."
+            )
+        if edit.heads is not None and not all(0 <= head < shape[0] for head in edit.heads):
+            raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
+
+    def has_user_hooks(self) -> bool:
+        return any(
+            not getattr(handle, "is_ours", False)
+            for point in self._points.values()
+            for handle in point.fwd_hooks
+        )
+
+    @contextmanager
+    def attached(self, hooks: Iterable[tuple[str, Hook]]) -> Iterator[None]:
+        """Add hooks after the user's own, and remove just those, whatever ends the block."""
+        with ExitStack() as cleanup:
+            for name, function in hooks:
+                point = self._points[name]
+                # Permanent, or the user's reset_hooks() would silently switch an edit off.
+                point.add_hook(lambda value, hook, run=function: run(value), is_permanent=True)
+                handle = point.fwd_hooks[-1]
+                cleanup.callback(_detach, point, handle)
+                handle.is_ours = True
+            yield
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """No gradients and no dropout, with the model left afterwards as it was found."""
+        modules = {*self.hooked.modules(), *self._network.modules()}
+        training = [module for module in modules if module.training]
+        try:
+            for module in training:
+                module.training = False
+            with torch.no_grad(), onednn_linears(modules):
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    @contextmanager
+    def unembedding_only(self, slots: Int[Tensor, " token"]) -> Iterator[None]:
+        """Have a forward pass return `(1, token, vocab)` logits for just these flat slots."""
+
+        def select(_: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return (args[0].flatten(0, 1)[slots.to(args[0].device)][None], *args[1:])
+
+        with self.hooked.unembed.register_forward_pre_hook(select):
+            yield
+
+    @abstractmethod
+    def packs_trees(self, length: int) -> bool:
+        """Whether rows of up to `length` tokens may share prefixes under a tree-shaped mask."""
+
+    @abstractmethod
+    def new_cache(self, packing: Packing) -> Any:
+        """An empty cache for `prefill` to fill."""
+
+    @abstractmethod
+    def prefill(
+        self, packing: Packing, cache: Any = None, stop_at_layer: int | None = None
+    ) -> Float[Tensor, "_ _ _"]:
+        """Run a packed batch from its first token."""
+
+    @abstractmethod
+    def unpack(self, cache: Any, packing: Packing, room: int) -> Any:
+        """A packed batch's cache as one left-padded row per path, with `room` for new tokens."""
+
+    @abstractmethod
+    def step(
+        self, tokens: Int[Tensor, "row 1"], mask: Bool[Tensor, "row so_far"], cache: Any
+    ) -> Float[Tensor, "row 1 vocab"]:
+        """Run one more token of each row. `mask` covers the cached tokens and the new one."""
+
+    @abstractmethod
+    def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
+        """Leave these rows in the cache, in this order."""
+
+    @abstractmethod
+    def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
+        """Call `listener` before every forward pass until `cleanup` closes."""
+
+
+def _detach(point: Any, handle: Any) -> None:
+    handle.hook.remove()
+    point.fwd_hooks[:] = [other for other in point.fwd_hooks if other is not handle]

@@ -1,0 +1,137 @@
+"""The backend for TransformerLens 4's `TransformerBridge`, which runs a transformers model."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from einops import rearrange
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+from transformers.cache_utils import DynamicCache, DynamicLayer
+
+from intent_interp.runtime.backend import Backend, CallListener
+from intent_interp.runtime.packing import Packing
+
+# Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
+TREE_FAMILIES = frozenset(
+    "gemma2 gemma3_text gpt2 gpt_neox llama mistral mixtral olmo2 phi3 qwen2 qwen3 qwen3_moe".split()
+)
+
+
+class BridgeBackend(Backend):
+    def __init__(self, bridge: Any) -> None:
+        super().__init__(bridge, bridge.original_model)
+        self._config = bridge.original_model.config
+        source = self._config.name_or_path or self._config.model_type
+        # A folder's full path would tie saved results to one machine.
+        self.name = Path(source).resolve().name if Path(source).is_dir() else source
+        self.revision = getattr(self._config, "_commit_hash", None)
+        self.n_ctx = bridge.cfg.n_ctx
+        settings = getattr(bridge.original_model, "generation_config", self._config)
+        stop = settings.eos_token_id
+        self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
+
+    def packs_trees(self, length: int) -> bool:
+        window = getattr(self._config, "sliding_window", None)
+        return self._config.model_type in TREE_FAMILIES and (not window or length <= window)
+
+    def new_cache(self, packing: Packing) -> Any:
+        # Without the config, no layer takes a tree's slots for positions outside its window.
+        return DynamicCache(config=self._config if packing.visible is None else None)
+
+    def prefill(
+        self, packing: Packing, cache: Any = None, stop_at_layer: int | None = None
+    ) -> Float[Tensor, "_ _ _"]:
+        layout = {"attention_mask": packing.real.long()}
+        if packing.visible is not None:
+            mask = torch.zeros_like(packing.visible, dtype=self.dtype)
+            mask.masked_fill_(~packing.visible, torch.finfo(self.dtype).min)
+            layout = {
+                "attention_mask": rearrange(mask, "lane query key -> lane 1 query key"),
+                "position_ids": packing.positions.clamp(min=0),
+            }
+        return self.hooked(
+            packing.tokens,
+            past_key_values=cache,
+            use_cache=cache is not None,
+            stop_at_layer=stop_at_layer,
+            **layout,
+        )
+
+    def unpack(self, cache: Any, packing: Packing, room: int) -> Any:
+        width = packing.tokens.shape[1]
+        if packing.visible is None:
+            cache.reorder_cache(packing.last_slots() // width)
+            return cache
+        paths = packing.padded_paths().clamp(min=0)
+        rows = DynamicCache(config=self._config)
+        for index in range(len(cache.layers)):
+            if type(rows.layers[index]) is DynamicLayer:
+                rows.layers[index] = _ReservedLayer(paths.shape[1] + room)
+            packed = cache.layers.pop(0)  # Freed as we go, so the two caches never coexist whole.
+            lanes, slots = (part.to(packed.keys.device) for part in (paths // width, paths % width))
+            keys, values = (
+                rearrange(states[lanes, :, slots], "row position head d -> row head position d")
+                for states in (packed.keys, packed.values)
+            )
+            rows.update(keys, values, index)
+        return rows
+
+    def step(
+        self, tokens: Int[Tensor, "row 1"], mask: Bool[Tensor, "row so_far"], cache: Any
+    ) -> Float[Tensor, "row 1 vocab"]:
+        return self.hooked(tokens, attention_mask=mask.long(), past_key_values=cache)
+
+    def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
+        cache.reorder_cache(rows)
+
+    def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
+        def announce(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            inputs = (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs_embeds"))
+            cache = kwargs.get("past_key_values")
+            listener(
+                next(given for given in inputs if given is not None),
+                kwargs.get("attention_mask"),
+                0 if cache is None else int(cache.get_seq_length()),
+            )
+
+        # On the inner model, because run_with_cache and the generators bypass the bridge's call.
+        cleanup.enter_context(self._network.register_forward_pre_hook(announce, with_kwargs=True))
+
+
+class _ReservedLayer(DynamicLayer):
+    """A cache layer allocated once. The stock one copies all it holds at every token."""
+
+    keys: Any
+    values: Any
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self._length = 0
+
+    def update(
+        self,
+        keys: Float[Tensor, "row head new d"],
+        values: Float[Tensor, "row head new d"],
+        *args: Any,
+        **kwargs: Any,
+    ) -> tuple[Float[Tensor, "row head so_far d"], Float[Tensor, "row head so_far d"]]:
+        if self._length == 0:
+            self.lazy_initialization(keys, values)
+            rows, heads, _, width = keys.shape
+            self._store = keys.new_empty(2, rows, heads, self._capacity, width)
+        new = slice(self._length, self._length + keys.shape[2])
+        self._store[0, :, :, new], self._store[1, :, :, new] = keys, values
+        self._length = new.stop
+        self.keys, self.values = self._store[:, :, :, : self._length]
+        return self.keys, self.values
+
+    def reorder_cache(self, rows: Int[Tensor, " row"]) -> None:
+        """In place, copying only the rows that move. There can be no more rows than before."""
+        rows = rows.to(self._store.device)
+        moved = torch.where(rows != torch.arange(len(rows), device=rows.device))[0]
+        self._store[:, moved] = self._store[:, rows[moved]]
+        self._store = self._store[:, : len(rows)]
+        self.keys, self.values = self._store[:, :, :, : self._length]

@@ -1,0 +1,119 @@
+"""Interventions as data: what to change, where, and in which token sequence."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+
+STREAM_SITES = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
+HEAD_SITES = ("query", "head_output")
+OPERATIONS = ("add", "set", "project_out")
+SCOPES = ("reply", "prompt", "all")
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """One change to one hook point's activation.
+
+    Args:
+        layer: The block. A negative number counts from the end.
+        values: A vector as wide as the site, or a number. With token indices as `positions`, a
+            leading axis may give one vector for each.
+        operation: "add" adds `strength * values`. "set" moves the activation `strength` of the
+            way to `values`. "project_out" removes `strength` of its component along `values`.
+        strength: See `operation`.
+        positions: "reply" (the last prompt token and all that follow), "prompt", "all", or
+            indices into the prompt's tokens, negative ones counting from its end.
+        site: "resid_pre", "resid_mid", "resid_post", "attn_out" or "mlp_out", each `d_model`
+            wide; or "query" or "head_output", each `(n_heads, d_head)`.
+        heads: At a head site, the heads to edit. The default is all of them.
+
+    Example:
+        Edit(12, 0.0, operation="set", site="head_output", heads=[3], positions="all")
+    """
+
+    layer: int
+    values: Any
+    _: KW_ONLY
+    operation: str = "add"
+    strength: float = 1.0
+    positions: str | Sequence[int] = "reply"
+    site: str = "resid_post"
+    heads: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        checks.choice(self.operation, "operation", OPERATIONS)
+        checks.choice(self.site, "site", STREAM_SITES + HEAD_SITES)
+        plain = {
+            "layer": checks.integer(self.layer, "A layer"),
+            "values": finite_tensor(self.values, "The vector"),
+            "strength": checks.number(self.strength, "strength"),
+            "positions": (
+                checks.choice(self.positions, "positions", SCOPES)
+                if isinstance(self.positions, str)
+                else _indices(self.positions, "positions")
+            ),
+            "heads": None if self.heads is None else _indices(self.heads, "heads"),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        if self.heads is not None and self.site not in HEAD_SITES:
+            raise InputError(f"heads= needs site='query' or 'head_output', not {self.site!r}.")
+        if self.operation == "project_out" and not self.values.norm(dim=-1).all():
+            raise InputError("A zero vector has no direction to project out.")
+
+    def targets(self, prompt_length: int, length: int) -> Sequence[int]:
+        """The positions edited in a sequence of `length` tokens that opens with the prompt."""
+        if isinstance(self.positions, str):
+            start = max(prompt_length - 1, 0) if self.positions == "reply" else 0
+            stop = min(prompt_length, length) if self.positions == "prompt" else length
+            return range(start, stop)
+        if not all(-prompt_length <= index < prompt_length for index in self.positions):
+            raise InputError(
+                f"Positions {list(self.positions)} do not fit a prompt of {prompt_length} tokens."
+            )
+        targets = [index % prompt_length for index in self.positions]
+        if len(set(targets)) < len(targets):
+            raise InputError(f"Positions {list(self.positions)} name one token twice.")
+        return targets
+
+    def describe(self) -> dict[str, Any]:
+        """The edit for a result's provenance, with its vector reduced to a norm."""
+        fields = {name: value for name, value in vars(self).items() if name != "values"}
+        return {**fields, "norm": float(self.values.norm())}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One unit of work: a prompt's tokens, any given reply's tokens, and the edits to run under."""
+
+    prompt: tuple[int, ...]
+    reply: tuple[int, ...] = ()
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return self.prompt + self.reply
+
+
+def finite_tensor(values: Any, name: str) -> Float[Tensor, "..."]:
+    """A float32 copy on the CPU, so that later changes to `values` cannot reach it."""
+    try:
+        tensor = torch.as_tensor(values).detach().to("cpu", torch.float32, copy=True)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{name} must be a tensor or array of numbers, not {type(values).__name__}: {error}"
+        ) from error
+    if not tensor.isfinite().all():
+        raise InputError(f"{name} holds NaN or infinity.")
+    return tensor
+
+
+def _indices(values: object, name: str) -> tuple[int, ...]:
+    return tuple(checks.integer(value, f"Each of {name}") for value in checks.listed(values, name))

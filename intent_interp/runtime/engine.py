@@ -1,0 +1,99 @@
+"""`Runtime`: prompts × conditions in; replies, activations or log-probabilities out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor
+
+from intent_interp import checks
+from intent_interp.runtime import decoding, reading
+from intent_interp.runtime.active import active_edits
+from intent_interp.runtime.backend import Backend
+from intent_interp.runtime.batching import Limits
+from intent_interp.runtime.edits import Edit, Row
+from intent_interp.runtime.encoding import Encoder
+
+Condition = Sequence[Edit]
+
+
+class Runtime:
+    """What analyses are written against. Users see it only through `Model`."""
+
+    def __init__(self, backend: Backend, encoder: Encoder, memory_budget: int | None) -> None:
+        self.backend, self.encoder, self.memory_budget = backend, encoder, memory_budget
+        self._stop_tokens = backend.stop_tokens | encoder.end_of_turn_tokens()
+
+    def replies(
+        self,
+        rows: Sequence[Row],
+        conditions: Sequence[Condition] = ((),),
+        *,
+        max_new_tokens: int,
+        temperature: float = 0.0,
+        seed: int = 0,
+        batch_size: int | None = None,
+        description: str = "Generating",
+    ) -> list[list[str]]:
+        """For each condition, a reply to each row. A row's random draws are the same in all."""
+        settings = decoding.Decoding(
+            checks.integer(max_new_tokens, "max_new_tokens", at_least=1),
+            checks.number(temperature, "temperature", at_least=0),
+            self._stop_tokens,
+        )
+        seed = checks.integer(seed, "seed", at_least=0)
+        tokens = decoding.generate(
+            self.backend,
+            _crossed(rows, conditions),
+            settings,
+            Limits(batch_size, self.memory_budget),
+            seeds=[(seed, index) for index in range(len(rows))] * len(conditions),
+            description=description,
+        )
+        texts = [self.encoder.decode(reply) for reply in tokens]
+        return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
+
+    def activations(
+        self,
+        rows: Sequence[Row],
+        spans: Sequence[range],
+        site: str,
+        layers: Sequence[int],
+        *,
+        batch_size: int | None = None,
+    ) -> Float[Tensor, "row layer d_model"]:
+        """The mean activation over each row's span of tokens."""
+        limits = Limits(batch_size, self.memory_budget)
+        return reading.read_activations(self.backend, rows, spans, site, layers, limits)
+
+    def log_probs(
+        self,
+        rows: Sequence[Row],
+        conditions: Sequence[Condition] = ((),),
+        *,
+        batch_size: int | None = None,
+    ) -> Float[Tensor, "condition row"]:
+        """The log-probability of each row's given reply."""
+        limits = Limits(batch_size, self.memory_budget)
+        totals = reading.log_probs(self.backend, _crossed(rows, conditions), limits)
+        return rearrange(totals, "(condition row) -> condition row", row=len(rows))
+
+    def describe(self) -> dict[str, Any]:
+        """The model's part of a result's provenance."""
+        return {
+            "model": self.backend.name,
+            "revision": self.backend.revision,
+            "n_layers": self.backend.n_layers,
+            "dtype": str(self.backend.dtype).removeprefix("torch."),
+            "device": self.backend.device.type,
+            "system": self.encoder.system,
+            "template_kwargs": dict(self.encoder.template_kwargs),
+            "active_edits": [edit.describe() for edit in active_edits(self.backend)],
+        }
+
+
+def _crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:
+    return [replace(row, edits=(*row.edits, *edits)) for edits, row in product(conditions, rows)]

@@ -1,0 +1,72 @@
+"""`Model`: the public face of a loaded model."""
+
+from typing import Any
+
+import torch
+
+from intent_interp.runtime.encoding import as_prompts
+from intent_interp.runtime.engine import Runtime
+
+
+class Model:
+    """A language model ready for analysis. Get one from `load_model`.
+
+    Attributes:
+        hooked: The `TransformerBridge` or `HookedTransformer`, for direct use.
+        tokenizer: The tokenizer that encodes prompts, a copy of the one loaded or given.
+        name: The model's hub name, or its folder's name.
+        n_layers: The number of blocks.
+        d_model: The width of the residual stream.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, backend = runtime, runtime.backend
+        self.hooked, self.tokenizer = backend.hooked, runtime.encoder.tokenizer
+        self.name, self.n_layers, self.d_model = backend.name, backend.n_layers, backend.d_model
+
+    @property
+    def device(self) -> torch.device:
+        return self._runtime.backend.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._runtime.backend.dtype
+
+    def generate(
+        self,
+        prompts: Any,
+        *,
+        max_new_tokens: int = 40,
+        temperature: float = 0.0,
+        seed: int = 0,
+        system: str | None = None,
+        chat: bool | None = None,
+        batch_size: int | None = None,
+    ) -> Any:
+        """Reply to each prompt, under any active edits. One prompt in gives one string out.
+
+        Args:
+            prompts: Strings, or conversations (lists of `{"role": ..., "content": ...}`).
+            max_new_tokens: The longest reply. A reply also ends with the model's turn.
+            temperature: 0 is greedy. Above 0, tokens are drawn from the whole distribution.
+            seed: With a prompt's place in the list, it fixes that prompt's sample.
+            system: A system prompt in place of the model's own.
+            chat: Whether to use the chat template. By default it is used if there is one.
+            batch_size: Rows per batch. By default, as many as fit the memory budget.
+        """
+        prompts, is_single = as_prompts(prompts)
+        rows = [self._runtime.encoder.row(prompt, system=system, chat=chat) for prompt in prompts]
+        [replies] = self._runtime.replies(
+            rows,
+            max_new_tokens=max_new_tokens,
+            temperature=temperature,
+            seed=seed,
+            batch_size=batch_size,
+        )
+        return replies[0] if is_single else replies
+
+    def __repr__(self) -> str:
+        return (
+            f"Model({self.name!r}, n_layers={self.n_layers}, d_model={self.d_model}, "
+            f"device={self.device}, dtype={self.dtype})"
+        )

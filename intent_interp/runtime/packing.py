@@ -1,0 +1,135 @@
+"""Lays token sequences out for one forward pass, computing what they share only once.
+
+In a tree packing, a lane holds a prefix tree: each distinct prefix has one slot, and a mask lets a
+token see only its ancestors. Where that would be wrong (a sliding window, a recurrent layer), a
+lane holds one left-padded sequence, and only exact repeats are shared.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from intent_interp.runtime.edits import Edit, Row
+
+PADDING = -1
+# Attention grows with the square of a lane's width; the prefix repeated per lane, with its inverse.
+LANE_WIDTH = 384
+
+# A token followed by the numbers of the edits that act on it. Equal prefixes have equal states.
+Key = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """`paths` holds, for each sequence, the slot of each of its tokens, counted across lanes."""
+
+    tokens: Int[Tensor, "lane slot"]
+    positions: Int[Tensor, "lane slot"]
+    owners: Int[Tensor, "lane slot"]
+    visible: Bool[Tensor, "lane slot slot"] | None
+    paths: list[list[int]]
+
+    @property
+    def real(self) -> Bool[Tensor, "lane slot"]:
+        return self.positions != PADDING
+
+    def last_slots(self) -> Int[Tensor, " row"]:
+        return torch.tensor([path[-1] for path in self.paths], device=self.tokens.device)
+
+    def padded_paths(self) -> Int[Tensor, "row position"]:
+        """Left-padded with `PADDING`: to a lane's width, unless the lanes hold trees."""
+        width = self.tokens.shape[1] if self.visible is None else max(map(len, self.paths))
+        padded = [[PADDING] * (width - len(path)) + path for path in self.paths]
+        return torch.tensor(padded, device=self.tokens.device)
+
+
+def keys_of(rows: Sequence[Row]) -> list[list[Key]]:
+    numbers: dict[Edit, int] = {}
+    sequences = []
+    for row in rows:
+        keys: list[Key] = [(token,) for token in row.tokens]
+        for edit in row.edits:
+            number = numbers.setdefault(edit, len(numbers))
+            for nth, position in enumerate(edit.targets(len(row.prompt), len(keys))):
+                keys[position] += (number, 0 if isinstance(edit.positions, str) else nth)
+        sequences.append(keys)
+    return sequences
+
+
+def shared_lengths(sequences: Sequence[list[Key]], *, tree: bool) -> list[int]:
+    """How many of each sequence's tokens the one before it has already paid for."""
+    shared = [0]
+    for before, keys in pairwise(sequences):
+        differences = (i for i, (a, b) in enumerate(zip(before, keys, strict=False)) if a != b)
+        common = next(differences, min(len(before), len(keys)))
+        shared.append(common if tree or before == keys else 0)
+    return shared
+
+
+def pack(sequences: Sequence[list[Key]], *, tree: bool, device: torch.device) -> Packing:
+    """Pack sequences that are sorted so that neighbours share the most."""
+    lengths = [len(keys) for keys in sequences]
+    shared = shared_lengths(sequences, tree=tree)
+    lanes = _even_lanes(lengths, shared) if tree else _fill_lanes(lengths, shared, capacity=0)
+    width = max(size for _, size in lanes)
+    tokens, owners = np.zeros((2, len(lanes), width), dtype=np.int64)
+    positions = np.full_like(tokens, PADDING)
+    visible = np.tile(np.eye(width, dtype=bool), (len(lanes), 1, 1)) if tree else None
+    paths = []
+    for lane, (members, size) in enumerate(lanes):
+        path: list[int] = []
+        free = width - size
+        for member in members:
+            path = path[: shared[member]]
+            new = slice(free, free + lengths[member] - len(path))
+            tokens[lane, new] = [key[0] for key in sequences[member][len(path) :]]
+            positions[lane, new] = range(len(path), lengths[member])
+            owners[lane, new] = member
+            path += range(new.start, new.stop)
+            if visible is not None:
+                visible[lane][new, path] = True
+            paths.append([lane * width + slot for slot in path])
+            free = new.stop
+    return Packing(
+        tokens=torch.tensor(tokens, device=device),
+        positions=torch.tensor(positions, device=device),
+        owners=torch.tensor(owners, device=device),
+        visible=None if visible is None else torch.tensor(np.tril(visible), device=device),
+        paths=paths,
+    )
+
+
+def _even_lanes(lengths: list[int], shared: list[int]) -> list[tuple[list[int], int]]:
+    """As few lanes as fit, made as narrow as possible, since all are padded to the widest."""
+    n_lanes = len(_fill_lanes(lengths, shared, lane_width(max(lengths))))
+    capacity = math.ceil((sum(lengths) - sum(shared)) / n_lanes)
+    while len(lanes := _fill_lanes(lengths, shared, capacity)) > n_lanes:
+        capacity += 1 + capacity // 100
+    return lanes
+
+
+def lane_width(longest: int) -> int:
+    """A long sequence still leaves room for others to branch from it."""
+    return max(LANE_WIDTH, longest + LANE_WIDTH // 2)
+
+
+def _fill_lanes(
+    lengths: list[int], shared: list[int], capacity: int
+) -> list[tuple[list[int], int]]:
+    """Each lane's sequences and its number of slots."""
+    members: list[list[int]] = []
+    sizes: list[int] = []
+    for index, (length, reused) in enumerate(zip(lengths, shared, strict=True)):
+        if sizes and (reused == length or sizes[-1] + length - reused <= capacity):
+            members[-1].append(index)
+            sizes[-1] += length - reused
+        else:
+            members.append([index])
+            sizes.append(length)
+    return list(zip(members, sizes, strict=True))

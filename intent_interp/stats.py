@@ -1,0 +1,116 @@
+"""Intervals and tests for items that come in groups, whose members may be near copies.
+
+Every interval is 95% and every test two-sided.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import scipy.stats
+from jaxtyping import Float, Int, Shaped
+from numpy import ndarray
+
+SIGNIFICANCE = 0.05
+MAX_SIGN_PATTERNS = 2**16
+# Sums that are equal on paper may differ in their last bits.
+TIE = 1e-9
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
+    """The mean of values in [0, 1]: Wilson's interval at the groups' effective sample size.
+
+    Unlike a bootstrap, it does not shrink to a point at 0% or 100%.
+    """
+    mean, n_groups = float(values.mean()), len(np.unique(groups))
+    if n_groups < 2:
+        return Estimate(mean, 0.0, 1.0)
+    variance = _clustered_variance(values, groups)
+    size = min(len(values), mean * (1 - mean) / variance) if variance > TIE**2 else len(values)
+    pull = _critical_value(n_groups) ** 2 / size
+    centre = (mean + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    return Estimate(mean, *np.clip([centre - reach, centre + reach], [0, mean], [mean, 1]).tolist())
+
+
+def gain(differences: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
+    """The mean of paired differences in [-1, 1].
+
+    The clustered t interval is widened to enclose Bonett and Price's, which adds one difference of
+    each sign. A few unchanged items then cannot prove that there is no effect.
+    """
+    mean, low, high = average(differences, groups)
+    padded = np.append(differences, [-1, 1])
+    reach = scipy.stats.norm.isf(SIGNIFICANCE / 2) * scipy.stats.sem(padded, ddof=0)
+    low, high = min(low, padded.mean() - reach), max(high, padded.mean() + reach)
+    return Estimate(mean, float(max(low, -1)), float(min(high, 1)))
+
+
+def average(values: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
+    """The mean of unbounded values, with a t interval from the spread between groups."""
+    mean, n_groups = float(values.mean()), len(np.unique(groups))
+    if n_groups < 2:
+        return Estimate(mean, -np.inf, np.inf)
+    reach = float(_critical_value(n_groups) * np.sqrt(_clustered_variance(values, groups)))
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def paired_p_values(
+    differences: Float[ndarray, "test item"], groups: Int[ndarray, " item"], seed: int = 0
+) -> Float[ndarray, " test"]:
+    """Sign-flip tests of whole groups, corrected together by the largest statistic.
+
+    Exact up to 16 groups, sampled beyond.
+    """
+    sums = group_sums(differences, groups)
+    sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(min=TIE)
+    n_groups = sums.shape[1]
+    if 2**n_groups <= MAX_SIGN_PATTERNS:
+        signs = np.array(list(product([1, -1], repeat=n_groups)))
+    else:
+        size = (MAX_SIGN_PATTERNS // 8, n_groups)
+        signs = np.random.default_rng(seed).choice(np.array([1, -1], dtype=np.int8), size)
+        signs[0] = 1
+    largest = np.abs(signs @ sums.T).max(axis=1)
+    return share_reaching(largest[:, None], np.abs(sums.sum(axis=1)))
+
+
+def share_reaching(
+    null: Float[ndarray, "draw #test"], observed: Float[ndarray, " test"]
+) -> Float[ndarray, " test"]:
+    """A permutation p-value. `null` must include the observed draw."""
+    return (null >= observed - TIE).mean(axis=0)
+
+
+def bootstrap_means(
+    values: Float[ndarray, "curve item"],
+    groups: Int[ndarray, " item"],
+    rng: np.random.Generator,
+    n_resamples: int = 2000,
+) -> Float[ndarray, "resample curve"]:
+    """Each curve's mean over resamples of whole groups."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    counts = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), n_resamples)
+    return counts @ group_sums(values, groups).T / (counts @ sizes)[:, None]
+
+
+def group_sums(
+    values: Shaped[ndarray, "row item"], groups: Int[ndarray, " item"]
+) -> Float[ndarray, "row group"]:
+    codes = np.unique(groups, return_inverse=True)[1]
+    return np.stack([np.bincount(codes, weights=row) for row in values])
+
+
+def _clustered_variance(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> float:
+    [residuals] = group_sums((values - values.mean())[None], groups)
+    return float(len(residuals) / (len(residuals) - 1) * (residuals**2).sum() / len(values) ** 2)
+
+
+def _critical_value(n_groups: int) -> float:
+    return float(scipy.stats.t.isf(SIGNIFICANCE / 2, n_groups - 1))

@@ -1,0 +1,155 @@
+"""Saves results as a folder of JSON, Parquet and safetensors files, and reopens them.
+
+`result.json` holds the format version and every plain field, and names the file of each table and
+tensor. A file's name carries a hash of its bytes, and `result.json` is replaced last and in one
+step, so an interrupted save leaves the earlier result whole and a damaged file is noticed.
+"""
+
+import hashlib
+import io
+import json
+import os
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ClassVar
+from uuid import uuid4
+
+import pandas as pd
+import safetensors.torch
+from torch import Tensor
+
+from intent_interp.errors import StorageError
+from intent_interp.stimuli import Stimuli
+
+FORMAT_VERSION = 1
+MANIFEST = "result.json"
+
+_kinds: dict[str, type["Savable"]] = {}
+
+
+class Savable:
+    """A dataclass that can be saved. `kind` names it in saved files, so it must never change."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, *, kind: str) -> None:
+        cls.kind = kind
+        _kinds[kind] = cls
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write to the folder `path`, replacing any result saved there. `load` reopens it."""
+        folder, files = Path(path).expanduser(), dict[str, bytes]()
+        result = _encode(self, self.kind, files)
+        manifest = {"format_version": FORMAT_VERSION, "files": list(files), "result": result}
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            replaced = _manifest(folder)["files"] if (folder / MANIFEST).exists() else []
+            for name, content in files.items():
+                write_atomically(folder / name, content)
+            write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
+            for old in folder.iterdir():
+                if old.name in replaced and old.name not in files:
+                    old.unlink()
+        except OSError as error:
+            raise StorageError(f"Cannot save to the folder {folder}: {error}") from error
+        return folder
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Reopen a saved result, direction or set of activations. No model is needed."""
+    folder = Path(path).expanduser()
+    if folder.name == MANIFEST:
+        folder = folder.parent
+    manifest = _manifest(folder)
+    try:
+        return _decode(manifest["result"], folder)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}") from error
+
+
+def provenance(source: dict[str, Any], **settings: Any) -> dict[str, Any]:
+    """What a result came from, the settings that made it, and the library versions, as JSON."""
+    libraries = ("intent-interp", "torch", "transformers", "transformer-lens", "scikit-learn")
+    record = {**source, **settings, "versions": {name: version(name) for name in libraries}}
+    return json.loads(json.dumps(record, default=str))
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        is_newer = manifest["format_version"] > FORMAT_VERSION
+    except OSError as error:
+        raise StorageError(f"No saved result at {folder}: cannot read its {MANIFEST}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise StorageError(f"{folder / MANIFEST} is damaged, or is not a saved result.") from error
+    if is_newer:
+        raise StorageError(
+            f"{folder} has format version {manifest['format_version']}, and this release reads "
+            f"up to {FORMAT_VERSION}. Upgrade intent-interp."
+        )
+    return manifest
+
+
+def _encode(value: Any, name: str, files: dict[str, bytes]) -> dict[str, Any]:
+    """A field as JSON, with its bulk added to `files`."""
+    if isinstance(value, Savable):
+        names = [field.name for field in fields(value)]  # type: ignore[arg-type]
+        parts = {part: _encode(getattr(value, part), f"{name}.{part}", files) for part in names}
+        return {"kind": value.kind, "fields": parts}
+    if isinstance(value, Stimuli):
+        return {"stimuli": _encode(value.table, name, files), "name": value.name}
+    if isinstance(value, pd.DataFrame):
+        form, content = "parquet", value.to_parquet(index=False)
+    elif isinstance(value, Tensor):
+        form, content = "safetensors", safetensors.torch.save({"values": value.contiguous()})
+    else:
+        return {"tuple" if isinstance(value, tuple) else "value": value}
+    file = f"{name}.{_digest(content)}.{form}"
+    files[file] = content
+    return {form: file}
+
+
+def _decode(node: dict[str, Any], folder: Path) -> Any:
+    match node:
+        case {"kind": kind, "fields": parts}:
+            if kind not in _kinds:
+                raise StorageError(f"{folder} holds an unknown kind of result, {kind!r}.")
+            return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
+        case {"stimuli": table, "name": name}:
+            columns = _decode(table, folder).items()
+            return Stimuli(**{f"{key}s": list(values) for key, values in columns}, name=name)
+        case {"parquet": file}:
+            return pd.read_parquet(io.BytesIO(_verified(folder, file)))
+        case {"safetensors": file}:
+            return safetensors.torch.load(_verified(folder, file))["values"]
+        case {"tuple": values}:
+            return tuple(values)
+    return node["value"]
+
+
+def _verified(folder: Path, name: str) -> bytes:
+    path = folder / Path(name).name
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise StorageError(f"{path} cannot be read. Copy a result's folder whole.") from error
+    if _digest(content) != name.split(".")[-2]:
+        raise StorageError(f"{path} is damaged: it differs from the file that was saved.")
+    return content
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

@@ -1,0 +1,23 @@
+import jaxtyping
+
+jaxtyping.install_import_hook("intent_interp", "typechecking.checked")
+
+import pytest  # noqa: E402
+import tiny_models  # noqa: E402
+
+
+@pytest.fixture(scope="session", params=tiny_models.KINDS)
+def pair(request):
+    """Each family's tiny model, with an untouched transformers copy as its reference."""
+    return tiny_models.pair(request.param)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """One tiny model of whichever kind this TransformerLens supports."""
+    return tiny_models.pair(tiny_models.KINDS[0])
+
+
+@pytest.fixture
+def model(tiny):
+    return tiny.model
