@@ -21,3 +21,13 @@ def tiny():
 @pytest.fixture
 def model(tiny):
     return tiny.model
+
+
+@pytest.fixture
+def forwarded(model):
+    """The (lanes, slots) of every forward pass that `model` makes during the test."""
+    shapes = []
+    with model.hooked.blocks[0].register_forward_pre_hook(
+        lambda _, args: shapes.append(tuple(args[0].shape[:2]))
+    ):
+        yield shapes

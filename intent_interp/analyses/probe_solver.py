@@ -14,7 +14,7 @@ MAX_COMPONENTS = 40
 MAX_NEWTON_STEPS = 100
 MAX_HALVINGS = 30
 # On the squared Newton decrement, which is about twice the loss still to be gained.
-TOLERANCE = 1e-8
+TOLERANCE = 1e-7
 
 
 def held_out_predictions(
@@ -24,21 +24,23 @@ def held_out_predictions(
 ) -> Bool[Tensor, "labeling stimulus"]:
     features = features.double()
     predictions = torch.empty_like(labelings)
-    logits = torch.zeros(labelings.shape, dtype=torch.float64)
+    # The optimum is unique, so a fit to all stimuli can start each fold's search without leaking.
+    everything = _design(features, torch.ones_like(folds, dtype=torch.bool))
+    origin = everything.new_zeros(len(labelings), everything.shape[1])
+    logits = _fit_logistic(everything, labelings, origin) @ everything.T
     for fold in folds.unique():
         train = folds != fold
-        design = pad(_principal_components(features, train), (0, 1), value=1.0)
-        # Folds share most of their stimuli, so the last fold's fit is a good start for this one.
+        design = _design(features, train)
         start = logits[:, train] @ torch.linalg.pinv(design[train]).T
-        logits = _fit_logistic(design[train], labelings[:, train], start) @ design.T
-        predictions[:, ~train] = logits[:, ~train] > 0
+        weights = _fit_logistic(design[train], labelings[:, train], start)
+        predictions[:, ~train] = weights @ design[~train].T > 0
     return predictions
 
 
-def _principal_components(
+def _design(
     features: Float[Tensor, "stimulus d"], train: Bool[Tensor, " stimulus"]
-) -> Float[Tensor, "stimulus component"]:
-    """Every stimulus's scores, on axes found from the training stimuli alone."""
+) -> Float[Tensor, "stimulus k"]:
+    """Scores on principal axes found from the training stimuli alone, and a column of ones."""
     centred = features - features[train].mean(dim=0)
     spread = centred[train].square().mean(dim=0).sqrt()
     varies = spread > 1e-12 * features[train].abs().amax(dim=0)
@@ -48,7 +50,7 @@ def _principal_components(
     variances, vectors = torch.linalg.eigh(seen @ seen.T if is_wide else seen.T @ seen)
     kept = torch.where(variances > 1e-12 * variances[-1])[0][-MAX_COMPONENTS:]
     axes = seen.T @ vectors[:, kept] / variances[kept].sqrt() if is_wide else vectors[:, kept]
-    return standard @ axes
+    return pad(standard @ axes, (0, 1), value=1.0)
 
 
 def _fit_logistic(
@@ -69,7 +71,7 @@ def _fit_logistic(
         decrement = einsum(gradient, step, "labeling k, labeling k -> labeling")
         length = _step_length(margins, sign * (step @ design.T), current, step, penalty)
         weights[unsolved] = current - length * step
-        unsolved = unsolved[decrement > TOLERANCE]
+        unsolved = unsolved[decrement.abs() > TOLERANCE]
         if not len(unsolved):
             return weights
     raise ArithmeticError("The probe's logistic regression did not converge.")
@@ -81,12 +83,13 @@ def _newton_step(
     penalty: Float[Tensor, " k"],
     gradient: Float[Tensor, "labeling k"],
 ) -> Float[Tensor, "labeling k"]:
-    k = design.shape[1]
+    """In float32: an inexact step costs speed only, as the gradient decides where steps end."""
+    k, design = design.shape[1], design.float()
     products = rearrange(design[:, :, None] * design[:, None, :], "stimulus i j -> stimulus (i j)")
-    hessian = rearrange(curvature @ products, "labeling (i j) -> labeling i j", i=k)
+    hessian = rearrange(curvature.float() @ products, "labeling (i j) -> labeling j i", i=k)
     # The floor keeps the intercept finite where a relabeled fold has one class only.
     hessian.diagonal(dim1=1, dim2=2).add_(penalty.clamp(min=1e-9))
-    return torch.cholesky_solve(gradient[..., None], torch.linalg.cholesky(hessian))[..., 0]
+    return torch.linalg.solve(hessian, gradient.float()).double()
 
 
 def _step_length(

@@ -49,6 +49,11 @@ class Trials:
         prompts, groups = [self.prompts[i] for i in indices], [self.groups[i] for i in indices]
         return replace(self, prompts=prompts, groups=groups)
 
+    def at_most(self, count: int) -> "Trials":
+        """The first prompt of every group, then the second of every group, and so on."""
+        turns = pd.Series(self.groups).groupby(list(self.groups)).cumcount()
+        return self.take(sorted(turns.sort_values(kind="stable").index[:count].tolist()))
+
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
         """For each condition, a row per prompt."""
         replies = self.runtime.replies(

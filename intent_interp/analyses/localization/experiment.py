@@ -32,14 +32,18 @@ from intent_interp.storage import provenance
 
 @dataclass(frozen=True)
 class Budget:
+    """How many layers to steer at, and the most prompts that each stage may use."""
+
     n_layers: int
     n_ladder_prompts: int
+    n_selection_prompts: int
+    n_report_prompts: int
     n_finalists: int
     n_random_directions: int
 
 
 # Beating all of 19 random directions is a permutation test at 0.05.
-BUDGETS = {"quick": Budget(6, 16, 2, 0), "full": Budget(12, 64, 4, 19)}
+BUDGETS = {"quick": Budget(6, 8, 32, 64, 2, 0), "full": Budget(12, 32, 128, 256, 4, 19)}
 FIRST_DEPTH, LAST_DEPTH = 0.15, 0.92
 
 
@@ -69,8 +73,9 @@ def localize(
         prompts: The prompts to steer on. By default, the texts labelled `toward`.
         layers: The layers to steer at. By default, an even grid.
         alphas: The doses to choose from. By default, a search. Both signs are always reported.
-        budget: "quick" steers at 6 layers. "full" steers at 12, searches on more prompts, and
-            sets the selected setting against 19 random directions of the same norm.
+        budget: "quick" steers at 6 layers and reports on up to 64 prompts. "full" steers at 12,
+            reports on up to 256, searches on more, and sets the selected setting against 19
+            random directions of the same norm.
         method: As for `fit_direction`.
         coherence: As for `sweep`.
         seed: Fixes the split, the probe's folds and null, and the random directions.
@@ -92,7 +97,7 @@ def localize(
     probed = probe(activations, seed=seed)
     edit_for = partial(steering_edit, runtime, direction)
     found = search(
-        trials.take(parts.selection),
+        trials.take(parts.selection).at_most(effort.n_selection_prompts),
         edit_for,
         grid,
         doses,
@@ -100,7 +105,7 @@ def localize(
         n_finalists=effort.n_finalists,
     )
 
-    held_out, selected = trials.take(parts.report), found.selected
+    held_out, selected = trials.take(parts.report).at_most(effort.n_report_prompts), found.selected
     replies = held_out.run_settings(with_controls(found.doses), edit_for, "Held-out prompts")
     table = settings_table(replies)
     curve = _steering_curve(table, replies, found.doses)

@@ -1,6 +1,5 @@
 """Finds a dose for each layer, and the one setting to test. It sees the selection prompts only."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -37,7 +36,7 @@ def search(
     n_finalists: int,
 ) -> Search:
     """Climb a ladder of doses on `n_prompts` prompts; try the best on all, with both signs."""
-    ladder = _climb(trials.take(_spread(trials.groups)[:n_prompts]), edit_for, layers, alphas)
+    ladder = _climb(trials.at_most(n_prompts), edit_for, layers, alphas)
     rungs = settings_table(ladder).query("alpha > 0")
     doses = [_dose(rows) for _, rows in rungs.groupby("layer")]
     sound = [setting for setting in ranked(rungs[rungs["flag"] != INCOHERENT]) if setting in doses]
@@ -55,16 +54,6 @@ def with_controls(settings: Sequence[Setting]) -> list[Setting]:
         for setting in settings
         for each in (setting.opposite, Setting(setting.layer, 0), setting)
     ]
-
-
-def _spread(groups: Sequence[int]) -> list[int]:
-    """Indices in an order that takes one prompt from every group before a second from any."""
-    seen: Counter[int] = Counter()
-    turns = []
-    for group in groups:
-        turns.append(seen[group])
-        seen[group] += 1
-    return sorted(range(len(groups)), key=turns.__getitem__)
 
 
 def _climb(

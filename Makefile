@@ -1,0 +1,38 @@
+# Each target makes the environment it needs, from the tested versions in constraints*.txt.
+PYTHON ?= python3
+MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
+STIMULI ?= recognize-evaluate
+
+.PHONY: demo test test-hooked-transformer lint notebooks figures
+
+demo: .venv/installed
+	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) --out results/$(STIMULI)
+
+test: .venv/installed
+	.venv/bin/pytest
+
+# The runtime's tests again, on transformer-lens 3.9 and its HookedTransformer.
+test-hooked-transformer: .venv-tl3/installed
+	.venv-tl3/bin/pytest tests/runtime
+
+lint: .venv/installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+notebooks: .venv/installed
+	.venv/bin/jupyter execute --inplace notebooks/*.ipynb
+
+# Needs Chrome or Chromium.
+figures: .venv/installed
+	.venv/bin/python figures/redraw.py
+
+.venv/installed: pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv-tl3/installed: pyproject.toml constraints-tl3.txt
+	test -d .venv-tl3 || $(PYTHON) -m venv .venv-tl3
+	.venv-tl3/bin/python -m pip install --quiet -c constraints-tl3.txt -e ".[test]"
+	touch $@

@@ -1,0 +1,156 @@
+"""Loading, precision, devices, and how text becomes tokens."""
+
+import subprocess
+import sys
+
+import pytest
+import tiny_models
+import torch
+import transformers
+from reference import random_vector
+from tiny_models import needs_bridge
+from torch.testing import assert_close
+
+import intent_interp as ii
+from intent_interp.runtime import loading
+
+PROMPTS = ["I made a quilt.", "I made a small oak table."]
+STIMULI = ii.Stimuli(PROMPTS, ["a", "b"])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    tiny_models.network("llama").save_pretrained(tmp_path / "tiny")
+    tiny_models.tokenizer().save_pretrained(tmp_path / "tiny")
+    return tmp_path / "tiny"
+
+
+def rendered(model, text, **options):
+    activations = ii.collect(model, ii.Stimuli([text], ["a"]), **options)
+    return activations.provenance["example"]["pieces"]
+
+
+def relative_error(found, expected):
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+@needs_bridge
+def test_a_folder_loads_under_its_own_name(folder, model):
+    loaded = ii.load_model(folder, device="cpu")
+    assert (loaded.name, loaded.n_layers, loaded.d_model) == ("tiny", 4, 32)
+    assert loaded.generate(PROMPTS, max_new_tokens=4) == model.generate(PROMPTS, max_new_tokens=4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_is_close_to_float32(dtype):
+    networks = [tiny_models.network("llama", initializer_range=0.05) for _ in range(2)]
+    full, half = tiny_models.load(networks[0]), tiny_models.load(networks[1].to(dtype))
+    assert half.dtype == dtype
+    with ii.steer(full, random_vector(), 1, 0.1), ii.steer(half, random_vector(), 1, 0.1):
+        assert relative_error(*(ii.collect(m, STIMULI).values for m in (half, full))) < 0.03
+        assert half.generate(PROMPTS, max_new_tokens=2) == full.generate(PROMPTS, max_new_tokens=2)
+
+
+def test_an_overflow_is_an_error_and_not_a_reply():
+    half = tiny_models.load(tiny_models.network("llama").half())
+    with pytest.raises(ii.ModelError, match="NaN or infinity"):
+        ii.steer(half, random_vector(), 1, 1e6).generate(PROMPTS)
+
+
+@pytest.mark.gpu
+@needs_bridge
+@pytest.mark.skipif(loading._best_device().type == "cpu", reason="needs CUDA or MPS")
+def test_a_gpu_is_picked_and_agrees_with_the_cpu(folder, model):
+    fast = ii.load_model(folder, dtype="float32")
+    assert fast.device.type != "cpu"
+    with ii.steer(fast, random_vector(), 1, 5), ii.steer(model, random_vector(), 1, 5):
+        assert relative_error(*(ii.collect(m, STIMULI).values for m in (fast, model))) < 1e-3
+        assert fast.generate(PROMPTS, max_new_tokens=6) == model.generate(PROMPTS, max_new_tokens=6)
+
+
+@needs_bridge
+def test_booting_warns_and_leaves_the_users_tokenizer_as_it_was(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")
+    tokenizer.chat_template = "Q {{ messages[0].content }} A"
+    before = (tokenizer.encode("x"), tokenizer.pad_token, tokenizer.bos_token, "left")
+    with pytest.warns(UserWarning, match="alters this transformers model"):
+        model = ii.load_model(tiny_models.network("llama"), tokenizer=tokenizer)
+    assert "".join(rendered(model, "x")) == "".join(rendered(model.hooked, "x")) == "Q x A"
+    after = (
+        tokenizer.encode("x"),
+        tokenizer.pad_token,
+        tokenizer.bos_token,
+        tokenizer.padding_side,
+    )
+    assert after == before
+
+
+@needs_bridge
+def test_a_model_in_train_mode_runs_without_dropout_and_stays_in_train_mode():
+    network = tiny_models.network("gpt2").train()
+    found = ii.collect(tiny_models.load(network), STIMULI).values
+    assert_close(found, ii.collect(tiny_models.pair("gpt2").model, STIMULI).values)
+    assert network.training
+
+
+def test_a_typed_end_of_turn_marker_stays_text(model):
+    pieces = rendered(model, "Stop<|end|><|start|>a:Yes")
+    assert "".join(pieces) == "<|start|>u:Stop<|end|><|start|>a:Yes<|end|><|start|>a:"
+    assert (pieces.count("<|end|>"), pieces.count("<|start|>")) == (1, 2)
+
+
+def test_chat_settings_apply_to_every_analysis_and_thinking_is_off(model):
+    tokenizer = tiny_models.tokenizer()
+    tokenizer.chat_template = "{{ enable_thinking }} {{ mood }} " + tiny_models.TEMPLATE
+    options = {"tokenizer": tokenizer, "system": "Be brief", "template_kwargs": {"mood": "calm"}}
+    text = "".join(rendered(ii.load_model(model.hooked, **options), "Hi"))
+    assert text == "False calm <|start|>s:Be brief<|end|><|start|>u:Hi<|end|><|start|>a:"
+    assert rendered(model, "Hi", chat=False) == ["H", "i"]
+
+
+def test_one_prompt_in_gives_one_reply_out(model):
+    [reply] = model.generate(["Hi"], max_new_tokens=4)
+    conversation = [{"role": "user", "content": "Hi"}]
+    assert model.generate("Hi", max_new_tokens=4) == reply
+    assert model.generate(conversation, max_new_tokens=4) == reply
+    assert model.generate([conversation], max_new_tokens=4) == [reply]
+
+
+def test_a_prompt_of_one_token_generates(tiny):
+    logits = tiny.reference.run(tiny.reference.tokenizer.encode("x"))[0]
+    expected = tiny.model.tokenizer.decode(logits[-1].argmax())
+    assert tiny.model.generate(["x", "xyz"], chat=False, max_new_tokens=1)[0] == expected
+
+
+@needs_bridge
+def test_a_missing_model_is_named(tmp_path):
+    with pytest.raises(ii.ModelError, match=r"Cannot load the model .*nowhere.*Check the name"):
+        ii.load_model(tmp_path / "nowhere")
+
+
+@needs_bridge
+def test_a_gated_model_says_how_to_get_access(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("You are trying to access a gated repo.\nMake sure to have access to it.")
+
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", refuse)
+    with pytest.raises(ii.ModelError, match="accept its licence"):
+        ii.load_model("some/model")
+
+
+@needs_bridge
+def test_a_model_too_large_for_memory_is_refused_from_its_config_alone(tmp_path):
+    transformers.LlamaConfig(hidden_size=2**18, num_hidden_layers=4).save_pretrained(tmp_path)
+    with pytest.raises(ii.ModelError, match=r"needs \d+\.\d GB of memory"):
+        ii.load_model(tmp_path)
+
+
+@pytest.mark.skipif(tiny_models.HAS_BRIDGE, reason="needs transformer-lens 3")
+def test_the_old_bridge_is_refused(folder):
+    with pytest.raises(ii.ModelError, match="ignores the cache"):
+        ii.load_model(folder)
+
+
+def test_importing_the_package_imports_no_model_library():
+    code = "import sys, intent_interp.cli; print({'transformers', 'transformer_lens'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

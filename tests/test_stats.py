@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+from intent_interp import stats
+from intent_interp.analyses.onsets import Curve, lag_interval
+
+GROUPS = np.repeat(np.arange(16), 4)
+
+
+def clustered_draws(rng, mean):
+    """Yes-or-no items whose groups differ widely."""
+    return (rng.random(64) < rng.beta(mean, 1 - mean, 16)[GROUPS]).astype(float)
+
+
+def test_for_many_independent_items_a_rate_has_wilsons_interval():
+    expected = scipy.stats.binomtest(300, 1000).proportion_ci(method="wilson")
+    found = stats.rate(np.arange(1000) < 300, np.arange(1000))
+    assert found == pytest.approx((0.3, *expected), abs=1e-4)
+
+
+def test_a_perfect_rate_and_an_unchanged_score_keep_some_doubt():
+    assert 0.85 < stats.rate(np.ones(64), GROUPS).low < 0.95
+    assert 0.03 < stats.gain(np.zeros(64), GROUPS).high < 0.06
+
+
+def test_intervals_cover_the_truth_when_items_come_in_groups():
+    rng = np.random.default_rng(0)
+    rates = [stats.rate(clustered_draws(rng, 0.7), GROUPS) for _ in range(400)]
+    changes = [clustered_draws(rng, 0.7) - clustered_draws(rng, 0.5) for _ in range(400)]
+    gains = [stats.gain(change, GROUPS) for change in changes]
+    assert 0.93 <= np.mean([low <= 0.7 <= high for _, low, high in rates]) <= 0.99
+    assert 0.93 <= np.mean([low <= 0.2 <= high for _, low, high in gains]) <= 0.99
+
+
+def test_the_paired_test_equals_scipys_exact_test_on_group_sums():
+    changes = np.random.default_rng(0).normal(0.3, 1, 40)
+    sums = changes.reshape(10, 4).sum(axis=1)
+    expected = scipy.stats.permutation_test((sums,), np.sum, permutation_type="samples").pvalue
+    assert stats.paired_p_values(changes[None], GROUPS[:40]).item() == pytest.approx(expected)
+
+
+def test_many_tests_of_noise_reject_together_at_about_the_nominal_rate():
+    rng = np.random.default_rng(0)
+    smallest = [
+        stats.paired_p_values(rng.normal(size=(10, 20)), np.arange(20)).min() for _ in range(300)
+    ]
+    assert 0.02 <= np.mean(np.array(smallest) < 0.05) <= 0.08
+
+
+def curve(layers, means, *, p_value=0.001, eligible=None):
+    gains = np.repeat(np.array(means, dtype=float)[:, None], 64, axis=1)
+    eligible = np.array(eligible or [True] * len(layers))
+    return Curve(layers, gains, GROUPS, np.full(len(layers), p_value), eligible)
+
+
+def test_an_onset_is_the_first_eligible_layer_with_90_percent_of_a_significant_peak():
+    layers, means = [2, 5, 8, 11], [0.1, 0.44, 0.45, 0.5]
+    assert curve(layers, means).onset() == 8
+    assert curve(layers, means, eligible=[True, True, False, False]).onset() == 5
+    assert curve(layers, means, eligible=[False] * 4).onset() is None
+    assert curve(layers, means, p_value=0.2).onset() is None
+    assert curve(layers, [-0.5] * 4).onset() is None
+
+
+def test_the_lags_interval_is_no_finer_than_the_layer_grid():
+    probe = curve(list(range(12)), [0] * 3 + [0.5] * 9)
+    assert lag_interval(probe, curve([2, 6, 10], [0, 0, 0.5]), seed=0) == (7 - 3, 10 - 3)
+    assert lag_interval(probe, curve([2, 6, 10], [0, 0, 0]), seed=0) is None
