@@ -1,6 +1,6 @@
 """Find where a model represents a concept, and where that concept drives its behaviour.
 
-The names here, and those in `intent_interp.scoring`, are the public API. Other modules are internal.
+The names here, and those in `intent_interp.scoring`, are the public API. The rest is internal.
 """
 
 from intent_interp import scoring

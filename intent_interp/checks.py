@@ -32,11 +32,11 @@ def choice(value: object, name: str, options: Collection[str]) -> str:
     return value
 
 
-def listed(values: object, name: str) -> list[Any]:
+def listed(values: Any, name: str) -> list[Any]:
     """One value or several, as a list that is not empty."""
     values = _unwrapped(values)
-    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    found = list(values) if several else [values]  # type: ignore[call-overload]
+    is_one = not isinstance(values, Iterable) or isinstance(values, str | Mapping)
+    found = [values] if is_one else list(values)
     if not found:
         raise InputError(f"{name} is empty: give at least one.")
     return found

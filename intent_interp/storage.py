@@ -129,8 +129,8 @@ def _decode(node: dict[str, Any], folder: Path) -> Any:
                 raise StorageError(f"{folder} holds an unknown kind of result, {kind!r}.")
             return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
         case {"stimuli": table, "name": name}:
-            columns = _decode(table, folder).items()
-            return Stimuli(**{f"{key}s": list(values) for key, values in columns}, name=name)
+            columns = {f"{key}s": values for key, values in _decode(table, folder).items()}
+            return Stimuli(**columns, name=name)
         case {"parquet": file}:
             return pd.read_parquet(io.BytesIO(_verified(folder, file)))
         case {"safetensors": file}:

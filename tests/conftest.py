@@ -2,6 +2,7 @@ import jaxtyping
 
 jaxtyping.install_import_hook("intent_interp", "typechecking.checked")
 
+import planted_model  # noqa: E402
 import pytest  # noqa: E402
 import tiny_models  # noqa: E402
 
@@ -31,3 +32,13 @@ def forwarded(model):
         lambda _, args: shapes.append(tuple(args[0].shape[:2]))
     ):
         yield shapes
+
+
+@pytest.fixture(scope="session")
+def planted():
+    return tiny_models.load(planted_model.network())
+
+
+@pytest.fixture(scope="session")
+def localized(planted):
+    return planted_model.localize(planted, budget="full")

@@ -31,12 +31,12 @@ class Curve:
         is_peak = means >= means.max() - stats.TIE
         if means.max() <= 0 or self.p_corrected[is_peak].min() >= stats.SIGNIFICANCE:
             return None
-        return self.layers[_first_near_peak(means)]
+        return self.layers[int(_first_near_peak(means))]
 
     def resampled_onsets(
         self, rng: np.random.Generator
     ) -> tuple[Int[ndarray, " resample"], Int[ndarray, " resample"]]:
-        """The earliest and latest block each onset could be, as blocks between layers are unseen."""
+        """The earliest and latest block each onset could be, as those in between are unseen."""
         means = self._eligible_only(stats.bootstrap_means(self.gains, self.groups, rng))
         found = _first_near_peak(means)
         after_previous = np.array([0, *(layer + 1 for layer in self.layers[:-1])])
@@ -47,7 +47,7 @@ class Curve:
 
 
 def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | None:
-    """A 95% bootstrap interval for the steering onset minus the probe's, no finer than the grids."""
+    """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids."""
     if probe.onset() is None or steering.onset() is None:
         return None
     rng = np.random.default_rng(seed)

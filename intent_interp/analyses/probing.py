@@ -52,7 +52,7 @@ class Probe(Savable, kind="probe"):
 
     @property
     def onset(self) -> int | None:
-        """The first layer with 90% of the peak gain over chance; None if that is not significant."""
+        """The first layer with 90% of the peak gain over chance, if that peak is significant."""
         return probe_curve(self).onset()
 
     def plot(self) -> Figure:

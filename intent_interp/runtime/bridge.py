@@ -15,7 +15,8 @@ from intent_interp.runtime.packing import Packing
 
 # Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
 TREE_FAMILIES = frozenset(
-    ["gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "phi3", "qwen2", "qwen3", "qwen3_moe"]
+    {"gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "phi3"}
+    | {"qwen2", "qwen3", "qwen3_moe"}
 )
 
 

@@ -1,4 +1,4 @@
-"""The backend for TransformerLens 3's `HookedTransformer`, which has its own cache and no 4D mask."""
+"""The backend for TransformerLens 3's `HookedTransformer`: its own cache, and no 4D mask."""
 
 from contextlib import ExitStack
 from typing import Any

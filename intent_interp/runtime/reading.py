@@ -37,7 +37,7 @@ def read_activations(
                 (point, partial(_store_means, means[:, column], batch.indices, *bags))
                 for column, point in enumerate(points)
             ]
-            with backend.attached(batch.plan.hooks + readers):
+            with backend.attached([*batch.plan.hooks, *readers]):
                 backend.prefill(batch.packing, stop_at_layer=max(layers) + 1)
             bar.update(len(batch.rows))
     require_finite(means, backend)

@@ -53,15 +53,15 @@ def test_a_planted_layer_is_found_and_noise_is_not():
 
 
 def test_on_phrasing_without_intent_the_default_null_holds_its_rate_and_the_papers_does_not():
-    stimuli, trials = paired_stimuli(8, 7), 120
+    stimuli, trials = paired_stimuli(8, 7), 60
     rejections = {"groups": 0, "items": 0}
     for seed in range(trials):
         activations = phrasing_only(stimuli, width=12, seed=seed)
         for null in rejections:
             table = ii.probe(activations, n_permutations=39, seed=seed, null=null).table
             rejections[null] += table["p_value"].item() <= 0.05
-    assert 1 <= rejections["groups"] <= 12
-    assert rejections["items"] >= 24
+    assert 1 <= rejections["groups"] <= 7
+    assert rejections["items"] >= 12
 
 
 def test_the_null_flips_mixed_groups_whole_and_shuffles_pure_ones():

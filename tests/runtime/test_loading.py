@@ -152,5 +152,7 @@ def test_the_old_bridge_is_refused(folder):
 
 
 def test_importing_the_package_imports_no_model_library():
-    code = "import sys, intent_interp.cli; print({'transformers', 'transformer_lens'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    code = "import sys, intent_interp.cli; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "intent_interp" in imported
+    assert not {"transformers", "transformer_lens"} & set(imported)

@@ -147,7 +147,7 @@ def target(
     if toward is None or scorer is None:
         raise InputError(
             f"Say which label to steer toward (toward=, one of {stimuli.classes[:8]}) and how to "
-            "recognize its behaviour (scorer=). Only a built-in set has its own, for its own target."
+            "recognize its behaviour (scorer=). Only a built-in set has a scorer, for one label."
         )
     return toward, scorer
 

@@ -18,7 +18,7 @@ EditFor = Callable[[int, float], Edit]
 
 @dataclass(frozen=True)
 class Search:
-    """`doses` has one setting per layer. `ladder` and `finals` are the replies behind the choices."""
+    """`doses` has one setting per layer. `ladder` and `finals` are the replies behind it."""
 
     doses: list[Setting]
     selected: Setting | None

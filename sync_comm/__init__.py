@@ -1,0 +1,1 @@
+"""SYNC: one model sends word indices, and another writes them into its own hidden states."""
