@@ -3,6 +3,9 @@ PYTHON ?= python3
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 STIMULI ?= recognize-evaluate
 
+# On Linux, has PyTorch ask for huge pages, which spares it most page faults.
+export THP_MEM_ALLOC_ENABLE ?= 1
+
 .PHONY: demo test test-hooked-transformer lint notebooks figures
 
 demo: .venv/installed

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from . import frame, steering, theme
+from . import frame, marks, steering, theme
 from .lag import add_lag
 from .probe import accuracy_axis, probe_traces
 from .text import percent, plain, signed, width_of
@@ -105,16 +105,8 @@ def _selected_traces(rows: pd.DataFrame, selected: tuple[int, float] | None) -> 
     chosen = rows[(rows["layer"] == layer) & np.isclose(rows["alpha"], alpha)]
     if chosen.empty:
         raise ValueError(f"The selected layer {layer} and alpha {alpha} are not in the settings.")
-    ring = go.Scatter(
-        x=chosen["x"].tolist(),
-        y=chosen["y"].tolist(),
-        name=f"selected: layer {layer},<br>α {signed(alpha)}",
-        mode="markers",
-        marker={"symbol": "circle-open", "size": 22, "color": theme.INK, "line": {"width": 1.6}},
-        hoverinfo="skip",
-        legendrank=1003,
-    )
-    return [ring]
+    name = f"selected: layer {layer},<br>α {signed(alpha)}"
+    return [marks.ring(chosen["x"], chosen["y"], name=name, legendrank=1003)]
 
 
 def _random_traces(random: pd.DataFrame | None, span: frame.Span) -> list[go.Scatter]:

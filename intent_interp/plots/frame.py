@@ -24,7 +24,14 @@ Span = tuple[int | float, int | float]
 
 
 def new_figure(
-    title: str, subtitle: str, plot_height: int, *, headroom: int = 0, footroom: int = 0
+    title: str,
+    subtitle: str,
+    plot_height: int,
+    *,
+    headroom: int = 0,
+    footroom: int = 0,
+    left: int = LEFT,
+    right: int = RIGHT,
 ) -> go.Figure:
     """An empty themed figure, with extra pixels kept free above and below the plot area."""
     # Bold letters are up to a tenth wider.
@@ -36,7 +43,7 @@ def new_figure(
     height = top + plot_height + bottom
     figure = go.Figure(layout={"template": theme.template(), "width": WIDTH, "height": height})
     figure.update_layout(
-        margin={"l": LEFT, "r": RIGHT, "t": top, "b": bottom, "autoexpand": False},
+        margin={"l": left, "r": right, "t": top, "b": bottom, "autoexpand": False},
         showlegend=True,
         legend=legend(),
         title={
@@ -57,7 +64,7 @@ def new_figure(
             x=0,
             xref="paper",
             xanchor="left",
-            xshift=EDGE - LEFT - 2,
+            xshift=EDGE - left - 2,
             y=1,
             yref="paper",
             yanchor="top",

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from . import theme
-from .text import escape, percent, plain, points, signed
+from .text import escape, plain, points, signed, with_interval
 
 EXAMPLES = 2
 _WIDTH = 380
@@ -30,12 +30,11 @@ def _numbers(row: Any) -> str:
     setting = f"Layer {row.layer}, α {signed(row.alpha)}" if row.alpha else "Unsteered"
     lines = [f"<b>{setting}</b> ({row.n} replies)"]
     if hasattr(row, "score"):
-        lines.append(f"score {percent(row.score)} ({percent(row.low)} to {percent(row.high)})")
+        lines.append(f"score {with_interval(row.score, row.low, row.high)}")
     if hasattr(row, "gain") and row.alpha:
         interval = f"{points(row.gain_low)} to {points(row.gain_high)}"
         lines.append(f"gain {points(row.gain)} points ({interval})")
-    interval = f"{percent(row.coherent_low)} to {percent(row.coherent_high)}"
-    lines.append(f"coherent {percent(row.coherent)} ({interval})")
+    lines.append(f"coherent {with_interval(row.coherent, row.coherent_low, row.coherent_high)}")
     if not row.usable:
         lines.append(f"<b>Unusable: {escape(row.flag)}</b>")
     return "<br>".join(lines)

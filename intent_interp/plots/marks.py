@@ -44,7 +44,7 @@ def level(y: float, span: Span, colour: str, dash: str, **options: Any) -> go.Sc
 
 
 def error_bars(value: pd.Series, low: pd.Series, high: pd.Series, colour: str) -> dict[str, Any]:
-    """Vertical bars from `low` to `high`."""
+    """Bars from `low` to `high`, along either axis."""
     return {
         "array": (high - value).tolist(),
         "arrayminus": (value - low).tolist(),
@@ -64,6 +64,18 @@ def marker(symbol: str, colour: str, size: int, *, hollow: bool = False) -> dict
     }
 
 
+def ring(x: pd.Series, y: pd.Series, **options: Any) -> go.Scatter:
+    """A circle around a selected point."""
+    return go.Scatter(
+        x=x.tolist(),
+        y=y.tolist(),
+        mode="markers",
+        marker={"symbol": "circle-open", "size": 22, "color": theme.INK, "line": {"width": 1.6}},
+        hoverinfo="skip",
+        **options,
+    )
+
+
 def key(name: str, style: dict[str, Any], **options: Any) -> go.Scatter:
     """A legend entry that explains a marker and has no data of its own."""
     return go.Scatter(
@@ -74,23 +86,37 @@ def key(name: str, style: dict[str, Any], **options: Any) -> go.Scatter:
 def add_onset(
     figure: go.Figure, name: str, layer: int, colour: str, span: Span, heights: Span, label_y: float
 ) -> None:
+    """An upright line at a layer, labelled with its name and that layer."""
+    add_upright(figure, name, f"{name}: layer {layer}", layer, colour, span, heights, label_y)
+
+
+def add_upright(
+    figure: go.Figure,
+    name: str,
+    label: str,
+    x: int | float,
+    colour: str,
+    span: Span,
+    heights: Span,
+    label_y: float,
+) -> None:
     """A vertical line between two heights on the page, labelled on the side that has room."""
     figure.add_shape(
         name=name,
         type="line",
-        x0=layer,
-        x1=layer,
+        x0=x,
+        x1=x,
         y0=heights[0],
         y1=heights[1],
         yref="paper",
         line={"color": colour, "width": 1.3, "dash": "3px,3px"},
         opacity=0.7,
     )
-    fits_right = layer < span[0] + 0.7 * (span[1] - span[0])
+    fits_right = x < span[0] + 0.7 * (span[1] - span[0])
     figure.add_annotation(
-        text=f"{name}: layer {layer}",
+        text=label,
         font={"size": theme.SMALL_SIZE + 1, "color": colour},
-        x=layer,
+        x=x,
         xanchor="left" if fits_right else "right",
         xshift=4 if fits_right else -4,
         y=label_y,

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, marks, theme
-from .text import percent
+from .text import percent, with_interval
 
 SIGNIFICANCE = 0.05
 COLOUR = theme.GREEN
@@ -97,7 +97,7 @@ def _dots(rows: pd.DataFrame, name: str, marker: dict[str, Any]) -> go.Scatter:
 def _hover(row: Any) -> str:
     return (
         f"<b>Layer {row.layer}</b>"
-        f"<br>accuracy {percent(row.accuracy)} ({percent(row.low)} to {percent(row.high)})"
+        f"<br>accuracy {with_interval(row.accuracy, row.low, row.high)}"
         f"<br>null {percent(row.null_low)} to {percent(row.null_high)}"
         f"<br>p = {row.p_value:.2g}, corrected {row.p_corrected:.2g}"
     )

@@ -65,6 +65,11 @@ def percent(share: float) -> str:
     return "n/a" if math.isnan(share) else f"{share:.0%}"
 
 
+def with_interval(share: float, low: float, high: float) -> str:
+    """0.25, 0.2 and 0.3 as "25% (20% to 30%)"."""
+    return f"{percent(share)} ({percent(low)} to {percent(high)})"
+
+
 def signed(value: int | float) -> str:
     """Three significant digits behind a plus or a true minus sign; zero has neither."""
     return f"{value:+.3g}".replace("-", "−") if value else "0"

@@ -43,8 +43,8 @@ class Budget:
 
 
 # Beating all of 19 random directions is a permutation test at 0.05.
-BUDGETS = {"quick": Budget(6, 8, 32, 64, 2, 0), "full": Budget(12, 32, 128, 256, 4, 19)}
-FIRST_DEPTH, LAST_DEPTH = 0.15, 0.92
+BUDGETS = {"quick": Budget(5, 8, 24, 64, 2, 0), "full": Budget(12, 32, 128, 256, 4, 19)}
+FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
 
 def localize(
@@ -73,7 +73,7 @@ def localize(
         prompts: The prompts to steer on. By default, the texts labelled `toward`.
         layers: The layers to steer at. By default, an even grid.
         alphas: The doses to choose from. By default, a search. Both signs are always reported.
-        budget: "quick" steers at 6 layers and reports on up to 64 prompts. "full" steers at 12,
+        budget: "quick" steers at 5 layers and reports on up to 64 prompts. "full" steers at 12,
             reports on up to 256, searches on more, and sets the selected setting against 19
             random directions of the same norm.
         method: As for `fit_direction`.
