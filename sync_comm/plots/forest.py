@@ -1,0 +1,108 @@
+"""The page of a forest plot: named rows from the top down, each with a dot and its interval."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from intent_interp.plots import frame, marks, theme
+from intent_interp.plots.text import escape, width_of, wrap
+
+_LABEL_SIZE = theme.TEXT_SIZE - 1
+_LABEL_WIDTH, _LABEL_GAP = 224, 10
+_LEGEND_HEIGHT = 30
+
+
+def new_figure(
+    labels: list[str],
+    title: str,
+    subtitle: str,
+    *,
+    row_height: int,
+    right: int,
+    axis_room: int,
+) -> go.Figure:
+    """A row per label, at y = 0, 1, …, with a legend under the `axis_room` pixels of the x axis."""
+    if not labels:
+        raise ValueError("The table has no rows to draw.")
+    max_lines = int(row_height / (_LABEL_SIZE * frame.LINE_HEIGHT))
+    wrapped = [wrap(label, _LABEL_WIDTH, _LABEL_SIZE, max_lines) for label in labels]
+    widest = max((width_of(line, _LABEL_SIZE) for lines in wrapped for line in lines), default=0)
+    height = row_height * len(labels)
+    figure = frame.new_figure(
+        title,
+        subtitle,
+        height,
+        headroom=36,
+        footroom=axis_room + _LEGEND_HEIGHT + 8 - frame.BOTTOM,
+        left=frame.EDGE + math.ceil(widest) + _LABEL_GAP,
+        right=right,
+    )
+    figure.update_layout(
+        yaxis={
+            "range": (len(labels) - 0.5, -0.5),
+            "tickvals": list(range(len(labels))),
+            "ticktext": ["<br>".join(map(escape, lines)) for lines in wrapped],
+            "ticks": "",
+            "ticklabelstandoff": _LABEL_GAP - 2,
+            "showgrid": False,
+            "showline": False,
+        },
+        legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -axis_room / height},
+    )
+    return figure
+
+
+def share_axis(ticks: list[float], spare: float) -> dict[str, Any]:
+    """A horizontal axis from 0 to 100%, with `spare` for markers that sit on either end."""
+    return {
+        "range": (-spare, 1 + spare),
+        "tickvals": ticks,
+        "tickformat": ".0%",
+        "tickangle": 0,
+        "showgrid": True,
+    }
+
+
+def dots(rows: pd.DataFrame, marker: dict[str, Any], **options: Any) -> go.Scatter:
+    """Dots with horizontal intervals, from the columns ``x, low, high, y, hover``."""
+    bars = marks.error_bars(rows["x"], rows["low"], rows["high"], marker["line"]["color"])
+    return go.Scatter(
+        x=rows["x"].tolist(),
+        y=rows["y"].tolist(),
+        mode="markers",
+        marker=marker,
+        error_x=bars | {"thickness": 1.8},
+        hovertext=rows["hover"].tolist(),
+        hoverinfo="text",
+        **options,
+    )
+
+
+def add_heading(figure: go.Figure, heading: str, gloss: str, **place: Any) -> None:
+    """A column's heading above the first row, with a smaller line that explains it."""
+    small = f"font-size:{theme.SMALL_SIZE}px;color:{theme.MUTED}"
+    figure.add_annotation(
+        text=f'<b>{heading}</b><br><span style="{small}">{gloss}</span>',
+        font={"size": _LABEL_SIZE},
+        align=place["xanchor"],
+        y=1,
+        yref="paper",
+        yanchor="bottom",
+        yshift=4,
+        **place,
+    )
+
+
+def add_value(
+    figure: go.Figure, name: str, text: str, y: float, colour: str = theme.INK, **place: Any
+) -> None:
+    """A printed value. These stand in columns beside the plot, where no interval can reach them."""
+    font = {"size": theme.SMALL_SIZE, "color": colour}
+    figure.add_annotation(name=name, text=text, font=font, y=y, yanchor="middle", **place)
+
+
+def beside(xaxis: str, pixels: int) -> dict[str, Any]:
+    """The place of a column whose text ends `pixels` to the right of an axis."""
+    return {"x": 1, "xref": f"{xaxis} domain", "xanchor": "right", "xshift": pixels}
