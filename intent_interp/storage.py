@@ -126,7 +126,7 @@ def _decode(node: dict[str, Any], folder: Path) -> Any:
     match node:
         case {"kind": kind, "fields": parts}:
             if kind not in _kinds:
-                raise StorageError(f"{folder} holds an unknown kind of result, {kind!r}.")
+                raise StorageError(f"{folder} holds a {kind!r}, which is unknown here. For a SYNC result, import sync_comm first.")
             return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
         case {"stimuli": table, "name": name}:
             columns = {f"{key}s": values for key, values in _decode(table, folder).items()}

@@ -1,6 +1,6 @@
 import jaxtyping
 
-jaxtyping.install_import_hook("intent_interp", "typechecking.checked")
+jaxtyping.install_import_hook(["intent_interp", "sync_comm"], "typechecking.checked")
 
 import planted_model  # noqa: E402
 import pytest  # noqa: E402

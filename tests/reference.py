@@ -44,7 +44,7 @@ class Reference:
         with ExitStack() as hooks:
             for layer, block in enumerate(self.blocks):
                 hooks.enter_context(block.register_forward_hook(hook(layer)))
-            logits = self.network(torch.tensor([tokens]), use_cache=False).logits[0]
+            logits = self.network(torch.tensor([list(tokens)]), use_cache=False).logits[0]
         return logits, torch.stack(states)
 
     def generate(self, prompt, max_new_tokens, changes=()):

@@ -5,6 +5,7 @@ replies, activations or log-probabilities under conditions, each a list of edits
 TransformerLens are imported only once a model is loaded.
 """
 
+from intent_interp.runtime.batching import Prefix
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Prompt, as_prompts
 from intent_interp.runtime.engine import Condition, Runtime
@@ -16,6 +17,7 @@ __all__ = [
     "Condition",
     "Edit",
     "Model",
+    "Prefix",
     "Prompt",
     "Row",
     "Runtime",

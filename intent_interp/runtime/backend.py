@@ -1,5 +1,6 @@
 """What the runtime needs from a TransformerLens object, whichever of the two kinds it is."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,6 +37,7 @@ class Backend(ABC):
         self.n_layers: int = hooked.cfg.n_layers
         self.d_model: int = hooked.cfg.d_model
         self._network = network
+        self.itemsize = self.dtype.itemsize
         self._points: dict[str, Any] = dict(hooked.hook_dict)
 
     @property
@@ -72,6 +74,14 @@ class Backend(ABC):
             )
         if edit.heads is not None and not all(0 <= head < shape[0] for head in edit.heads):
             raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
+
+    def fingerprint(self) -> str:
+        """A hash of about a thousand values from each weight tensor."""
+        digest = hashlib.sha256()
+        for weights in self._network.parameters():
+            sample = weights.detach().flatten()[:: weights.numel() // 1000 | 1]
+            digest.update(sample.to("cpu", torch.float32).numpy().tobytes())
+        return digest.hexdigest()[:16]
 
     def has_user_hooks(self) -> bool:
         return any(
@@ -122,14 +132,14 @@ class Backend(ABC):
         """Whether rows of up to `length` tokens may share prefixes under a tree-shaped mask."""
 
     @abstractmethod
-    def new_cache(self, packing: Packing) -> Any:
-        """An empty cache for `prefill` to fill."""
+    def new_cache(self, packing: Packing, prefix: Any) -> Any:
+        """A cache for `prefill` to fill: empty, or a fork of a prefix's cache for each lane."""
 
     @abstractmethod
     def prefill(
         self, packing: Packing, cache: Any = None, stop_at_layer: int | None = None
     ) -> Float[Tensor, "_ _ _"]:
-        """Run a packed batch from its first token."""
+        """Run a packed batch."""
 
     @abstractmethod
     def unpack(self, cache: Any, packing: Packing, room: int) -> Any:

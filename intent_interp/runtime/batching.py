@@ -1,32 +1,46 @@
-"""Sorts rows so that neighbours share prefixes, and cuts them into batches that fit in memory."""
+"""Decides what a request's rows can share, and hands them out as packed batches."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
 
-import psutil
-import torch
-
-from intent_interp import checks
 from intent_interp.errors import InputError
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.edit_plan import EditPlan
 from intent_interp.runtime.edits import Row
-from intent_interp.runtime.packing import Key, Packing, keys_of, lane_width, pack, shared_lengths
+from intent_interp.runtime.memory import Footprint, Limits, Size, cuts
+from intent_interp.runtime.packing import LANE_WIDTH, Key, Packing, keys_of, pack, shared_lengths
 
-# Past this, a larger batch is no faster on a CPU.
-CPU_BUDGET = 4 * 2**30
 # A pass that keeps no cache is at full speed on a CPU by this many tokens.
 CPU_PASS_TOKENS = 1536
 
 
 @dataclass(frozen=True)
-class Limits:
-    """A batch holds `batch_size` rows if that is given, else what fits in `memory_budget` bytes."""
+class Prefix:
+    """The cache of a row's tokens, kept between calls.
 
-    batch_size: int | None = None
-    memory_budget: int | None = None
+    It saves time and never changes an answer: it is ignored unless every row of a request opens
+    with the same tokens under the same edits.
+    """
+
+    row: Row
+    cache: Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """Rows, and what will be done with them. `first_read` is the earliest position read."""
+
+    rows: Sequence[Row]
+    limits: Limits
+    prefix: Prefix | None = None
+    first_read: float = math.inf
+    new_tokens: int = 0
+    reads_logits: bool = False
+    allows_trees: bool = True
 
 
 @dataclass(frozen=True)
@@ -37,15 +51,11 @@ class Batch:
     rows: list[Row]
     packing: Packing
     plan: EditPlan
+    prefix: Prefix | None
     holds_back_last_token: bool
 
-
-def free_memory(device: torch.device) -> int:
-    """Bytes. An Apple GPU shares the machine's memory."""
-    if device.type == "cuda":
-        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + idle
-    return psutil.virtual_memory().available
+    def new_cache(self, backend: Backend) -> Any:
+        return backend.new_cache(self.packing, self.prefix.cache if self.prefix else None)
 
 
 def check_rows(backend: Backend, rows: Sequence[Row], new_tokens: int = 0) -> None:
@@ -60,89 +70,68 @@ def check_rows(backend: Backend, rows: Sequence[Row], new_tokens: int = 0) -> No
         )
 
 
-def batches(
-    backend: Backend,
-    rows: Sequence[Row],
-    limits: Limits,
-    *,
-    new_tokens: int = 0,
-    reads_logits: bool = False,
-) -> Iterator[Batch]:
-    """Batches of `rows`, each row under the active edits and then its own."""
-    check_rows(backend, rows, new_tokens)
-    active = active_edits(backend)
-    rows = [replace(row, edits=active + row.edits) for row in rows]
-    sequences = keys_of(rows)
+def batches(backend: Backend, request: Request) -> Iterator[Batch]:
+    """Batches of the request's rows, each row under the active edits and then its own."""
+    new_tokens, active = request.new_tokens, active_edits(backend)
+    check_rows(backend, request.rows, new_tokens)
+    rows = [replace(row, edits=active + row.edits) for row in request.rows]
     # A user's hook may index by position, so it must see whole prompts, one to a lane.
     shares = not backend.has_user_hooks()
-    tree = shares and backend.packs_trees(max(map(len, sequences)))
+    prefix, sequences = _after_prefix(rows, request.prefix if shares else None, request.first_read)
+    n_cached = len(prefix.row.tokens) if prefix else 0
+    # After a prefix, replies are decoded in the tree too, so they must fit a window as well.
+    reach = max(len(row.tokens) for row in rows) + (new_tokens if prefix else 0)
+    tree = shares and request.allows_trees and backend.packs_trees(reach)
     # Conditions that differ from the last prompt token on are exact repeats before it.
     holds_back = shares and not tree and new_tokens > 0 and min(map(len, sequences)) > 1
     if holds_back:
         sequences = [keys[:-1] for keys in sequences]
-    order = sorted(range(len(rows)), key=lambda i: (0 if tree else len(sequences[i]), sequences[i]))
-    sizer = _Sizer(backend, limits, tree, new_tokens, reads_logits)
-    for cut in sizer.cuts([sequences[i] for i in order], [len(rows[i].reply) for i in order]):
-        indices = order[cut]
-        members = [rows[i] for i in indices]
-        packing = pack([sequences[i] for i in indices], tree=tree, device=backend.device)
-        plan = EditPlan(backend, members, max(len(row.tokens) for row in members) + new_tokens)
-        plan.aim(packing.owners, packing.positions)
-        yield Batch(indices, members, packing, plan, holds_back)
+    footprint = Footprint(backend, tree, n_cached, new_tokens)
+    for run in _runs(sequences, footprint):
+        for indices in _cut(run, sequences, request, footprint):
+            members, keys = [rows[i] for i in indices], [sequences[i] for i in indices]
+            packing = pack(keys, tree=tree, device=backend.device, n_cached=n_cached)
+            plan = EditPlan(backend, members, max(len(row.tokens) for row in members) + new_tokens)
+            plan.aim(packing.owners, packing.positions)
+            yield Batch(indices, members, packing, plan, prefix, holds_back)
 
 
-class _Sizer:
-    """Estimates a batch's peak memory from the model's sizes, erring on the large side."""
+def _after_prefix(
+    rows: list[Row], prefix: Prefix | None, first_read: float
+) -> tuple[Prefix | None, list[list[Key]]]:
+    """The prefix, if it serves every row, and the keys that are left to run."""
+    if prefix is None:
+        return None, keys_of(rows)
+    cached, *sequences = keys_of([prefix.row, *rows])
+    end = len(cached)
+    if end <= first_read and all(len(keys) > end and keys[:end] == cached for keys in sequences):
+        return prefix, [keys[end:] for keys in sequences]
+    return None, sequences
 
-    def __init__(
-        self, backend: Backend, limits: Limits, tree: bool, new_tokens: int, reads_logits: bool
-    ) -> None:
-        self._tree, self._new_tokens, self._reads_logits = tree, new_tokens, reads_logits
-        config, item = backend.hooked.cfg, backend.dtype.itemsize
-        kv_heads = getattr(config, "n_key_value_heads", None) or config.n_heads
-        cache = 2 * config.n_layers * kv_heads * config.d_head * item
-        self._cache_per_token = cache if new_tokens else 0
-        self._block_per_token = (3 * (config.d_mlp or 4 * config.d_model) + 8 * config.d_model) * 4
-        self._attention_per_pair = 3 * config.n_heads * 4
-        self._logits_per_token = 4 * config.d_vocab * 4
-        self._max_rows, self._max_tokens, self._budget = math.inf, math.inf, math.inf
-        on_cpu = backend.device.type == "cpu"
-        if limits.batch_size is not None:
-            self._max_rows = checks.integer(limits.batch_size, "batch_size", at_least=1)
-        else:
-            self._max_tokens = CPU_PASS_TOKENS if on_cpu and not new_tokens else math.inf
-            default = min(free_memory(backend.device) / 2, CPU_BUDGET if on_cpu else math.inf)
-            self._budget = limits.memory_budget or default
 
-    def cuts(self, sequences: list[list[Key]], reply_lengths: list[int]) -> list[slice]:
-        shared = shared_lengths(sequences, tree=self._tree)
-        sizes = list(zip(map(len, sequences), shared, reply_lengths, strict=True))
-        cuts = self._fill(sizes, self._max_rows)
-        if self._max_rows < math.inf:
-            return cuts
-        # A small last batch would cost almost as much time as a full one.
-        evened = self._fill(sizes, math.ceil(len(sizes) / len(cuts)))
-        return evened if len(evened) == len(cuts) else cuts
+def _runs(sequences: list[list[Key]], footprint: Footprint) -> list[list[int]]:
+    """Rows that may be batched together, sorted so that neighbours share the most."""
+    order = sorted(range(len(sequences)), key=sequences.__getitem__)
+    if footprint.tree:
+        return [order]
+    order.sort(key=lambda i: len(sequences[i]))
+    if not footprint.n_cached:
+        return [order]
+    # Padding after a prefix would corrupt a sliding window or a recurrent state.
+    return [list(run) for _, run in groupby(order, key=lambda i: len(sequences[i]))]
 
-    def _fill(self, sizes: list[tuple[int, int, int]], max_rows: float) -> list[slice]:
-        starts = [0]
-        longest = tokens = logits = 0
-        for index, (length, shared, reply_length) in enumerate(sizes):
-            n_rows = index - starts[-1] + 1
-            longest, tokens = max(longest, length), tokens + length - shared
-            logits += 1 + reply_length
-            fits = n_rows <= max_rows and tokens <= self._max_tokens
-            if n_rows > 1 and not (
-                fits and self._bytes(n_rows, longest, tokens, logits) <= self._budget
-            ):
-                starts.append(index)
-                longest, tokens, logits = length, length, 1 + reply_length
-        return [slice(*ends) for ends in zip(starts, [*starts[1:], len(sizes)], strict=True)]
 
-    def _bytes(self, n_rows: int, longest: int, tokens: int, logits: int) -> int:
-        width = lane_width(longest) if self._tree else longest
-        per_token = self._block_per_token + self._attention_per_pair * width + self._cache_per_token
-        decoding = n_rows * (longest + self._new_tokens) * self._cache_per_token
-        return max(tokens * per_token, decoding) + (
-            logits * self._logits_per_token if self._reads_logits else 0
-        )
+def _cut(
+    run: list[int], sequences: list[list[Key]], request: Request, footprint: Footprint
+) -> list[list[int]]:
+    shared = shared_lengths([sequences[i] for i in run], tree=footprint.tree)
+    sizes = [
+        Size(len(sequences[i]), reused, request.reads_logits * (1 + len(request.rows[i].reply)))
+        for i, reused in zip(run, shared, strict=True)
+    ]
+    max_tokens = math.inf
+    if footprint.tree and footprint.n_cached:
+        max_tokens = LANE_WIDTH
+    elif footprint.backend.device.type == "cpu" and not request.new_tokens:
+        max_tokens = CPU_PASS_TOKENS
+    return [run[cut] for cut in cuts(sizes, footprint, request.limits, max_tokens)]

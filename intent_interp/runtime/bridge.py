@@ -1,6 +1,7 @@
 """The backend for TransformerLens 4's `TransformerBridge`, which runs a transformers model."""
 
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from einops import rearrange
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from intent_interp.runtime.backend import Backend, CallListener
@@ -37,14 +39,22 @@ class BridgeBackend(Backend):
         window = getattr(self._config, "sliding_window", None)
         return self._config.model_type in TREE_FAMILIES and (not window or length <= window)
 
-    def new_cache(self, packing: Packing) -> Any:
+    def new_cache(self, packing: Packing, prefix: Any) -> Any:
+        if packing.visible is None:
+            cache = deepcopy(prefix) if prefix is not None else DynamicCache(config=self._config)
+            if prefix is not None:
+                cache.reorder_cache(torch.zeros_like(packing.tokens[:, 0]))
+            return cache
         # Without the config, no layer takes a tree's slots for positions outside its window.
-        return DynamicCache(config=self._config if packing.visible is None else None)
+        cache = DynamicCache()
+        for index, layer in enumerate(prefix.layers if prefix is not None else []):
+            cache.update(layer.keys, layer.values, index)
+        return cache
 
     def prefill(
         self, packing: Packing, cache: Any = None, stop_at_layer: int | None = None
     ) -> Float[Tensor, "_ _ _"]:
-        layout = {"attention_mask": packing.real.long()}
+        layout = {"attention_mask": pad(packing.real, (packing.n_cached, 0), value=True).long()}
         if packing.visible is not None:
             mask = torch.zeros_like(packing.visible, dtype=self.dtype)
             mask.masked_fill_(~packing.visible, torch.finfo(self.dtype).min)

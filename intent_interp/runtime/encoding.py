@@ -1,6 +1,7 @@
 """Turns prompts into tokens: through the chat template, with users' text kept as text."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -86,6 +87,23 @@ class Encoder:
         if tokens[: len(prefix)] == prefix:
             prefix = ()
         return Row(prefix + tokens, self._continuation(text, tokens, reply) if reply else ())
+
+    def locate(
+        self, text: str, spans: Sequence[tuple[int, int]], *, chat: bool | None = None
+    ) -> tuple[Row, list[range]]:
+        """`row(text)`, and the tokens that cover each span of characters in `text`."""
+        row = self.row(text, chat=chat)
+        rendered = self._render(text, self.system) if self.uses_chat(chat) else text
+        encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        n_added, origin = len(row.prompt) - len(encoded["input_ids"]), rendered.rfind(text.strip())
+        if origin < 0 or list(row.prompt[n_added:]) != encoded["input_ids"]:
+            raise InputError("The chat template or a control token alters this text, so its words cannot be located.")
+        origin -= len(text) - len(text.lstrip())
+        starts, ends = zip(*encoded["offset_mapping"], strict=True)
+        return row, [
+            range(n_added + bisect_right(ends, origin + start), n_added + bisect_left(starts, origin + end))
+            for start, end in spans
+        ]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(

@@ -13,9 +13,10 @@ from intent_interp import checks
 from intent_interp.runtime import decoding, reading
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import Limits
+from intent_interp.runtime.batching import Prefix, Request
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Encoder
+from intent_interp.runtime.memory import Limits
 
 Condition = Sequence[Edit]
 
@@ -36,24 +37,26 @@ class Runtime:
         temperature: float = 0.0,
         seed: int = 0,
         batch_size: int | None = None,
+        prefix: Prefix | None = None,
+        first_line_only: bool = False,
         description: str = "Generating",
     ) -> list[list[str]]:
-        """For each condition, a reply to each row. A row's random draws are the same in all."""
-        settings = decoding.Decoding(
-            checks.integer(max_new_tokens, "max_new_tokens", at_least=1),
-            checks.number(temperature, "temperature", at_least=0),
-            self._stop_tokens,
-        )
+        """For each condition, a reply to each row. A row's random draws are the same in all.
+
+        With `first_line_only`, a reply ends with the first line that is not blank.
+        """
+        steps = checks.integer(max_new_tokens, "max_new_tokens", at_least=1)
         seed = checks.integer(seed, "seed", at_least=0)
+        request = self._request(_crossed(rows, conditions), batch_size, prefix)
         tokens = decoding.generate(
             self.backend,
-            _crossed(rows, conditions),
-            settings,
-            Limits(batch_size, self.memory_budget),
+            replace(request, new_tokens=steps, reads_logits=True),
+            temperature=checks.number(temperature, "temperature", at_least=0),
+            is_over=self._has_a_line if first_line_only else self._has_stopped,
             seeds=[(seed, index) for index in range(len(rows))] * len(conditions),
             description=description,
         )
-        texts = [self.encoder.decode(reply) for reply in tokens]
+        texts = [self.encoder.decode(reply[:-1] if self._has_stopped(reply) else reply) for reply in tokens]
         return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
 
     def activations(
@@ -64,10 +67,11 @@ class Runtime:
         layers: Sequence[int],
         *,
         batch_size: int | None = None,
+        prefix: Prefix | None = None,
     ) -> Float[Tensor, "row layer d_model"]:
         """The mean activation over each row's span of tokens."""
-        limits = Limits(batch_size, self.memory_budget)
-        return reading.read_activations(self.backend, rows, spans, site, layers, limits)
+        request = self._request(rows, batch_size, prefix)
+        return reading.read_activations(self.backend, request, spans, site, layers)
 
     def log_probs(
         self,
@@ -75,11 +79,16 @@ class Runtime:
         conditions: Sequence[Condition] = ((),),
         *,
         batch_size: int | None = None,
+        prefix: Prefix | None = None,
     ) -> Float[Tensor, "condition row"]:
         """The log-probability of each row's given reply."""
-        limits = Limits(batch_size, self.memory_budget)
-        totals = reading.log_probs(self.backend, _crossed(rows, conditions), limits)
+        request = self._request(_crossed(rows, conditions), batch_size, prefix)
+        totals = reading.log_probs(self.backend, request)
         return rearrange(totals, "(condition row) -> condition row", row=len(rows))
+
+    def cached(self, row: Row, prefix: Prefix | None = None) -> Prefix | None:
+        """Run `row` once, to pass as the `prefix` of later rows that open with it."""
+        return reading.cache_prefix(self.backend, self._request([row], None, prefix))
 
     def describe(self) -> dict[str, Any]:
         """The model's part of a result's provenance."""
@@ -93,6 +102,15 @@ class Runtime:
             "template_kwargs": dict(self.encoder.template_kwargs),
             "active_edits": [edit.describe() for edit in active_edits(self.backend)],
         }
+
+    def _request(self, rows: Sequence[Row], batch_size: int | None, prefix: Prefix | None) -> Request:
+        return Request(rows, Limits(batch_size, self.memory_budget), prefix)
+
+    def _has_stopped(self, reply: list[int]) -> bool:
+        return reply[-1] in self._stop_tokens
+
+    def _has_a_line(self, reply: list[int]) -> bool:
+        return self._has_stopped(reply) or "\n" in self.encoder.decode(reply).lstrip()
 
 
 def _crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:

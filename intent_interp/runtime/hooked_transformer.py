@@ -1,8 +1,10 @@
 """The backend for TransformerLens 3's `HookedTransformer`: its own cache, and no 4D mask."""
 
 from contextlib import ExitStack
+from copy import deepcopy
 from typing import Any
 
+import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
@@ -19,9 +21,13 @@ class HookedTransformerBackend(Backend):
     def packs_trees(self, length: int) -> bool:
         return False
 
-    def new_cache(self, packing: Packing) -> Any:
+    def new_cache(self, packing: Packing, prefix: Any) -> Any:
         from transformer_lens.cache.key_value_cache import TransformerLensKeyValueCache
 
+        if prefix is not None:
+            cache = deepcopy(prefix)
+            self.keep_rows(cache, torch.zeros_like(packing.tokens[:, 0]))
+            return cache
         return TransformerLensKeyValueCache.init_cache(
             self.hooked.cfg, self.device, len(packing.tokens)
         )

@@ -16,10 +16,10 @@ from torch import nn
 from intent_interp import checks
 from intent_interp.errors import InputError, ModelError
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import free_memory
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.engine import Runtime
 from intent_interp.runtime.hooked_transformer import HookedTransformerBackend
+from intent_interp.runtime.memory import free_memory
 from intent_interp.runtime.model import Model
 
 # A `Model`, or a TransformerLens object as it is.

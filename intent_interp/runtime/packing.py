@@ -27,17 +27,25 @@ Key = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Packing:
-    """`paths` holds, for each sequence, the slot of each of its tokens, counted across lanes."""
+    """Tokens that follow `n_cached` tokens already in a cache.
+
+    `paths` holds, for each sequence, the slot of each of its tokens, counted across lanes.
+    `visible` covers the cached tokens and then the slots.
+    """
 
     tokens: Int[Tensor, "lane slot"]
     positions: Int[Tensor, "lane slot"]
     owners: Int[Tensor, "lane slot"]
-    visible: Bool[Tensor, "lane slot slot"] | None
+    visible: Bool[Tensor, "lane slot key"] | None
     paths: list[list[int]]
+    n_cached: int = 0
 
     @property
     def real(self) -> Bool[Tensor, "lane slot"]:
         return self.positions != PADDING
+
+    def slots(self, sequence: int, positions: range) -> list[int]:
+        return self.paths[sequence][positions.start - self.n_cached : positions.stop - self.n_cached]
 
     def last_slots(self) -> Int[Tensor, " row"]:
         return torch.tensor([path[-1] for path in self.paths], device=self.tokens.device)
@@ -72,11 +80,15 @@ def shared_lengths(sequences: Sequence[list[Key]], *, tree: bool) -> list[int]:
     return shared
 
 
-def pack(sequences: Sequence[list[Key]], *, tree: bool, device: torch.device) -> Packing:
+def pack(sequences: Sequence[list[Key]], *, tree: bool, device: torch.device, n_cached: int = 0) -> Packing:
     """Pack sequences that are sorted so that neighbours share the most."""
     lengths = [len(keys) for keys in sequences]
     shared = shared_lengths(sequences, tree=tree)
-    lanes = _even_lanes(lengths, shared) if tree else _fill_lanes(lengths, shared, capacity=0)
+    if tree and not n_cached:
+        lanes = _even_lanes(lengths, shared)
+    else:
+        # A tree that follows a cached prefix takes one lane, as each lane needs a copy of it.
+        lanes = _fill_lanes(lengths, shared, capacity=sum(lengths) if tree else 0)
     width = max(size for _, size in lanes)
     tokens, owners = np.zeros((2, len(lanes), width), dtype=np.int64)
     positions = np.full_like(tokens, PADDING)
@@ -89,19 +101,22 @@ def pack(sequences: Sequence[list[Key]], *, tree: bool, device: torch.device) ->
             path = path[: shared[member]]
             new = slice(free, free + lengths[member] - len(path))
             tokens[lane, new] = [key[0] for key in sequences[member][len(path) :]]
-            positions[lane, new] = range(len(path), lengths[member])
+            positions[lane, new] = range(n_cached + len(path), n_cached + lengths[member])
             owners[lane, new] = member
             path += range(new.start, new.stop)
             if visible is not None:
                 visible[lane][new, path] = True
             paths.append([lane * width + slot for slot in path])
             free = new.stop
+    if visible is not None:
+        visible = np.pad(np.tril(visible), [(0, 0), (0, 0), (n_cached, 0)], constant_values=True)
     return Packing(
         tokens=torch.tensor(tokens, device=device),
         positions=torch.tensor(positions, device=device),
         owners=torch.tensor(owners, device=device),
-        visible=None if visible is None else torch.tensor(np.tril(visible), device=device),
+        visible=None if visible is None else torch.tensor(visible, device=device),
         paths=paths,
+        n_cached=n_cached,
     )
 
 

@@ -1,0 +1,119 @@
+"""`scan_depths`: success with complete facts, over a grid of depths and strengths."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display
+from intent_interp.runtime.active import require_clean
+from intent_interp.storage import Savable, provenance
+from sync_comm import plots
+from sync_comm.experiments.answering import answer, as_scenes, complete_messages
+from sync_comm.experiments.scores import MIN_VALIDITY, summary
+from sync_comm.experiments.verdict import cannot_read
+from sync_comm.receiving.binding import USABLE, BindingProbe, layer_by_depth
+from sync_comm.receiving.dictionary import describe
+from sync_comm.receiving.receiver import Receiver
+from sync_comm.receiving.routes import Write
+from sync_comm.tasks import Scene
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DepthScan(Savable, kind="sync-depth-scan"):
+    """Four-answer success at each depth and strength.
+
+    Attributes:
+        table: A row per `depth` and `gamma`, with the columns of `Evaluation.table`.
+        text: The text route's success, low and high.
+        answers: Every answer. `depth` and `gamma` are NaN for text.
+    """
+
+    table: pd.DataFrame
+    text: tuple[float, float, float]
+    answers: pd.DataFrame
+    provenance: dict[str, Any]
+
+    @property
+    def best(self) -> tuple[float, float] | None:
+        """The `(depth, gamma)` with the most success at 90% validity. Confirm it on other scenes.
+
+        Ties go to the strength nearest 1, then to the earlier depth.
+        """
+        row = self._best_row()
+        return None if row is None else (float(row["depth"]), float(row["gamma"]))
+
+    @property
+    def verdict(self) -> str:
+        row, text = self._best_row(), f"{self.text[0]:.0%} of {self.table['n'].iloc[0]} scenes"
+        if cannot_read(self.text[0]):
+            return f"This receiver cannot do the task even from text, which succeeds in {text}."
+        if row is None:
+            return f"No write succeeds with 90% valid answers; text succeeds in {text}."
+        return (
+            f"The best write is at depth {row['depth']:g} with γ = {row['gamma']:g}, and succeeds "
+            f"in {row['success']:.0%}; text succeeds in {text}."
+        )
+
+    def plot(self, kind: str = "depth", *, probe: BindingProbe | None = None) -> Figure:
+        """Success by "depth" at the best strength, beside any `probe`; or the whole "heatmap"."""
+        title, best = display.title(self.provenance, "Writing depth"), self.best
+        if checks.choice(kind, "kind", ["depth", "heatmap"]) == "heatmap":
+            return plots.depth_by_strength(self.table, selected=best, title=title, subtitle=self.verdict)
+        gamma = best[1] if best else min(self.table["gamma"], key=lambda each: abs(each - 1))
+        return plots.success_by_depth(
+            self.table[self.table["gamma"] == gamma],
+            None if probe is None else probe.table,
+            text=self.text,
+            threshold=USABLE,
+            selected=best[0] if best else None,
+            title=title,
+            subtitle=self.verdict,
+        )
+
+    def __repr__(self) -> str:
+        return f"DepthScan({self.verdict})"
+
+    def _repr_html_(self) -> str:
+        title = display.title(self.provenance, "Writing depth")
+        return display.card(title, self.verdict, body=display.table(self.table))
+
+    def _best_row(self) -> pd.Series | None:
+        table = self.table[(self.table["validity"] >= MIN_VALIDITY) & (self.table["success"] > 0)]
+        order = np.lexsort([table["depth"], abs(table["gamma"] - 1), -table["success"].round(9)])
+        return table.iloc[order[0]] if len(order) else None
+
+
+def scan_depths(
+    receiver: Receiver,
+    scenes: Iterable[Scene],
+    *,
+    depths: float | Iterable[float] = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8),
+    gammas: float | Iterable[float] = (0.5, 1.0, 2.0),
+) -> DepthScan:
+    """Write the complete facts at each depth and strength, in the receiver's layout."""
+    routes, scenes = receiver._routes, as_scenes(scenes)
+    channel = routes.channel
+    require_clean(channel.runtime.backend, "scan_depths")
+    layer_of = layer_by_depth(depths, channel)
+    strengths = sorted({checks.number(gamma, "gamma") for gamma in checks.listed(gammas, "gammas")})
+    messages = complete_messages(scenes, receiver.inventory)
+    routes.store.directions(list(layer_of.values()))
+    text = answer(channel, scenes, routes.text(messages), "Words as text")
+    frames, rows = [text.assign(depth=np.nan, gamma=np.nan)], []
+    for (depth, layer), gamma in product(layer_of.items(), strengths):
+        written = routes.write(messages, Write((layer,), gamma))
+        found = answer(channel, scenes, written, f"Depth {depth:g}, γ = {gamma:g}")
+        frames.append(found.assign(depth=depth, gamma=gamma))
+        rows.append({"depth": depth, "layer": layer, "gamma": gamma, **summary(found)})
+    reference = summary(text)
+    return DepthScan(
+        table=pd.DataFrame(rows),
+        text=(reference["success"], reference["low"], reference["high"]),
+        answers=pd.concat(frames, ignore_index=True),
+        provenance=provenance(describe(channel), inventory=receiver.inventory.fingerprint),
+    )

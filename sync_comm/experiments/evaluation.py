@@ -1,0 +1,214 @@
+"""`evaluate`: four-answer success by route, with the controls that make it believable."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display
+from intent_interp.errors import InputError
+from intent_interp.runtime.active import require_clean
+from intent_interp.storage import Savable, provenance
+from sync_comm import plots
+from sync_comm.experiments.answering import answer, as_scenes, complete_messages, with_worlds_swapped, worlds_of
+from sync_comm.experiments.scores import contrast, holm, scene_success, summary
+from sync_comm.experiments.verdict import decide
+from sync_comm.message import Message
+from sync_comm.receiving.channel import Delivery
+from sync_comm.receiving.dictionary import describe
+from sync_comm.receiving.receiver import Receiver
+from sync_comm.receiving.routes import Write, layers_at
+from sync_comm.sending import Sender
+from sync_comm.tasks import Scene
+
+MIDDLE_BAND = (0.4, 0.5, 0.6)
+N_REASSIGNMENTS = 3
+# Each route's role and its label in figures.
+ROUTES = {
+    "write": ("write", "Write"),
+    "band": ("write", "Write in the middle band"),
+    "native": ("write", "Native states"),
+    "text": ("text", "Words as text"),
+    "descriptions": ("text", "Descriptions as text"),
+    "reassigned": ("control", "Reassigned directions"),
+    "other-world": ("control", "The other world's message"),
+    "identity": ("control", "Identity write"),
+    "none": ("control", "No message"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Savable, kind="sync-evaluation"):
+    """How often each route got all of a scene's answers right.
+
+    Attributes:
+        verdict: The finding in one sentence.
+        outcome: "recovers substantially", "recovers", "does not recover" or "inconclusive".
+        table: A row per route: `success` (`low`, `high`), `validity`, and accuracy on the
+            questions whose answer is `changed` and `unchanged` between the worlds.
+        contrasts: The write's paired `lead` (`low`, `high`) `against` each other route, with
+            `p_value` and `p_holm`.
+        agreement: Scenes won by the write and by text, counted apart where the sender missed a
+            fact. `None` without the text route.
+        answers: Every question, raw reply and answer.
+        messages: A row per world: the `message` as JSON, and whether it is `complete`.
+    """
+
+    verdict: str
+    outcome: str
+    table: pd.DataFrame
+    contrasts: pd.DataFrame
+    agreement: pd.DataFrame | None
+    answers: pd.DataFrame
+    messages: pd.DataFrame
+    provenance: dict[str, Any]
+
+    def plot(self) -> Figure:
+        roles, labels = zip(*(ROUTES[route] for route in self.table["route"]), strict=True)
+        depths = ", ".join(f"{depth:g}" for depth in checks.listed(self.provenance["depth"], "depth"))
+        named = [f"Write at depth {depths}" if label == "Write" else label for label in labels]
+        table = self.table.assign(role=list(roles), label=named)
+        return plots.success_by_route(table, title=self._title(), subtitle=self.verdict)
+
+    def __repr__(self) -> str:
+        return f"Evaluation({self.verdict})"
+
+    def _repr_html_(self) -> str:
+        return display.card(self._title(), self.verdict, body=display.table(self.table))
+
+    def _title(self) -> str:
+        source = self.provenance["sender"] or "complete facts"
+        return display.title(self.provenance, f"SYNC from {source}")
+
+
+def evaluate(
+    receiver: Receiver,
+    scenes: Iterable[Scene],
+    *,
+    sender: Sender | None = None,
+    routes: str | Iterable[str] = tuple(ROUTES),
+    seed: int = 0,
+) -> Evaluation:
+    """Deliver both worlds of each scene by each route, and ask all of their questions.
+
+    Args:
+        scenes: From `load_scenes`. Choose settings on the development bank, and report on the
+            confirmation bank.
+        sender: Reads each world's descriptions; its message travels as bytes. Without one,
+            messages hold the complete facts.
+        routes: Any of "write" (always run), "band", "native", "text", "descriptions",
+            "reassigned", "other-world", "identity" and "none".
+        seed: Fixes the three reassignments.
+    """
+    channel, scenes = receiver._routes.channel, as_scenes(scenes)
+    require_clean(channel.runtime.backend, "evaluate")
+    wanted = {"write", *(checks.choice(r, "A route", ROUTES) for r in checks.listed(routes, "routes"))}
+    seed = checks.integer(seed, "seed", at_least=0)
+    band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
+    messages = _messages(scenes, sender, receiver)
+    receiver._routes.store.directions([*receiver.layers, *band])
+    if not (check := receiver.check()):
+        warnings.warn(
+            f"This receiver fails its own check, so rounding may decide some answers: {check}. "
+            "In half precision that is expected; load the model in float32.",
+            stacklevel=2,
+        )
+
+    found: dict[str, pd.DataFrame] = {}
+    for route in filter(wanted.__contains__, ROUTES):
+        if route == "other-world":
+            found[route] = with_worlds_swapped(found["write"])
+            continue
+        variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seed))
+        frames = [answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n) for n, each in variants]
+        found[route] = pd.concat(frames, ignore_index=True)
+
+    table = pd.DataFrame({"route": route, **summary(frame)} for route, frame in found.items())
+    contrasts, sent = _contrasts(found), _sent(scenes, messages)
+    outcome, verdict = decide(table, contrasts)
+    return Evaluation(
+        verdict=verdict,
+        outcome=outcome,
+        table=table,
+        contrasts=contrasts,
+        agreement=_agreement(found, sent) if "text" in found else None,
+        answers=pd.concat(found, names=["route"]).reset_index("route").reset_index(drop=True),
+        messages=sent,
+        provenance=provenance(
+            describe(channel),
+            depth=receiver.depth,
+            layers=receiver.layers,
+            gamma=receiver.gamma,
+            inventory=receiver.inventory.fingerprint,
+            sender=None if sender is None else sender.name,
+            check=asdict(check),
+            seed=seed,
+        ),
+    )
+
+
+def _messages(scenes: Sequence[Scene], sender: Sender | None, receiver: Receiver) -> list[Message]:
+    if sender is None:
+        return complete_messages(scenes, receiver.inventory)
+    if sender.inventory != receiver.inventory:
+        raise InputError("The sender and the receiver use different inventories.")
+    selections = sender.select([world.descriptions for world in worlds_of(scenes)])
+    return [Message.from_bytes(each.message.to_bytes(), receiver.inventory) for each in selections]
+
+
+def _deliveries(
+    receiver: Receiver,
+    route: str,
+    scenes: Sequence[Scene],
+    messages: list[Message],
+    band: tuple[int, ...],
+    seed: int,
+) -> Iterator[list[Delivery]]:
+    """A delivery per world, for each variant of the route."""
+    routes, write = receiver._routes, receiver._write
+    match route:
+        case "write":
+            yield routes.write(messages, write)
+        case "band":
+            yield routes.write(messages, Write(band, write.gamma))
+        case "native":
+            yield routes.native(messages, write)
+        case "text":
+            yield routes.text(messages)
+        case "descriptions":
+            yield routes.descriptions([world.descriptions for world in worlds_of(scenes)])
+        case "reassigned":
+            for variant in range(N_REASSIGNMENTS):
+                yield routes.reassigned(messages, write, N_REASSIGNMENTS * seed + variant)
+        case "identity":
+            yield routes.identity(messages, write)
+        case "none":
+            yield routes.none(messages)
+
+
+def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    rows = [{"against": r, **contrast(found["write"], frame)} for r, frame in found.items() if r != "write"]
+    table = pd.DataFrame(rows, columns=["against", "lead", "low", "high", "p_value"])
+    return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
+
+
+def _sent(scenes: Sequence[Scene], messages: list[Message]) -> pd.DataFrame:
+    worlds = [(scene.id, side, world) for scene in scenes for side, world in enumerate(scene.worlds)]
+    return pd.DataFrame(
+        {
+            "scene": scene,
+            "world": side,
+            "message": message.to_json(),
+            "complete": all(set(words) <= set(message.words[name]) for name, words in world.facts.items()),
+        }
+        for (scene, side, world), message in zip(worlds, messages, strict=True)
+    )
+
+
+def _agreement(found: dict[str, pd.DataFrame], sent: pd.DataFrame) -> pd.DataFrame:
+    won = {r: scene_success(found[r]).droplevel(["template", "family"]) == 1 for r in ("write", "text")}
+    scenes = pd.DataFrame({**won, "sender_missed": ~sent.groupby("scene")["complete"].all()})
+    return scenes.value_counts().sort_index(ascending=False).reset_index(name="scenes")

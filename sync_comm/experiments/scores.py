@@ -1,0 +1,67 @@
+"""From answers to rates and contrasts. Scenes of one family, or one template, are not independent."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from numpy import ndarray
+
+from intent_interp import stats
+
+MIN_SUCCESS = 0.5
+MIN_VALIDITY = 0.9
+
+
+def scene_success(answers: pd.DataFrame) -> pd.Series:
+    """1 where all of a scene's answers are right, averaged over any variants of the route."""
+    keys = ["template", "family", "scene"]
+    variants = ["variant"] if "variant" in answers else []
+    return answers.groupby(keys + variants)["correct"].all().groupby(keys).mean()
+
+
+def summary(answers: pd.DataFrame) -> dict[str, float]:
+    def mean(rows: pd.DataFrame, column: str) -> float:
+        return float(rows.groupby("family")[column].mean().mean())
+
+    success = scene_success(answers)
+    return {
+        **dict(zip(["success", "low", "high"], _estimate(success, stats.rate), strict=True)),
+        "validity": mean(answers, "valid"),
+        "changed": mean(answers[answers["changed"]], "correct"),
+        "unchanged": mean(answers[~answers["changed"]], "correct"),
+        "n": len(success),
+    }
+
+
+def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
+    """The paired lead in success. Its p-value is the larger of those by family and by template."""
+    lead = scene_success(answers) - scene_success(other)
+    means, clusterings = _family_means(lead)
+    p_value = max(stats.paired_p_values(means[None], groups).item() for groups in clusterings)
+    return {**dict(zip(["lead", "low", "high"], _estimate(lead, stats.gain), strict=True)), "p_value": p_value}
+
+
+def holm(p_values: Float[ndarray, " test"]) -> Float[ndarray, " test"]:
+    order = p_values.argsort()
+    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return stepped.clip(max=1)[order.argsort()]
+
+
+def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> stats.Estimate:
+    """The mean over families, in the interval that encloses a bootstrap by each clustering.
+
+    It encloses the interval for independent scenes too, as a bootstrap of equal values has no width.
+    """
+    means, clusterings = _family_means(values)
+    _, *ends = over_scenes(values.to_numpy(), np.arange(len(values)))
+    for groups in clusterings:
+        resampled = stats.bootstrap_means(means[None], groups, np.random.default_rng(0), 10_000)
+        ends += np.quantile(resampled, [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]).tolist()
+    return stats.Estimate(float(means.mean()), min(ends), max(ends))
+
+
+def _family_means(values: pd.Series) -> tuple[Float[ndarray, " family"], list[ndarray]]:
+    """Each family's mean, and the two ways to cluster them: singly, and by template."""
+    means = values.groupby(["template", "family"]).mean()
+    return means.to_numpy(), [np.arange(len(means)), pd.factorize(means.index.get_level_values("template"))[0]]

@@ -1,0 +1,52 @@
+"""Tests the two things that every result takes for granted, on the receiver at hand."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sync_comm.message import Message
+from sync_comm.receiving.channel import Delivery, named_in
+from sync_comm.receiving.dictionary import DUMMY_NAMES
+from sync_comm.receiving.routes import Routes, Write
+
+TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Check:
+    """True if both comparisons gave the same answers, and log-probabilities within 0.05.
+
+    Attributes:
+        cache_gap: The largest change in a name's log-probability between a written message read
+            through forked caches and read in one pass.
+        identity_gap: The same between no message and each slot overwritten with its own state.
+    """
+
+    passed: bool
+    same_answers: bool
+    cache_gap: float
+    identity_gap: float
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def run_check(routes: Routes, write: Write) -> Check:
+    channel, words = routes.channel, (routes.inventory.words[0], routes.inventory.words[-1])
+    facts = {name: [word] for name, word in zip(DUMMY_NAMES, words, strict=True)}
+    messages = [Message.from_words(facts, routes.inventory)]
+    questions = [f"Which object is {word}?" for word in words]
+    [written], [none] = routes.write(messages, write), routes.none(messages)
+    [identity] = routes.identity(messages, write)
+
+    def observe(delivery: Delivery, *, cached: bool = True) -> tuple[list[str | None], Tensor]:
+        rows = [channel.row(delivery, question) for question in questions]
+        prefix = channel.cached(rows, channel.prefix) if cached else None
+        replies = channel.replies(rows, prefix, max_new_tokens=16)
+        answers = [named_in(reply, delivery.names) for reply in replies]
+        return answers, channel.name_log_probs(delivery, questions, prefix)
+
+    pairs = [(observe(written), observe(written, cached=False)), (observe(identity), observe(none))]
+    same_answers = all(first[0] == second[0] for first, second in pairs)
+    gaps = [float((first[1] - second[1]).abs().max()) for first, second in pairs]
+    return Check(same_answers and max(gaps) <= TOLERANCE, same_answers, *gaps)

@@ -1,0 +1,118 @@
+"""Layouts: the receiver's prompt, as data."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from string import Formatter
+from typing import Any
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+
+FULL_WEIGHT = 255
+
+# For each object, the words in its slots with their weights. `None` leaves a slot to the filler.
+Slots = Mapping[str, Sequence[tuple[str | None, int]]]
+Span = tuple[int, int]
+
+_FIELDS = {
+    "line": ({"name", "slots"}, set()),
+    "slot": ({"word"}, {"weight"}),
+    "declaration": (set(), {"name"}),
+    "question": ({"question"}, set()),
+    "answer": ({"answer"}, set()),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The prompt is `instruction`, the worked examples, the message and the question.
+
+    Start from `Layout.named("compact")` or `"paper"`, and change it with `dataclasses.replace`.
+
+    Attributes:
+        instruction: Opens the prompt.
+        examples: Each has `facts` (name to words), a `question` and an `answer`. They are set out
+            exactly as a message is.
+        heading: Opens each message.
+        line: One object, with `{name}` and `{slots}`.
+        slot: One slot, with `{word}` and perhaps `{weight}`.
+        separator: Stands between slots.
+        filler: The word in a slot that is empty or is to be written to.
+        n_slots: The fewest slots per object. A longer message gets more.
+        declaration: Follows the lines, once per object, with `{name}`.
+        question: With `{question}`. The receiver continues from here.
+        answer: Closes a worked example, with `{answer}`.
+        chat: Whether the prompt is a user's turn. `None` makes it one if there is a chat template.
+    """
+
+    instruction: str = ""
+    examples: Sequence[Mapping[str, Any]] = ()
+    heading: str = ""
+    line: str = "{name}: {slots}\n"
+    slot: str = "{word}"
+    separator: str = ", "
+    filler: str = "unknown"
+    n_slots: int = 2
+    declaration: str = ""
+    question: str = "Question: {question}\nAnswer:"
+    answer: str = " {answer}\n\n"
+    chat: bool | None = False
+
+    def __post_init__(self) -> None:
+        checks.integer(self.n_slots, "n_slots", at_least=1)
+        if not self.filler.strip():
+            raise InputError("A layout's filler cannot be empty.")
+        for part, (needed, optional) in _FIELDS.items():
+            found = [field for _, field, _, _ in Formatter().parse(getattr(self, part)) if field is not None]
+            if sorted(field for field in found if field not in optional) != sorted(needed):
+                raise InputError(
+                    f"A layout's {part} must hold each of {sorted(needed)} once in braces, "
+                    f"and no other field but {sorted(optional)}, not {found}."
+                )
+
+    @classmethod
+    def named(cls, name: str) -> "Layout":
+        """A built-in layout: "compact" or "paper"."""
+        known = tomllib.loads((files("sync_comm") / "data" / "layouts.toml").read_text("utf-8"))
+        return cls(**known[checks.choice(name, "layout", known)])
+
+    def opening(self) -> str:
+        """All that comes before the message."""
+        worked = (
+            self.message({n: [(w, FULL_WEIGHT) for w in words] for n, words in each["facts"].items()})[0]
+            + self.question.format(question=each["question"])
+            + self.answer.format(answer=each["answer"])
+            for each in self.examples
+        )
+        return self.instruction + "".join(worked)
+
+    def message(self, slots: Slots, n_slots: int | None = None) -> tuple[str, list[Span]]:
+        """A message's text, and where in it each slot that was given stands, in order."""
+        count = max(n_slots or self.n_slots, *map(len, slots.values()))
+        text, spans = self.heading, []
+        for name, given in slots.items():
+            before, after = _around(self.line, "slots", name=name)
+            text += before
+            for index, (word, weight) in enumerate([*given, *[(None, FULL_WEIGHT)] * count][:count]):
+                left, right = _around(self.slot, "word", weight=weight)
+                text += (self.separator if index else "") + left
+                if index < len(given):
+                    spans.append((len(text), len(text) + len(word or self.filler)))
+                text += (word or self.filler) + right
+            text += after
+        return text + self._declarations(list(slots)), spans
+
+    def descriptions(self, descriptions: Mapping[str, str]) -> str:
+        """A message with sentences in place of its slots."""
+        lines = (self.line.format(name=name, slots=text) for name, text in descriptions.items())
+        return self.heading + "".join(lines) + self._declarations(list(descriptions))
+
+    def _declarations(self, names: list[str]) -> str:
+        return "".join(self.declaration.format(name=name) for name in names)
+
+
+def _around(template: str, field: str, **values: object) -> tuple[str, str]:
+    before, _, after = template.partition(f"{{{field}}}")
+    return before.format(**values), after.format(**values)

@@ -1,0 +1,75 @@
+"""`Reading`: a message that the receiver has taken in, ready for any number of questions."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.runtime import Row
+from sync_comm.receiving.channel import Channel, Delivery, named_in
+
+
+class Reading:
+    """Made by `Receiver.read`. The message is run once, and every question forks its cache.
+
+    Attributes:
+        names: The objects in the message.
+        prompt: What the receiver sees before a question.
+    """
+
+    def __init__(self, channel: Channel, delivery: Delivery) -> None:
+        self.names, self.prompt = delivery.names, delivery.text
+        self._channel, self._delivery = channel, delivery
+        rows = [channel.continued(delivery, text) for text in ("A", "?", channel.layout.question)]
+        self._prefix = channel.cached(rows, channel.prefix)
+
+    def ask(self, questions: str | Iterable[str], *, details: bool = False) -> Any:
+        """For each question an object's name, or `None` where the reply is not one.
+
+        One question in gives one answer out. With `details`, a DataFrame instead: `question`,
+        `answer`, the raw `reply`, the `likeliest` name, and its `margin` in nats over the next.
+        """
+        texts = as_texts(questions, "questions")
+        rows = [self._channel.row(self._delivery, text) for text in texts]
+        replies = self._channel.replies(rows, self._prefix)
+        answers = [named_in(reply, self.names) for reply in replies]
+        if not details:
+            return answers[0] if isinstance(questions, str) else answers
+        scores, order = self._channel.name_log_probs(self._delivery, texts, self._prefix).sort(descending=True)
+        return pd.DataFrame(
+            {
+                "question": texts,
+                "answer": pd.Series(answers, dtype=object),
+                "reply": replies,
+                "likeliest": [self.names[index] for index in order[:, 0]],
+                "margin": (scores[:, 0] - scores[:, 1]).tolist() if len(self.names) > 1 else float("nan"),
+            }
+        )
+
+    def generate(
+        self,
+        prompts: str | Iterable[str],
+        *,
+        max_new_tokens: int = 40,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Any:
+        """Free text. Each prompt follows the message as it is, without the question's wording."""
+        rows: list[Row] = [self._channel.continued(self._delivery, text) for text in as_texts(prompts, "prompts")]
+        [replies] = self._channel.runtime.replies(
+            rows, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed, prefix=self._prefix
+        )
+        return replies[0] if isinstance(prompts, str) else replies
+
+    def __repr__(self) -> str:
+        return f"Reading({', '.join(self.names)})"
+
+
+def as_texts(given: object, name: str) -> list[str]:
+    texts = checks.listed(given, name)
+    for index, text in enumerate(texts):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"Each of {name} must be text, and number {index} is {text!r:.60}.")
+    return texts

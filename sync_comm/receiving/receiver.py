@@ -1,0 +1,130 @@
+"""`Receiver`: a model that writes messages into its own hidden states."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel, runtime_of
+from sync_comm.inventory import Inventory
+from sync_comm.message import Message
+from sync_comm.receiving.binding import BindingProbe, probe_binding
+from sync_comm.receiving.channel import Channel
+from sync_comm.receiving.check import Check, run_check
+from sync_comm.receiving.dictionary import Dictionary
+from sync_comm.receiving.layout import Layout
+from sync_comm.receiving.reading import Reading
+from sync_comm.receiving.routes import Routes, Write, layers_at
+from sync_comm.receiving.store import DirectionStore, default_cache
+
+AUTO_DEPTHS = (0.1, 0.2, 0.35, 0.5)
+AUTO_PAIRS = 48
+
+
+class Receiver:
+    """Fits its own direction for each word on first use, and writes them into a prompt's slots.
+
+    Args:
+        depth: A relative depth, meaning block `round(depth * n_layers)`; several, for a band; or
+            "auto", for the depth that does best in a short `binding_probe`.
+        gamma: The strength of a write.
+        layout: "compact", "paper" or a `Layout`.
+        dictionary: Directions loaded from a file, in place of a fit.
+        cache: A folder in which to keep fitted directions. `True` is `intent-interp` in the user's
+            cache folder, and `False` keeps nothing.
+
+    Attributes:
+        depth: As given, or as chosen.
+        layers: The blocks written to.
+        probe: The binding probe that chose the depth, if one did.
+    """
+
+    def __init__(
+        self,
+        model: AnyModel,
+        inventory: Inventory,
+        *,
+        depth: float | Iterable[float] | str = 0.2,
+        gamma: float = 1.0,
+        layout: str | Layout = "compact",
+        dictionary: Dictionary | None = None,
+        cache: bool | str | os.PathLike[str] = True,
+    ) -> None:
+        if not isinstance(inventory, Inventory):
+            raise InputError(f"Expected an Inventory, not {type(inventory).__name__}.")
+        runtime = runtime_of(model)
+        n_layers = runtime.backend.n_layers
+        self.inventory, self.gamma = inventory, checks.number(gamma, "gamma")
+        self.layout = layout if isinstance(layout, Layout) else Layout.named(layout)
+        channel = Channel(runtime, self.layout)
+        folder = (default_cache() if cache else None) if isinstance(cache, bool) else Path(cache).expanduser()
+        self._routes = Routes(channel, inventory, DirectionStore(channel, inventory, folder))
+        if dictionary is not None:
+            self._routes.store.adopt(dictionary)
+        self.probe: BindingProbe | None = None
+        if isinstance(depth, str):
+            checks.choice(depth, "A depth that is not a number", ["auto"])
+            early = [each for each in AUTO_DEPTHS if round(each * n_layers) < n_layers - 1]
+            self.probe = probe_binding(self._routes, early, self.gamma, AUTO_PAIRS, seed=0)
+            if not self.probe.table["usable"].any():
+                warnings.warn(self.probe.verdict, stacklevel=2)
+            depth = self.probe.depth
+        depths = tuple(checks.listed(depth, "depth"))
+        self.layers = layers_at(depths, n_layers)
+        self.depth = depths if len(depths) > 1 else depths[0]
+
+    @property
+    def dictionary(self) -> Dictionary:
+        """The word directions at this receiver's layers."""
+        return self._routes.store.dictionary(self.layers)
+
+    def read(self, message: Message, *, route: str = "write") -> Reading:
+        """Take a message in: by "write", or spelled out as "text"."""
+        checks.choice(route, "route", ["write", "text"])
+        messages = [require_message(message, self.inventory)]
+        routes = self._routes
+        [delivery] = routes.text(messages) if route == "text" else routes.write(messages, self._write)
+        return Reading(routes.channel, delivery)
+
+    def check(self) -> Check:
+        """Compare cached with uncached, and an identity write with no message."""
+        return run_check(self._routes, self._write)
+
+    @property
+    def _write(self) -> Write:
+        return Write(self.layers, self.gamma)
+
+    def __repr__(self) -> str:
+        name = self._routes.channel.runtime.backend.name
+        return f"Receiver({name!r}, depth={self.depth}, layers={self.layers}, gamma={self.gamma:g})"
+
+
+def binding_probe(
+    receiver: Receiver,
+    depths: float | Iterable[float] = AUTO_DEPTHS,
+    *,
+    n_pairs: int | None = None,
+    seed: int = 0,
+) -> BindingProbe:
+    """Test which depths a receiver can use, with no task data.
+
+    The inventory is paired at random. Each pair's words are written to two objects, and the
+    receiver is asked which object has each.
+
+    Args:
+        n_pairs: How many pairs to use. By default, all.
+    """
+    return probe_binding(receiver._routes, depths, receiver.gamma, n_pairs, seed)
+
+
+def require_message(message: object, inventory: Inventory) -> Message:
+    if not isinstance(message, Message):
+        raise InputError(
+            f"Expected a Message, not {type(message).__name__}. "
+            "Use Message.from_bytes or Message.from_words."
+        )
+    if message.inventory != inventory:
+        raise InputError("This message uses another inventory than the receiver's.")
+    return message

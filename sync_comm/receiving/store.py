@@ -1,0 +1,86 @@
+"""Keeps a receiver's word directions, in memory and on disk, and fits the layers it lacks."""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from intent_interp.errors import InputError, StorageError
+from intent_interp.storage import load
+from sync_comm.inventory import Inventory
+from sync_comm.receiving.channel import Channel
+from sync_comm.receiving.dictionary import Dictionary, describe, fit_dictionary
+
+# Raised whenever the fit changes, so that older cached directions are passed over.
+METHOD_VERSION = 1
+
+
+def default_cache() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return home / "intent-interp" / "dictionaries"
+
+
+class DirectionStore:
+    """`cache` is a folder, or `None` to keep nothing on disk."""
+
+    def __init__(self, channel: Channel, inventory: Inventory, cache: Path | None) -> None:
+        self._channel, self._inventory, self._record = channel, inventory, describe(channel)
+        self._folder = None if cache is None else cache / self._key()
+        self._directions: dict[int, Tensor] = {}
+
+    def adopt(self, given: Dictionary) -> None:
+        """Use a dictionary that the user loaded."""
+        backend, there = self._channel.runtime.backend, given.provenance
+        if given.values.shape[2] != backend.d_model:
+            raise InputError(
+                f"This dictionary has width {given.values.shape[2]}, but {backend.name} has "
+                f"width {backend.d_model}. Fit one on this model."
+            )
+        if tuple(given.words) != self._inventory.words:
+            raise InputError("This dictionary was fitted for another inventory.")
+        if there["layout"] != self._record["layout"]:
+            warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
+        if there["fingerprint"] != self._record["fingerprint"]:
+            message = f"This dictionary was fitted on other weights: {there['model']} in {there['dtype']}."
+            warnings.warn(message, stacklevel=3)
+        self._directions |= zip(given.layers, given.values, strict=True)
+
+    def dictionary(self, layers: Sequence[int]) -> Dictionary:
+        values = self.directions(layers)
+        return Dictionary(values, list(layers), list(self._inventory.words), self._record)
+
+    def directions(self, layers: Sequence[int]) -> Float[Tensor, "layer word d_model"]:
+        # A user's hook changes the directions, and no key can tell.
+        folder = None if self._channel.runtime.backend.has_user_hooks() else self._folder
+        for layer in set(layers) - set(self._directions) if folder else ():
+            with suppress(StorageError):
+                self._directions[layer] = load(folder / str(layer)).at(layer)  # type: ignore[operator]
+        if missing := sorted(set(layers) - set(self._directions)):
+            fitted = fit_dictionary(self._channel, self._inventory, missing)
+            self._directions |= zip(missing, fitted.values, strict=True)
+            if folder:
+                _save_layers(fitted, folder)
+        return torch.stack([self._directions[layer] for layer in layers])
+
+    def _key(self) -> str:
+        """All that the directions depend on. A name alone would not tell a fine-tuned copy."""
+        words = [(word, 1) for word in self._inventory.words]
+        tokens = self._channel.spell({"A": words}).lead
+        parts = [self._record[key] for key in ("fingerprint", "dtype", "layout")]
+        return hashlib.sha256(json.dumps([METHOD_VERSION, *parts, tokens]).encode()).hexdigest()[:24]
+
+
+def _save_layers(fitted: Dictionary, folder: Path) -> None:
+    try:
+        for layer in fitted.layers:
+            replace(fitted, values=fitted.at(layer)[None], layers=[layer]).save(folder / str(layer))
+    except StorageError as error:
+        warnings.warn(f"The word directions were not cached. {error}", stacklevel=2)
