@@ -2,22 +2,18 @@
 
 import pkgutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from plotly.graph_objects import Figure
 
 import intent_interp as ii
 from intent_interp import checks
 from intent_interp.analyses.localization.experiment import BUDGETS, target
 from intent_interp.scoring import Scorer
-from intent_interp.storage import write_atomically
+from intent_interp.terminal import Device, Dtype, new_app, report, reporting_errors, require_writable
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = new_app()
 
 
 @app.callback()
@@ -44,8 +40,8 @@ def localize(
     alpha: Annotated[list[float] | None, typer.Option(help="A dose to try; repeatable.")] = None,
     budget: Annotated[str, typer.Option(help="quick or full.")] = "quick",
     max_new_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
-    device: Annotated[str | None, typer.Option(help="cuda, mps or cpu.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")] = None,
+    device: Device = None,
+    dtype: Dtype = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Probe and steer at each depth, print the verdict, and save the result and its figure."""
@@ -65,33 +61,7 @@ def localize(
             max_new_tokens=max_new_tokens,
             seed=seed,
         )
-        typer.echo(result.verdict)
-        result.save(out)
-        write_html(result.plot(), out / "figure.html")
-        typer.echo(f"Figure: {out / 'figure.html'}\nResult: intent_interp.load({str(out)!r})")
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    """Our own errors say all there is to say, so they need no traceback."""
-    try:
-        yield
-    except (ii.IntentInterpError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from error
-
-
-def require_writable(folder: Path) -> None:
-    """Find out before the long run, not after it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise ii.StorageError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
-
-
-def write_html(figure: Figure, path: Path) -> None:
-    write_atomically(path, figure.to_html(include_plotlyjs=True).encode())
+        report(result, out, "intent_interp")
 
 
 def _import_scorer(name: str) -> Scorer:

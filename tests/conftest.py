@@ -42,3 +42,9 @@ def planted():
 @pytest.fixture(scope="session")
 def localized(planted):
     return planted_model.localize(planted, budget="full")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """Fitted word directions stay out of the user's own cache folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

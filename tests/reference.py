@@ -16,6 +16,8 @@ class Reference:
         self.stop_tokens = {tokenizer.get_vocab().get(end) for end in ends}
 
     def encode(self, prompt):
+        if not isinstance(prompt, str):
+            return prompt
         if self.tokenizer.chat_template:
             turns = [{"role": "user", "content": prompt}]
             prompt = self.tokenizer.apply_chat_template(

@@ -86,7 +86,14 @@ class Encoder:
             raise InputError(f"The tokenizer finds no token in {text!r:.80}.")
         if tokens[: len(prefix)] == prefix:
             prefix = ()
-        return Row(prefix + tokens, self._continuation(text, tokens, reply) if reply else ())
+        return Row(prefix + tokens, self.continuation(text, reply) if reply else ())
+
+    def continuation(self, text: str, reply: str) -> tuple[int, ...]:
+        """The tokens of `reply` after `text`. Alone, some tokenizers would give it a space."""
+        tokens, joint = self._tokens(text), self._tokens(text + self._marked(reply))
+        if joint[: len(tokens)] == tokens and len(joint) > len(tokens):
+            return joint[len(tokens) :]
+        return self._tokens(self._marked(reply))
 
     def locate(
         self, text: str, spans: Sequence[tuple[int, int]], *, chat: bool | None = None
@@ -137,13 +144,6 @@ class Encoder:
             add_generation_prompt=add_generation_prompt,
             **{"enable_thinking": False, **self.template_kwargs},
         )
-
-    def _continuation(self, text: str, tokens: tuple[int, ...], reply: str) -> tuple[int, ...]:
-        # Encoded alone, a reply would gain a leading space under some tokenizers.
-        joint = self._tokens(text + self._marked(reply))
-        if joint[: len(tokens)] == tokens and len(joint) > len(tokens):
-            return joint[len(tokens) :]
-        return self._tokens(self._marked(reply))
 
     def _marked(self, text: str) -> str:
         return self._control_tokens.sub(lambda found: found[0][0] + _MARK + found[0][1:], text)

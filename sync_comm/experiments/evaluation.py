@@ -80,7 +80,7 @@ class Evaluation(Savable, kind="sync-evaluation"):
         return display.card(self._title(), self.verdict, body=display.table(self.table))
 
     def _title(self) -> str:
-        source = self.provenance["sender"] or "complete facts"
+        source = (self.provenance["sender"] or {"name": "complete facts"})["name"]
         return display.title(self.provenance, f"SYNC from {source}")
 
 
@@ -143,7 +143,7 @@ def evaluate(
             layers=receiver.layers,
             gamma=receiver.gamma,
             inventory=receiver.inventory.fingerprint,
-            sender=None if sender is None else sender.name,
+            sender=None if sender is None else sender.describe(),
             check=asdict(check),
             seed=seed,
         ),

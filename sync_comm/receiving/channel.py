@@ -12,6 +12,7 @@ from torch import Tensor
 
 from intent_interp.errors import InputError
 from intent_interp.runtime import Edit, Prefix, Row, Runtime
+from intent_interp.runtime.batching import check_rows
 from sync_comm.receiving.layout import Layout, Slots
 
 MAX_ANSWER_TOKENS = 64
@@ -65,6 +66,7 @@ class Channel:
             [(start + first, start + last) for first, last in spans],
             chat=self.layout.chat,
         )
+        check_rows(self.runtime.backend, [row])
         lead = row.prompt[: found[-1].stop] if found else ()
         return Delivery(tuple(slots), text, lead, tuple(found))
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from intent_interp import checks
 from intent_interp.errors import InputError
-
-FULL_WEIGHT = 255
+from sync_comm.message import FULL_WEIGHT
 
 # For each object, the words in its slots with their weights. `None` leaves a slot to the filler.
 Slots = Mapping[str, Sequence[tuple[str | None, int]]]
@@ -58,7 +57,7 @@ class Layout:
     declaration: str = ""
     question: str = "Question: {question}\nAnswer:"
     answer: str = " {answer}\n\n"
-    chat: bool | None = False
+    chat: bool | None = None
 
     def __post_init__(self) -> None:
         checks.integer(self.n_slots, "n_slots", at_least=1)

@@ -15,7 +15,7 @@ from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
-from sync_comm.receiving.layout import FULL_WEIGHT
+from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.store import DirectionStore
 
 
@@ -77,7 +77,7 @@ class Routes:
         return [Delivery(tuple(each), opening + layout.descriptions(each)) for each in worlds]
 
     def write(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
-        return self._add(messages, write, self._offsets(messages, write))
+        return self._add(self.none(messages), write, self._offsets(messages, write))
 
     def identity(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with its own state. It must change nothing."""
@@ -98,7 +98,7 @@ class Routes:
         substitutes = order.roll(1)[order.argsort()]
         pairs = zip(self._offsets(messages, write), self._offsets(messages, write, substitutes), strict=True)
         offsets = [wrong * (right.norm() / wrong.norm()).nan_to_num(0, 0) for right, wrong in pairs]
-        return self._add(messages, write, offsets)
+        return self._add(self.none(messages), write, offsets)
 
     def _offsets(
         self, messages: Sequence[Message], write: Write, substitutes: Int[Tensor, " word"] | None = None
@@ -115,9 +115,8 @@ class Routes:
         return offsets
 
     def _add(
-        self, messages: Sequence[Message], write: Write, offsets: list[Float[Tensor, "_ layer d_model"]]
+        self, neutral: list[Delivery], write: Write, offsets: list[Float[Tensor, "_ layer d_model"]]
     ) -> list[Delivery]:
-        neutral = self.none(messages)
         if len(write.layers) == 1:
             return _written(neutral, offsets, write, "add")
         # In a band, each layer starts from the neutral run's state, not from the layer before's write.

@@ -1,0 +1,46 @@
+"""What the two commands share: options, error reports, and writing a result out."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from intent_interp.errors import IntentInterpError, StorageError
+from intent_interp.storage import write_atomically
+
+Device = Annotated[str | None, typer.Option(help="cuda, mps or cpu.")]
+Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Our own errors say all there is to say, so they need no traceback."""
+    try:
+        yield
+    except (IntentInterpError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from error
+
+
+def require_writable(folder: Path) -> None:
+    """Find out before the long run, not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise StorageError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
+
+
+def report(result: Any, folder: Path, package: str) -> None:
+    """Print the verdict, and save the result with its interactive figure."""
+    typer.echo(result.verdict)
+    result.save(folder)
+    write_atomically(folder / "figure.html", result.plot().to_html(include_plotlyjs=True).encode())
+    typer.echo(f"Figure: {folder / 'figure.html'}\nResult: {package}.load({str(folder)!r})")

@@ -1,0 +1,133 @@
+"""`Sender`: reads descriptions of objects, and picks inventory words for each."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.progress import progress_bar
+from intent_interp.runtime import AnyModel, Runtime, runtime_of
+from sync_comm.inventory import Inventory
+from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_names
+from sync_comm.sending import constrained, prompted
+
+Descriptions = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A message, and what was lost in making it.
+
+    Attributes:
+        dropped: By object, the words proposed that were outside the inventory or past the limit.
+        parsed: False if the reply held no JSON object.
+        reply: The sender's raw reply, if it wrote one.
+    """
+
+    message: Message
+    dropped: dict[str, list[str]]
+    parsed: bool
+    reply: str | None
+
+    @property
+    def empty(self) -> list[str]:
+        """The objects left with no word."""
+        return [name for name, words in self.message.words.items() if not words]
+
+
+class Sender:
+    """Sees descriptions and never a question.
+
+    Args:
+        model: A model, or any function from a prompt to its reply.
+        method: "constrained" decoding, which cannot leave the inventory and suits any model; or
+            the paper's "json" prompt, which needs a capable chat model. By default a model gets
+            the first and a function the second.
+        max_words: The most words per object.
+    """
+
+    def __init__(
+        self, model: Any, inventory: Inventory, *, method: str | None = None, max_words: int = 4
+    ) -> None:
+        if not isinstance(inventory, Inventory):
+            raise InputError(f"Expected an Inventory, not {type(inventory).__name__}.")
+        is_function = callable(model) and not isinstance(model, AnyModel)
+        self._source = model if is_function else runtime_of(model)
+        methods = ["json"] if is_function else ["constrained", "json"]
+        self.method = checks.choice(method or methods[0], "method", methods)
+        self.inventory = inventory
+        self.max_words = checks.integer(max_words, "max_words", at_least=1)
+        if self.max_words > MAX_WORDS_PER_OBJECT:
+            raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
+        source = getattr(model, "__name__", "function") if is_function else self._source.backend.name
+        self.name = f"{source.split('/')[-1]} ({self.method})"
+
+    def send(self, descriptions: Descriptions) -> Message:
+        """A message from `{name: description}`. It warns of dropped words and empty objects."""
+        [selection] = self.select([descriptions])
+        losses = [
+            "gave no JSON object" if not selection.parsed else "",
+            f"dropped {selection.dropped}" if selection.dropped else "",
+            f"left {', '.join(selection.empty)} with no word" if selection.empty else "",
+        ]
+        if any(losses):
+            warnings.warn(f"The sender {' and '.join(filter(None, losses))}.", stacklevel=2)
+        return selection.message
+
+    def select(self, worlds: Descriptions | Iterable[Descriptions]) -> Any:
+        """A `Selection` for one `{name: description}`, or a list of them for several at once."""
+        checked = [checked_descriptions(world) for world in checks.listed(worlds, "descriptions")]
+        if self.method == "json":
+            prompts = [prompted.prompt(world, self.inventory, self.max_words) for world in checked]
+            selections = [
+                self._selection(world, prompted.parse(reply, list(world)), reply)
+                for world, reply in zip(checked, self._replies(prompts), strict=True)
+            ]
+        else:
+            texts = [text for world in checked for text in world.values()]
+            words = iter(constrained.choose_words(self._source, texts, self.inventory, self.max_words))
+            selections = [self._selection(w, {name: next(words) for name in w}, None) for w in checked]
+        return selections[0] if isinstance(worlds, Mapping) else selections
+
+    def describe(self) -> dict[str, Any]:
+        """The sender's part of a result's provenance."""
+        model = self._source.describe() if isinstance(self._source, Runtime) else {}
+        return {"name": self.name, "method": self.method, "max_words": self.max_words, **model}
+
+    def __repr__(self) -> str:
+        return f"Sender({self.name})"
+
+    def _replies(self, prompts: Sequence[str]) -> list[str]:
+        if isinstance(self._source, Runtime):
+            rows = [self._source.encoder.row(prompt) for prompt in prompts]
+            return self._source.replies(rows, max_new_tokens=prompted.MAX_REPLY_TOKENS, description="Sending")[0]
+        replies = []
+        with progress_bar(len(prompts), "Sending", "message") as bar:
+            for prompt in prompts:
+                if not isinstance(reply := self._source(prompt), str):
+                    raise InputError(f"A sender's function must return a string, not {reply!r:.60}.")
+                replies.append(reply)
+                bar.update()
+        return replies
+
+    def _selection(
+        self, world: Descriptions, proposed: dict[str, list[str]] | None, reply: str | None
+    ) -> Selection:
+        kept, dropped = {}, {}
+        for name in world:
+            words = list(dict.fromkeys((proposed or {}).get(name, [])))
+            kept[name] = [word for word in words if word in self.inventory][: self.max_words]
+            if lost := [word for word in words if word not in kept[name]]:
+                dropped[name] = lost
+        return Selection(Message.from_words(kept, self.inventory), dropped, proposed is not None, reply)
+
+
+def checked_descriptions(world: object) -> Descriptions:
+    if not isinstance(world, Mapping):
+        raise InputError(f"Give {{name: description}}, not {world!r:.60}.")
+    for name in check_names(world):
+        if not isinstance(world[name], str) or not world[name].strip():
+            raise InputError(f"The description of {name} must be text, not {world[name]!r:.60}.")
+    return world

@@ -1,0 +1,167 @@
+"""The experiments, on receivers whose answers are scripted so that every rate is known."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from test_storage import assert_same
+from tiny_models import load, network
+
+import intent_interp as ii
+import sync_comm as sc
+from sync_comm.experiments.scores import contrast, holm, summary
+from sync_comm.receiving.channel import Channel
+
+SCENES = sc.load_scenes("confirmation", 36)
+WORDS = sorted({word for scene in SCENES for facts in scene.worlds[0].facts.values() for word in facts})
+INVENTORY = sc.Inventory(WORDS)
+LAYOUT = sc.Layout(filler="_", question="Q{question}", chat=False)
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
+
+
+@pytest.fixture(scope="module")
+def deep_model():
+    return load(network("llama", num_hidden_layers=10))
+
+
+@pytest.fixture
+def scripted(deep_model, monkeypatch):
+    """A receiver that reads text, and added directions at the `understood` layers, perfectly.
+
+    Where it finds no object for a question it names the first.
+    """
+
+    def build(understood=(1,), reads_text=True, **options):
+        receiver = sc.Receiver(deep_model, INVENTORY, layout=LAYOUT, depth=0.1)
+
+        def reply(row):
+            pieces = deep_model.tokenizer.batch_decode([[token] for token in row.prompt])
+            for edit in row.edits:
+                if edit.layer in understood and edit.operation == "add":
+                    [directions] = receiver._routes.store.directions([edit.layer])
+                    for position, vector in zip(edit.positions, edit.values, strict=True):
+                        pieces[position] = WORDS[torch.cosine_similarity(directions, vector).argmax()]
+            *lines, question = "".join(pieces).split("\n")
+            asked = set(re.findall(r"\w+", question)) & set(WORDS)
+            fitting = [line for line in lines if asked & set(re.findall(r"\w+", line))]
+            return ((reads_text and fitting) or lines)[0].partition(":")[0]
+
+        monkeypatch.setattr(Channel, "replies", lambda _, rows, *__, **___: [*map(reply, rows)])
+        return sc.Receiver(deep_model, INVENTORY, **{"layout": LAYOUT, "depth": 0.1, **options})
+
+    return build
+
+
+def test_a_perfect_link_recovers_and_every_control_fails(scripted, tmp_path):
+    result = sc.evaluate(scripted(), SCENES)
+    rates = result.table.set_index("route")
+    assert rates["success"][["write", "text", "descriptions"]].tolist() == [1, 1, 1]
+    assert rates["success"][["band", "other-world", "identity", "none"]].tolist() == [0] * 4
+    assert rates["success"]["reassigned"] < 0.1
+    assert rates.loc["other-world", ["changed", "unchanged"]].tolist() == [0, 1]
+    assert rates.loc["none", "changed"] == 0.5
+    assert result.outcome == "recovers substantially"
+    assert len(result.answers) == 11 * 4 * len(SCENES)
+    assert result.agreement.values.tolist() == [[True, True, False, len(SCENES)]]
+    reopened = sc.load(result.save(tmp_path))
+    assert_same(reopened, result)
+    assert reopened.plot().to_json() == result.plot().to_json()
+
+
+@pytest.mark.parametrize(
+    ("script", "routes", "opening"),
+    [
+        ({"understood": ()}, ["text"], "Does not recover"),
+        ({"reads_text": False}, ["text"], "Inconclusive, as this receiver cannot do the task even from text"),
+        ({}, ["text"], "Inconclusive without the reassigned route"),
+        ({}, ["reassigned"], "Recovers:"),
+    ],
+)
+def test_verdicts(scripted, script, routes, opening):
+    assert sc.evaluate(scripted(**script), SCENES, routes=routes).verdict.startswith(opening)
+
+
+def test_a_senders_misses_are_counted_apart(scripted):
+    worlds = iter([(n, world) for n, scene in enumerate(SCENES) for world in scene.worlds])
+
+    def forgetful(_):
+        number, world = next(worlds)
+        return "{}" if number < 9 else json.dumps(world.facts)
+
+    result = sc.evaluate(scripted(), SCENES, sender=sc.Sender(forgetful, INVENTORY), routes="text")
+    assert result.agreement.values.tolist() == [[True, True, False, 27], [False, False, True, 9]]
+
+
+def test_the_scan_and_the_probe_find_the_planted_depth(scripted, tmp_path):
+    receiver = scripted(understood=(2,))
+    scan = sc.scan_depths(receiver, SCENES[:6], depths=[0.1, 0.2, 0.5], gammas=[0.5, 1])
+    probe = sc.binding_probe(receiver, [0.1, 0.2, 0.5])
+    assert scan.table["success"].tolist() == [0, 0, 1, 1, 0, 0]
+    assert (scan.best, scan.text[0]) == ((0.2, 1), 1)
+    assert probe.table[["binding", "usable"]].values.tolist() == [[0, False], [1, True], [0, False]]
+    for result in (scan, probe):
+        assert_same(sc.load(result.save(tmp_path)), result)
+        assert result.verdict in result._repr_html_()
+    assert len(scan.plot(probe=probe).data) > len(scan.plot().data)
+    assert scan.plot("heatmap").data
+    assert probe.plot().data
+
+
+def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
+    assert scripted(understood=(2,), depth="auto").layers == (2,)
+    with pytest.warns(UserWarning, match="No depth is predicted usable"):
+        scripted(understood=(), depth="auto")
+    with pytest.warns(UserWarning, match="even from text"):
+        receiver = scripted(reads_text=False, depth="auto")
+    assert "cannot do the task even from text" in sc.scan_depths(receiver, SCENES[:3], depths=0.1, gammas=1).verdict
+
+
+def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):
+    receiver = sc.Receiver(deep_model, INVENTORY, layout=LAYOUT)
+    result = sc.evaluate(receiver, SCENES[:1], routes=["text", "identity", "none"])
+    assert result.table[["success", "validity"]].values.tolist() == [[0, 0]] * 4
+    replies = result.answers.groupby("route")["reply"].agg(list)
+    assert replies["identity"] == replies["none"] != replies["write"]
+    with ii.steer(deep_model, torch.ones(32), 0, 1), pytest.raises(ii.ModelError, match="unsteered"):
+        sc.evaluate(receiver, SCENES[:1])
+
+
+def answers_from(success):
+    """`success` has shape (template, family, scene)."""
+    return pd.DataFrame(
+        {"template": t, "family": f"{t}-{f}", "scene": f"{t}-{f}-{s}", "correct": bool(won), "valid": True, "changed": True}
+        for (t, f, s), won in np.ndenumerate(success)
+    )
+
+
+def test_success_is_a_mean_over_families():
+    answers = answers_from(np.array([[[1, 1, 1], [0, 0, 0]]])).iloc[:4]
+    assert summary(answers)["success"] == 0.5
+
+
+def test_a_lead_that_comes_from_few_templates_is_not_significant():
+    clumped = np.zeros((8, 3, 8))
+    clumped[:3] = 1
+    spread = np.broadcast_to(np.arange(8) < 3, clumped.shape)
+    wide, narrow = (contrast(answers_from(each), answers_from(0 * each)) for each in (clumped, spread))
+    assert wide["lead"] == narrow["lead"] == 3 / 8
+    assert (wide["p_value"], narrow["p_value"]) == (2 / 2**3, 2 / 2**8)
+    assert wide["high"] - wide["low"] > 3 * (narrow["high"] - narrow["low"])
+
+
+def test_holm_equals_a_worked_example():
+    assert holm(np.array([0.04, 0.01, 0.03, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_files_of_format_1_still_open():
+    kinds = ["evaluation", "depth-scan", "binding-probe", "sender-scores", "dictionary"]
+    evaluation, scan, probe, senders, dictionary = (sc.load(FORMAT_1 / f"sync-{kind}") for kind in kinds)
+    assert evaluation.table["route"].tolist() == ["write", "text"]
+    assert scan.table["depth"].tolist() == probe.table["depth"].tolist() == [0.2]
+    assert senders.table["recall"].tolist()[:2] == [0, 1]
+    assert dictionary.at(1).shape == (len(dictionary.words), 32)
+    assert all(result.plot().data for result in (evaluation, scan, probe, senders))

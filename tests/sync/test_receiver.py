@@ -1,0 +1,170 @@
+import dataclasses
+
+import pytest
+import tiny_models
+import torch
+from reference import random_vector
+from torch.testing import assert_close
+
+import intent_interp as ii
+import sync_comm as sc
+from sync_comm.receiving.channel import named_in
+
+INVENTORY = sc.Inventory(["red", "green", "sweet", "sour", "ice"])
+LAYOUT = sc.Layout(instruction="Read.\n", filler="_", question="{question}", chat=False)
+MESSAGE = sc.Message.from_words({"KORV": ["red", "sour"], "TELM": ["green"]}, INVENTORY)
+
+
+def receiver_for(model, **options):
+    return sc.Receiver(model, INVENTORY, **{"layout": LAYOUT, "depth": 0.25, **options})
+
+
+def test_the_papers_layout_prints_weights_and_declares_each_object():
+    text, spans = sc.Layout.named("paper").message({"A": [("red", 64)], "B": [(None, 255)]})
+    blank = "unknown [255/255]"
+    assert text == (
+        f"Message:\nA: red [64/255], {blank}, {blank}, {blank}\n"
+        f"B: {blank}, {blank}, {blank}, {blank}\nA is an object.\nB is an object.\n"
+    )
+    assert [text[start:stop] for start, stop in spans] == ["red", "unknown"]
+
+
+def test_slots_grow_to_fit_the_message_and_the_write_shows_no_word(model):
+    message = sc.Message.from_words({"A": ["red", "sour", "ice"], "B": [], "C": ["green"]}, INVENTORY)
+    receiver = receiver_for(model)
+    assert receiver.read(message, route="text").prompt == "Read.\nA: red, sour, ice\nB: _, _, _\nC: green, _, _\n"
+    assert receiver.read(message).prompt == "Read.\nA: _, _, _\nB: _, _, _\nC: _, _, _\n"
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_slots_are_found_by_offsets_even_where_a_name_is_the_filler(model, chat):
+    layout = dataclasses.replace(LAYOUT, filler="naïf", chat=chat)
+    delivery = receiver_for(model, layout=layout)._routes.channel.spell({"naïf": [(None, 1), ("é", 1)]})
+    decode = model.tokenizer.decode
+    assert [decode(delivery.lead[slot.start : slot.stop]) for slot in delivery.slots] == ["naïf", "é"]
+    assert decode(delivery.lead[: delivery.slots[0].start]).endswith("Read.\nnaïf: ")
+
+
+def test_a_message_is_run_once_however_many_questions_follow(model, forwarded):
+    reading = receiver_for(model).read(MESSAGE)
+    forwarded.clear()
+    for text in ("Why?", "Which one?"):
+        reading.generate(text, max_new_tokens=1)
+    assert sum(lanes * slots for lanes, slots in forwarded) == len("Why?Which one?")
+
+
+def test_a_message_with_no_words_is_the_neutral_prompt(model):
+    receiver, empty = receiver_for(model), sc.Message.from_words({"A": [], "B": []}, INVENTORY)
+    replies = [receiver.read(empty, route=route).generate("?", max_new_tokens=4) for route in ("write", "text")]
+    assert replies == [model.generate("Read.\nA: _, _\nB: _, _\n?", chat=False, max_new_tokens=4)] * 2
+
+
+def test_reassignment_changes_every_direction_and_keeps_the_total_norm(model):
+    receiver = receiver_for(model)
+    routes, write = receiver._routes, receiver._write
+    [right] = routes.write([MESSAGE], write)[0].edits
+    for seed in range(5):
+        [wrong] = routes.reassigned([MESSAGE], write, seed)[0].edits
+        assert_close(wrong.values.norm(), right.values.norm())
+        assert (torch.cosine_similarity(wrong.values, right.values) < 0.999).all()
+
+
+def test_native_states_are_those_of_each_words_last_token(tiny):
+    receiver = receiver_for(tiny.model)
+    [edit] = receiver._routes.native([MESSAGE], receiver._write)[0].edits
+    text = "Read.\nKORV: red, sour\nTELM: green"
+    ends = [text.index(word) + len(word) - 1 for word in ("red", "sour", "green")]
+    states = tiny.reference.run(tiny.reference.tokenizer.encode(text))[1]
+    assert_close(edit.values, states[1, ends], rtol=1e-3, atol=1e-3)
+
+
+def test_the_check_fails_when_a_cache_is_wrong(model, monkeypatch):
+    receiver = receiver_for(model)
+    channel, honest = receiver._routes.channel, type(receiver._routes.channel).cached
+    assert receiver.check()
+
+    def corrupted(rows, parent):
+        unwritten = honest(channel, [dataclasses.replace(row, edits=()) for row in rows], parent)
+        return dataclasses.replace(unwritten, row=dataclasses.replace(unwritten.row, edits=rows[0].edits))
+
+    monkeypatch.setattr(channel, "cached", corrupted)
+    check = receiver.check()
+    assert not check
+    assert check.cache_gap > 0.05
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (" KORV\n", "KORV"),
+        ("\n\n**telm**.\nKORV", "TELM"),
+        ("KORV or TELM", None),
+        ("The answer is KORV", None),
+        ("KORVS", None),
+        ("", None),
+    ],
+)
+def test_an_answer_is_the_first_line_and_must_be_a_name(reply, answer):
+    assert named_in(reply, ["KORV", "TELM"]) == answer
+
+
+def test_directions_are_cached_on_disk_by_weights_layout_and_inventory(model, forwarded, tmp_path):
+    first = receiver_for(model, cache=tmp_path).dictionary
+    forwarded.clear()
+    assert torch.equal(receiver_for(model, cache=tmp_path).dictionary.values, first.values)
+    assert forwarded == []
+    tuned = tiny_models.load(tiny_models.network("llama", initializer_range=0.2))
+    for other in (
+        receiver_for(tuned, cache=tmp_path),
+        receiver_for(model, cache=tmp_path, layout=dataclasses.replace(LAYOUT, filler="*")),
+        sc.Receiver(model, sc.Inventory(INVENTORY.words[::-1]), layout=LAYOUT, depth=0.25, cache=tmp_path),
+    ):
+        assert not torch.equal(other.dictionary.values, first.values)
+    assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_a_damaged_cache_is_refitted_and_an_unwritable_one_only_warns(model, tmp_path):
+    first = receiver_for(model, cache=tmp_path).dictionary
+    next(tmp_path.rglob("*.safetensors")).write_bytes(b"broken")
+    assert_close(receiver_for(model, cache=tmp_path).dictionary.values, first.values)
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="not cached"):
+        assert_close(receiver_for(model, cache=tmp_path / "file").dictionary.values, first.values)
+
+
+def test_a_saved_dictionary_is_used_without_a_fit(model, forwarded, tmp_path):
+    saved = sc.load(receiver_for(model).dictionary.save(tmp_path))
+    forwarded.clear()
+    assert torch.equal(receiver_for(model, dictionary=saved, cache=False).dictionary.values, saved.values)
+    assert forwarded == []
+    with pytest.warns(UserWarning, match="other weights"):
+        receiver_for(tiny_models.pair("gpt2").model, dictionary=saved)
+    with pytest.raises(ii.InputError, match="width 8"):
+        receiver_for(model, dictionary=dataclasses.replace(saved, values=saved.values[..., :8]))
+    with pytest.raises(ii.InputError, match="another inventory"):
+        sc.Receiver(model, sc.Inventory.default(), dictionary=saved)
+
+
+def test_directions_are_never_fitted_under_steering(model):
+    with ii.steer(model, random_vector(), 0, 1), pytest.raises(ii.ModelError, match="unsteered"):
+        receiver_for(model, cache=False).read(MESSAGE)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda m: receiver_for(m, depth=0.75), "last block"),
+        (lambda m: receiver_for(m, depth=[0.2, 3]), "last block"),
+        (lambda m: receiver_for(m, depth=-0.1), "at least 0"),
+        (lambda m: receiver_for(m, depth="early"), "'auto'"),
+        (lambda m: receiver_for(m, layout="tidy"), "'compact', 'paper'"),
+        (lambda m: sc.Layout(line="{name}\n"), "line must hold"),
+        (lambda m: receiver_for(m).read(MESSAGE, route="post"), "'write', 'text'"),
+        (lambda m: receiver_for(m).read(sc.Message.from_words({"A": ["red"]}, sc.Inventory(["red"]))), "another inventory"),
+        (lambda m: receiver_for(m).read(sc.Message.from_words({f"N{n}": ["red"] for n in range(60)}, INVENTORY)), "longer than the context"),
+    ],
+)
+def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, call, cause):
+    with pytest.raises(ii.InputError, match=cause):
+        call(model)
+    assert forwarded == []

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny_models import load, network
+
+import intent_interp as ii
+import sync_comm as sc
+from sync_comm.sending import constrained
+
+INVENTORY = sc.Inventory.default()
+OBJECTS = {"KORV": "This candy is red and tastes sour.", "TELM": "A green candy, very sweet."}
+
+
+def selection_for(reply, **options):
+    return sc.Sender(lambda _: reply, INVENTORY, **options).select(OBJECTS)
+
+
+def words_of(message):
+    return {name: set(words) for name, words in message.words.items()}
+
+
+def test_words_are_trimmed_lower_cased_checked_made_unique_and_cut():
+    reply = '```json\n{"KORV": [" Red", "red", "tart", "sour", "hot"], "ELSE": ["ice"]}\n``` {"TELM": ["ice"]}'
+    selection = selection_for(reply, max_words=2)
+    assert words_of(selection.message) == {"KORV": {"red", "sour"}, "TELM": set()}
+    assert (selection.dropped, selection.empty) == ({"KORV": ["tart", "hot"]}, ["TELM"])
+    assert (selection.parsed, selection.reply) == (True, reply)
+
+
+@pytest.mark.parametrize(
+    ("reply", "parsed"),
+    [
+        ("No idea.", False),
+        ('{"KORV": ["red"]', False),
+        ('["red"] {"KORV": ["red"]}', False),
+        ("[" * 100_000, False),
+        ('{"KORV": "red", "TELM": ["green", 3]}', True),
+    ],
+    ids=["prose", "unclosed", "a list first", "too deep", "malformed fields"],
+)
+def test_a_malformed_reply_or_field_means_no_words(reply, parsed):
+    selection = selection_for(reply)
+    assert (selection.parsed, selection.empty) == (parsed, ["KORV", "TELM"])
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text() | st.sampled_from(INVENTORY.words),
+    lambda inner: st.lists(inner, max_size=7) | st.dictionaries(st.sampled_from([*OBJECTS, "X"]), inner),
+    max_leaves=20,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.text(max_size=5), VALUES.map(json.dumps), st.integers(0, 3))
+def test_any_reply_gives_a_valid_message_of_words_that_it_holds(before, value, cut):
+    reply = before + value[: len(value) - cut]
+    message = selection_for(reply).message
+    assert sc.Message.from_bytes(message.to_bytes(), INVENTORY) == message
+    assert message.names == tuple(OBJECTS)
+    assert all(len(words) <= 4 and all(w in reply.lower() for w in words) for words in message.words.values())
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.sampled_from(INVENTORY.words), max_size=4), st.text("abc .\n"), st.text())
+def test_a_well_formed_reply_is_read_whole_whatever_surrounds_it(words, before, after):
+    message = selection_for(before + json.dumps({"TELM": words}) + after).message
+    assert words_of(message) == {"KORV": set(), "TELM": set(words)}
+
+
+def test_send_warns_of_what_was_lost():
+    with pytest.warns(UserWarning, match=r"dropped \{'KORV': \['tart'\]\} and left TELM with no word"):
+        sc.Sender(lambda _: '{"KORV": ["red", "tart"]}', INVENTORY).send(OBJECTS)
+
+
+def test_the_json_sender_runs_on_a_model():
+    model, inventory = load(network("llama", max_position_embeddings=1024)), sc.Inventory(["red"])
+    prompts = []
+    sc.Sender(lambda prompt: prompts.append(prompt) or "", inventory).select(OBJECTS)
+    assert all(text in prompts[0] for text in ["Allowed words: red", *OBJECTS.values()])
+    reply = sc.Sender(model, inventory, method="json").select(OBJECTS).reply
+    assert reply == model.generate(prompts[0], max_new_tokens=256)
+
+
+def test_constrained_decoding_takes_the_likeliest_option_at_each_step(tiny, monkeypatch):
+    monkeypatch.setattr(constrained, "OPENING", "")
+    words, reference = ["a", "b", "c", "ab"], tiny.reference
+    for text in ("One thing.", "Another.", "A third thing here."):
+        chosen = []
+        while len(chosen) < 3:
+            prompt = f"Sentence: {text}\nKey words:" + ",".join(f" {word}" for word in chosen)
+            options = {w: f"{',' if chosen else ''} {w}" for w in words if w not in chosen}
+            options |= {None: "\n"} if chosen else {}
+            best = max(options, key=lambda w: reference.log_prob(reference.tokenizer.encode(prompt), options[w]))
+            if best is None:
+                break
+            chosen.append(best)
+        message = sc.Sender(tiny.model, sc.Inventory(words), max_words=3).select({"A": text}).message
+        assert words_of(message) == {"A": set(chosen)}
+
+
+@pytest.mark.pretrained
+def test_gpt2_sends_the_facts_of_a_plain_description():
+    message = sc.Sender(ii.load_model("openai-community/gpt2"), INVENTORY).send(OBJECTS)
+    assert words_of(message) == {"KORV": {"red", "sour"}, "TELM": {"green", "sweet"}}
+
+
+@pytest.mark.parametrize(
+    ("objects", "cause"),
+    [({"A: B\n": "Red."}, "could alter"), ({"A": " "}, "must be text"), ({}, "no objects")],
+)
+def test_bad_descriptions_are_refused_before_the_sender_runs(objects, cause):
+    with pytest.raises(ii.InputError, match=cause):
+        sc.Sender(lambda _: pytest.fail("The sender ran."), INVENTORY).send(objects)
+
+
+def test_scores_of_a_sender_whose_mistakes_are_known():
+    scenes = sc.load_scenes("development", 12)
+    worlds = iter([world for _ in range(2) for scene in scenes for world in scene.worlds])
+
+    def confused(_):
+        """The first object gets one fact, one of the second's and a stray word; the second, both."""
+        (first, own), (second, other) = next(worlds).facts.items()
+        return json.dumps({first: [own[0], other[0], "moon"], second: other})
+
+    table = sc.score_senders(sc.Sender(confused, INVENTORY), scenes).table.set_index(["sender", "wording"])
+    rates = table[["recall", "precision", "wrong_object", "complete", "fit"]]
+    assert rates.loc["confused (json)", "literal"].tolist() == [3 / 4, 3 / 5, 1 / 5, 1 / 2, False]
+    assert rates.loc["string matching", "literal"].tolist() == [1, 1, 0, 1, True]
+    assert rates.loc["string matching", "paraphrased"]["recall"] == 0
