@@ -74,10 +74,7 @@ def _add_panel(
 def _probe_traces(
     probe: pd.DataFrame, threshold: float, selected: float | None, span: frame.Span
 ) -> list[go.Scatter]:
-    hovers = [
-        f"<b>{success.depth_name(row)}</b><br>pairs bound {_binding(row)}"
-        for row in probe.itertuples()
-    ]
+    hovers = [_probe_hover(row) for row in probe.itertuples()]
     rows = probe.assign(y=probe["binding"], hover=hovers)
     curve = _points(rows, marks.marker("square", _PROBE_COLOUR, 8), "pairs bound,<br>95% interval")
     curve.update(mode="lines+markers", line={"color": _PROBE_COLOUR, "width": 2}, legendrank=1)
@@ -86,8 +83,9 @@ def _probe_traces(
     return [usable, curve, *_rings(rows, selected)]
 
 
-def _binding(row: Any) -> str:
-    return with_interval(row.binding, row.low, row.high)
+def _probe_hover(row: Any) -> str:
+    bound = with_interval(row.binding, row.low, row.high)
+    return f"<b>{success.depth_name(row)}</b><br>pairs bound {bound}"
 
 
 def _scan_traces(
@@ -99,7 +97,7 @@ def _scan_traces(
     colour, valid = success.WRITE_COLOUR, success.is_valid(scan)
     hovers = [success.hover(success.depth_name(row), row) for row in scan.itertuples()]
     rows = scan.assign(y=scan["success"], hover=hovers)
-    # The line breaks at invalid points, which say more about the format than about the facts.
+    # The line breaks at invalid points, whose success does not count.
     curve = _points(
         rows.assign(y=rows["y"].where(valid)),
         marks.marker("circle", colour, 9),
@@ -109,7 +107,7 @@ def _scan_traces(
     traces = [*_text_traces(text, span), curve]
     if not valid.all():
         hollow = marks.marker("circle", colour, 9, hollow=True)
-        traces.append(_points(rows[~valid], hollow, success.INVALID).update(legendrank=2))
+        traces.append(_points(rows[~valid], hollow, success.UNUSABLE).update(legendrank=2))
     return [*traces, *_rings(rows, selected)]
 
 
@@ -147,5 +145,6 @@ def _rings(rows: pd.DataFrame, selected: float | None) -> list[go.Scatter]:
 def _add_selected(figure: go.Figure, depth: float, span: frame.Span, above: float) -> None:
     label = f"selected: depth {depth:.3g}"
     marks.add_upright(
-        figure, "selected", label, depth, theme.INK, span, (0, 1 + above), 1 + above / 2
+        figure, "selected", label, depth, theme.MUTED, span, (0, 1 + above), 1 + above / 2
     )
+    figure.update_shapes(layer="below")  # or it would hide the intervals at that depth

@@ -29,7 +29,6 @@ def depth_axis(tables: list[pd.DataFrame], selected: float | None) -> dict[str, 
         "tickvals": ticks,
         "ticktext": ["<br>".join(labels[tick]) for tick in ticks],
         "tickangle": 0,
-        "showgrid": True,
     }
 
 

@@ -27,7 +27,7 @@ def new_figure(
     if not labels:
         raise ValueError("The table has no rows to draw.")
     max_lines = int(row_height / (_LABEL_SIZE * frame.LINE_HEIGHT))
-    wrapped = [wrap(label, _LABEL_WIDTH, _LABEL_SIZE, max_lines) for label in labels]
+    wrapped = [_lines(label, max_lines) for label in labels]
     widest = max((width_of(line, _LABEL_SIZE) for lines in wrapped for line in lines), default=0)
     height = row_height * len(labels)
     figure = frame.new_figure(
@@ -52,6 +52,16 @@ def new_figure(
         legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -axis_room / height},
     )
     return figure
+
+
+def _lines(label: str, max_lines: int) -> list[str]:
+    """A label that is too wide for one line breaks before its bracket, if both parts then fit."""
+    lines = wrap(label, _LABEL_WIDTH, _LABEL_SIZE, max_lines)
+    name, bracket, rest = label.partition(" (")
+    parts = [
+        line for part in (name, bracket + rest) for line in wrap(part, _LABEL_WIDTH, _LABEL_SIZE)
+    ]
+    return parts if len(parts) == len(lines) else lines
 
 
 def share_axis(ticks: list[float], spare: float) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _ROLES = {
     "control": (theme.MUTED, "diamond", 9),
 }
 _ROW_HEIGHT = 38
-_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 46, 138, 208  # pixels right of the plot
+_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 54, 144, 210  # pixels right of the plot
 
 
 def success_by_route(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
@@ -89,7 +89,8 @@ def _add_columns(figure: go.Figure, rows: pd.DataFrame) -> None:
     first, second, third = (
         forest.beside("x", end) for end in (_SUCCESS_END, _INTERVAL_END, _VALIDITY_END)
     )
-    forest.add_heading(figure, "Success", "with 95% interval", **second)
+    forest.add_heading(figure, "Success", "rate", **first)
+    forest.add_heading(figure, "Interval", "95%", **second)
     forest.add_heading(figure, "Valid", "answers", **third)
     for row in rows.to_dict("records"):
         y, validity = row["y"], success.validity_label(row["validity"])

@@ -16,7 +16,7 @@ _MEASURES = {
 _WORDINGS = {"literal": (theme.BLUE, "circle"), "paraphrased": (theme.PURPLE, "diamond")}
 _ROW_HEIGHT = 58
 _STEP = 0.34  # between a sender's wordings, in rows
-_VALUE_END, _GAP = 38, 66  # pixels right of a panel
+_VALUE_END, _GAP = 42, 68  # pixels right of a panel
 
 
 def sender_scores(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:

@@ -32,15 +32,14 @@ def depth_by_strength(
         z=cells["success"].where(valid),
         label=cells["success"].map(percent),
         hover=[
-            success.hover(f"{success.depth_name(row)}, {_GAMMA} {row.gamma:.3g}", row)
+            success.hover(f"{success.depth_name(row)}, {_GAMMA} = {row.gamma:.3g}", row)
             for row in cells.itertuples()
         ],
     )
-    unusable = f"unusable: answers<br>{success.INVALID}"
     figure = grid.new_figure(
         cells,
         grid.share_scale(success.TITLE),
-        [] if valid.all() else [grid.hatching(cells[~valid], unusable, "x")],
+        [] if valid.all() else [grid.hatching(cells[~valid], success.UNUSABLE, "x")],
         x=(f"Write strength {_GAMMA}", [f"{gamma:.3g}" for gamma in gammas]),
         y=(success.DEPTH_TITLE, [f"{depth:.3g} ({layer:g})" for depth, layer in layers.items()]),
         title=title,
@@ -68,5 +67,8 @@ def _add_outline(figure: go.Figure, cells: pd.DataFrame, depth: float, gamma: fl
             line={"color": colour, "width": width},
             opacity=1,
         )
+    # Shapes are clipped to the axes, which would thin the outline of an outer cell.
+    for axis, spare in [(figure.layout.xaxis, 0.02), (figure.layout.yaxis, 0.05)]:
+        axis.range = (axis.range[0] - spare, axis.range[1] + spare)
     style = {"symbol": "square-open", "size": 13, "color": theme.INK, "line": {"width": 2}}
-    figure.add_trace(marks.key(f"selected: depth {depth:.3g},<br>{_GAMMA} {gamma:.3g}", style))
+    figure.add_trace(marks.key(f"selected:<br>depth {depth:.3g}, {_GAMMA} = {gamma:.3g}", style))

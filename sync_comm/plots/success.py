@@ -12,6 +12,7 @@ DEPTH_TITLE = "Relative depth (block)"
 WRITE_COLOUR, TEXT_COLOUR = theme.BLUE, theme.VERMILION
 LEAST_VALIDITY = 0.9
 INVALID = f"under {percent(LEAST_VALIDITY)} valid"
+UNUSABLE = f"unusable: answers<br>{INVALID}"
 
 
 def is_valid(table: pd.DataFrame) -> pd.Series:

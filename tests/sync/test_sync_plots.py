@@ -134,13 +134,19 @@ def test_long_labels_are_cut_to_fit_their_margin(draw, routes):
     assert max(text.width_of(line, 14) for line in lines) < layout.margin.l < layout.width / 3
 
 
+def test_a_label_breaks_before_its_bracket_only_when_it_must_wrap(draw, senders):
+    long = senders.replace("string matching", "SmolLM2-1.7B-Instruct (prompted JSON)")
+    ticks = draw("sender_scores", table=long).layout.yaxis.ticktext
+    assert ticks == ("SmolLM2-1.7B-Instruct<br>(prompted JSON)", "gpt2 (ranking)")
+
+
 def test_success_is_drawn_in_depth_order_against_text(draw):
     figure = draw("success_by_depth")
     curve = trace(figure, "write, 95% interval")
     assert curve.x == (0.1, 0.5, 0.8)
     assert curve.y == close([0.7, 0.2, np.nan])
     assert curve.error_y.arrayminus[:2] == close([0.07, 0.02])
-    hollow = trace(figure, "under 90% valid")
+    hollow = trace(figure, "unusable: answers under 90% valid")
     assert (hollow.x, hollow.y, hollow.marker.color) == ((0.8,), (0,), "white")
     assert set(trace(figure, "text, 80%").y) == {0.8}
     assert set(trace(figure, "its 95% interval").y) == {0.7, 0.85}
