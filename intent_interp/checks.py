@@ -26,6 +26,11 @@ def number(value: object, name: str, *, at_least: float = -math.inf) -> float:
     return float(value)
 
 
+def dose(value: object) -> float:
+    """Rounded, so that the doses of `numpy.linspace` meet their opposites, and 0 is 0."""
+    return 0.0 if abs(alpha := number(value, "alpha")) < 1e-12 else float(f"{alpha:.6g}")
+
+
 def choice(value: object, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
@@ -34,6 +39,8 @@ def choice(value: object, name: str, options: Collection[str]) -> str:
 
 def listed(values: Any, name: str) -> list[Any]:
     """One value or several, as a list that is not empty."""
+    if hasattr(values, "columns"):
+        raise InputError(f"{name} is a table. Pass one of its columns.")
     values = _unwrapped(values)
     is_one = not isinstance(values, Iterable) or isinstance(values, str | Mapping)
     found = [values] if is_one else list(values)

@@ -11,7 +11,14 @@ import intent_interp as ii
 from intent_interp import checks
 from intent_interp.analyses.localization.experiment import BUDGETS, target
 from intent_interp.scoring import Scorer
-from intent_interp.terminal import Device, Dtype, new_app, report, reporting_errors, require_writable
+from intent_interp.terminal import (
+    Device,
+    Dtype,
+    new_app,
+    report,
+    reporting_errors,
+    require_writable,
+)
 
 app = new_app()
 
@@ -49,7 +56,7 @@ def localize(
         checks.choice(budget, "--budget", BUDGETS)
         loaded = ii.load_stimuli(stimuli)
         label, judge = target(loaded, toward, None if scorer is None else _import_scorer(scorer))
-        require_writable(out)
+        require_writable(out, ii.Localization.kind)
         result = ii.localize(
             ii.load_model(model, device=device, dtype=dtype),
             loaded,

@@ -26,13 +26,18 @@ class Estimate(NamedTuple):
 def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
     """The mean of values in [0, 1]: Wilson's interval at the groups' effective sample size.
 
-    Unlike a bootstrap, it does not shrink to a point at 0% or 100%.
+    That size is estimated with two groups added, one failing and one passing throughout. Until the
+    data show otherwise a group then counts as one item, even at 0% or 100%.
     """
     mean, n_groups = float(values.mean()), len(np.unique(groups))
     if n_groups < 2:
         return Estimate(mean, 0.0, 1.0)
-    variance = _clustered_variance(values, groups)
-    size = min(len(values), mean * (1 - mean) / variance) if variance > TIE**2 else len(values)
+    padded_mean, variance = _padded(values, groups, extremes=(0, 1))
+    size = np.clip(
+        padded_mean * (1 - padded_mean) / variance - 2 * len(values) / n_groups,
+        n_groups,
+        len(values),
+    )
     pull = _critical_value(n_groups) ** 2 / size
     centre = (mean + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
@@ -42,13 +47,13 @@ def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Est
 def gain(differences: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
     """The mean of paired differences in [-1, 1].
 
-    The clustered t interval is widened to enclose Bonett and Price's, which adds one difference of
-    each sign. A few unchanged items then cannot prove that there is no effect.
+    The clustered t interval is widened to enclose Bonett and Price's, taken over groups: it adds
+    one that gains throughout and one that loses. A few unchanged groups then cannot prove a null.
     """
     mean, low, high = average(differences, groups)
-    padded = np.append(differences, [-1, 1])
-    reach = scipy.stats.norm.isf(SIGNIFICANCE / 2) * scipy.stats.sem(padded, ddof=0)
-    low, high = min(low, padded.mean() - reach), max(high, padded.mean() + reach)
+    centre, variance = _padded(differences, groups, extremes=(-1, 1))
+    reach = scipy.stats.norm.isf(SIGNIFICANCE / 2) * np.sqrt(variance)
+    low, high = min(low, centre - reach), max(high, centre + reach)
     return Estimate(mean, float(max(low, -1)), float(min(high, 1)))
 
 
@@ -105,6 +110,19 @@ def group_sums(
 ) -> Float[ndarray, "row group"]:
     codes = np.unique(groups, return_inverse=True)[1]
     return np.stack([np.bincount(codes, weights=row) for row in values])
+
+
+def _padded(
+    values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"], extremes: tuple[int, int]
+) -> tuple[float, float]:
+    """The mean and its clustered variance, with a group of average size added at each extreme."""
+    sums, sizes = group_sums(np.stack([values, np.ones(len(values))]), groups)
+    sums, sizes = (
+        np.append(sums, np.multiply(extremes, sizes.mean())),
+        np.append(sizes, [sizes.mean()] * 2),
+    )
+    mean = sums.sum() / sizes.sum()
+    return float(mean), float(((sums - mean * sizes) ** 2).sum() / sizes.sum() ** 2)
 
 
 def _clustered_variance(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> float:

@@ -38,13 +38,13 @@ class Savable:
         _kinds[kind] = cls
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write to the folder `path`, replacing any result saved there. `load` reopens it."""
+        """Write to the folder `path`, replacing a result of the same kind. `load` reopens it."""
         folder, files = Path(path).expanduser(), dict[str, bytes]()
         result = _encode(self, self.kind, files)
         manifest = {"format_version": FORMAT_VERSION, "files": list(files), "result": result}
+        replaced = replaceable_files(folder, self.kind)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            replaced = _manifest(folder)["files"] if (folder / MANIFEST).exists() else []
             for name, content in files.items():
                 write_atomically(folder / name, content)
             write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
@@ -72,7 +72,26 @@ def provenance(source: dict[str, Any], **settings: Any) -> dict[str, Any]:
     """What a result came from, the settings that made it, and the library versions, as JSON."""
     libraries = ("intent-interp", "torch", "transformers", "transformer-lens", "scikit-learn")
     record = {**source, **settings, "versions": {name: version(name) for name in libraries}}
-    return json.loads(json.dumps(record, default=str))
+    return as_json(record)
+
+
+def as_json(record: dict[str, Any]) -> dict[str, Any]:
+    """As it will be when reopened: arrays become lists, and anything stranger becomes text."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return json.loads(json.dumps(record, default=plain))
+
+
+def replaceable_files(folder: Path, kind: str) -> list[str]:
+    """The files of the result of this kind that a save would replace. Any other is refused."""
+    if not (folder / MANIFEST).exists():
+        return []
+    manifest = _manifest(folder)
+    if (found := manifest["result"]["kind"]) != kind:
+        raise StorageError(f"{folder} holds a {found}, not a {kind}. Choose another folder.")
+    return manifest["files"]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -126,7 +145,9 @@ def _decode(node: dict[str, Any], folder: Path) -> Any:
     match node:
         case {"kind": kind, "fields": parts}:
             if kind not in _kinds:
-                raise StorageError(f"{folder} holds a {kind!r}, which is unknown here. For a SYNC result, import sync_comm first.")
+                raise StorageError(
+                    f"{folder} holds a {kind!r}, which is unknown here. For a SYNC result, import sync_comm first."
+                )
             return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
         case {"stimuli": table, "name": name}:
             columns = {f"{key}s": values for key, values in _decode(table, folder).items()}

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from intent_interp.errors import IntentInterpError, StorageError
-from intent_interp.storage import write_atomically
+from intent_interp.storage import replaceable_files, write_atomically
 
 Device = Annotated[str | None, typer.Option(help="cuda, mps or cpu.")]
 Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
@@ -29,8 +29,11 @@ def reporting_errors() -> Iterator[None]:
         raise typer.Exit(1) from error
 
 
-def require_writable(folder: Path) -> None:
-    """Find out before the long run, not after it."""
+def require_writable(folder: Path, kind: str | None = None) -> None:
+    """Find out before the long run, not after it, that a result of `kind` can be saved here."""
+    folder = folder.expanduser()
+    if kind is not None:
+        replaceable_files(folder, kind)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -41,6 +44,6 @@ def require_writable(folder: Path) -> None:
 def report(result: Any, folder: Path, package: str) -> None:
     """Print the verdict, and save the result with its interactive figure."""
     typer.echo(result.verdict)
-    result.save(folder)
+    folder = result.save(folder)
     write_atomically(folder / "figure.html", result.plot().to_html(include_plotlyjs=True).encode())
     typer.echo(f"Figure: {folder / 'figure.html'}\nResult: {package}.load({str(folder)!r})")

@@ -9,7 +9,14 @@ import intent_interp as ii
 import sync_comm as sc
 from intent_interp import checks
 from intent_interp.storage import write_atomically
-from intent_interp.terminal import Device, Dtype, new_app, report, reporting_errors, require_writable
+from intent_interp.terminal import (
+    Device,
+    Dtype,
+    new_app,
+    report,
+    reporting_errors,
+    require_writable,
+)
 from sync_comm.experiments.evaluation import ROUTES
 from sync_comm.message import check_names
 from sync_comm.packet import MAX_PACKET_BYTES
@@ -52,7 +59,9 @@ def demo(
         for name, description in DEMO_OBJECTS.items():
             typer.echo(f"{name}: {description} -> {', '.join(message.words[name])}")
         typer.echo(f"Packet, {len(packet)} bytes: {packet.hex()}")
-        link = sc.Receiver(ii.load_model(receiver, device=device, dtype=dtype), inventory, depth=chosen)
+        link = sc.Receiver(
+            ii.load_model(receiver, device=device, dtype=dtype), inventory, depth=chosen
+        )
         _print_answers(link.read(sc.Message.from_bytes(packet, inventory)), DEMO_QUESTIONS)
 
 
@@ -73,7 +82,7 @@ def send(
         sender = sc.Sender(ii.load_model(model, device=device, dtype=dtype), words, method=method)
         message = sender.send(descriptions)
         typer.echo(message.to_json())
-        write_atomically(out, message.to_bytes())
+        write_atomically(out.expanduser(), message.to_bytes())
 
 
 @app.command()
@@ -103,12 +112,18 @@ def ask(
 @app.command()
 def evaluate(
     model: ModelName,
-    out: Annotated[Path, typer.Option(help="The folder for the result and its figure.")] = Path("results/sync"),
-    sender: Annotated[str | None, typer.Option(help="A sender. Without one, the facts are complete.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the result and its figure.")] = Path(
+        "results/sync"
+    ),
+    sender: Annotated[
+        str | None, typer.Option(help="A sender. Without one, the facts are complete.")
+    ] = None,
     method: Method = "constrained",
     bank: Annotated[str, typer.Option(help="confirmation or development.")] = "confirmation",
     scenes: Annotated[int, typer.Option(min=1, help="How many scenes.")] = 48,
-    route: Annotated[list[str] | None, typer.Option(help="A route to run; repeatable. By default, all.")] = None,
+    route: Annotated[
+        list[str] | None, typer.Option(help="A route to run; repeatable. By default, all.")
+    ] = None,
     depth: Depth = "0.2",
     gamma: Gamma = 1.0,
     layout: LayoutName = "compact",
@@ -120,8 +135,12 @@ def evaluate(
         words, form, chosen = sc.Inventory.default(), sc.Layout.named(layout), _depth(depth)
         routes = [checks.choice(each, "--route", ROUTES) for each in route or ROUTES]
         drawn = sc.load_scenes(bank, scenes)
-        require_writable(out)
-        source = sc.Sender(ii.load_model(sender, device=device), words, method=method) if sender else None
+        require_writable(out, sc.Evaluation.kind)
+        source = (
+            sc.Sender(ii.load_model(sender, device=device), words, method=method)
+            if sender
+            else None
+        )
         loaded = ii.load_model(model, device=device, dtype=dtype)
         receiver = sc.Receiver(loaded, words, depth=chosen, gamma=gamma, layout=form)
         report(sc.evaluate(receiver, drawn, sender=source, routes=routes), out, "sync_comm")
@@ -142,7 +161,9 @@ def _depth(text: str) -> float | str:
 def _descriptions(objects: list[str]) -> dict[str, str]:
     names, signs, texts = zip(*(each.partition("=") for each in objects), strict=True)
     if not all(signs):
-        raise ii.InputError(f"Give each object as NAME=description, not {objects[signs.index('')]!r}.")
+        raise ii.InputError(
+            f"Give each object as NAME=description, not {objects[signs.index('')]!r}."
+        )
     return dict(checked_descriptions(dict(zip(check_names(names), texts, strict=True))))
 
 

@@ -28,7 +28,7 @@ def model(tiny):
 def forwarded(model):
     """The (lanes, slots) of every forward pass that `model` makes during the test."""
     shapes = []
-    with model.hooked.blocks[0].register_forward_pre_hook(
+    with model.hooked.embed.register_forward_pre_hook(
         lambda _, args: shapes.append(tuple(args[0].shape[:2]))
     ):
         yield shapes

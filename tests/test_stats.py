@@ -19,9 +19,20 @@ def test_for_many_independent_items_a_rate_has_wilsons_interval():
     assert found == pytest.approx((0.3, *expected), abs=1e-4)
 
 
-def test_a_perfect_rate_and_an_unchanged_score_keep_some_doubt():
-    assert 0.85 < stats.rate(np.ones(64), GROUPS).low < 0.95
-    assert 0.03 < stats.gain(np.zeros(64), GROUPS).high < 0.06
+def test_groups_that_all_agree_count_as_one_item_each():
+    assert stats.rate(np.ones(64), GROUPS) == pytest.approx(stats.rate(np.ones(16), np.arange(16)))
+    assert stats.gain(np.zeros(64), GROUPS).high == pytest.approx(1.96 * 2**0.5 / 18, abs=1e-4)
+
+
+@pytest.mark.parametrize(("n_groups", "size"), [(6, 10), (16, 4)])
+def test_intervals_cover_a_small_effect_when_a_groups_items_are_copies(n_groups, size):
+    groups = np.repeat(np.arange(n_groups), size)
+    draws = (np.random.default_rng(0).random((300, n_groups)) < 0.1)[:, groups].astype(float)
+    for interval in (stats.rate, stats.gain):
+        assert (
+            np.mean([interval(d, groups).low <= 0.1 <= interval(d, groups).high for d in draws])
+            >= 0.93
+        )
 
 
 def test_intervals_cover_the_truth_when_items_come_in_groups():

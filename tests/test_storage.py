@@ -47,7 +47,11 @@ def test_a_result_reopens_whole(results, kind, tmp_path):
     reopened = ii.load(results[kind].save(tmp_path / "saved"))
     assert_same(reopened, results[kind])
     assert reopened._repr_html_() == results[kind]._repr_html_()
-    assert {file.suffix for file in (tmp_path / "saved").iterdir()} <= {".json", ".parquet", ".safetensors"}
+    assert {file.suffix for file in (tmp_path / "saved").iterdir()} <= {
+        ".json",
+        ".parquet",
+        ".safetensors",
+    }
 
 
 def test_a_reopened_result_draws_the_same_figure(localized, tmp_path):
@@ -62,7 +66,12 @@ def test_results_record_where_they_came_from(localized):
 
 def test_files_of_format_1_still_open():
     result = ii.load(FORMAT_1 / "localization")
-    assert (result.outcome, result.layer, result.lag, result.lag_interval) == ("steers", 2, 1, (1, 1))
+    assert (result.outcome, result.layer, result.lag, result.lag_interval) == (
+        "steers",
+        2,
+        1,
+        (1, 1),
+    )
     assert result.direction.unit[2, planted_model.USED] == pytest.approx(0.707, abs=0.02)
     assert result.search.best == (2, 0.25)
     assert len(result.plot().data) > 1
@@ -71,12 +80,20 @@ def test_files_of_format_1_still_open():
     assert ii.load(FORMAT_1 / "comparison").table.values.tolist() == [["<b>+", "N", "Y"]]
 
 
-def test_saving_again_replaces_the_result_and_nothing_else(results, tmp_path):
+def test_saving_again_replaces_a_result_of_the_same_kind_and_nothing_else(results, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    results["probe"].save(tmp_path)
-    results["direction"].save(tmp_path)
-    assert {file.suffix for file in tmp_path.iterdir()} == {".txt", ".json", ".safetensors"}
-    assert_same(ii.load(tmp_path), results["direction"])
+    results["sweep"].save(tmp_path)
+    changed = dataclasses.replace(results["sweep"], table=results["sweep"].table.head(1))
+    changed.save(tmp_path)
+    with pytest.raises(ii.StorageError, match="holds a sweep, not a direction"):
+        results["direction"].save(tmp_path)
+    assert sorted(file.suffix for file in tmp_path.iterdir()) == [
+        ".json",
+        ".parquet",
+        ".parquet",
+        ".txt",
+    ]
+    assert_same(ii.load(tmp_path), changed)
 
 
 def test_a_failed_save_leaves_the_earlier_result_whole(results, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel, Row, runtime_of
 from intent_interp.runtime.edits import STREAM_SITES, finite_tensor
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, provenance
+from intent_interp.storage import Savable, as_json, provenance
 
 READINGS = {
     "last": "the last prompt token",
@@ -61,7 +61,11 @@ class Activations(Savable, kind="activations"):
             raise InputError(f"layers must be {values.shape[1]} rising block numbers, not {given}.")
         site = checks.choice(site, "site", STREAM_SITES)
         vars(self).update(
-            values=values, stimuli=stimuli, layers=numbers, site=site, provenance=provenance or {}
+            values=values,
+            stimuli=stimuli,
+            layers=numbers,
+            site=site,
+            provenance=as_json(provenance or {}),
         )
 
     def at(self, layer: int) -> Float[Tensor, "stimulus d_model"]:
@@ -133,6 +137,11 @@ def _span(row: Row, at: str, index: int) -> range:
     if not span:
         raise InputError(f"Stimulus {index} is too short: it has no token to read at={at!r}.")
     return span
+
+
+def source_of(activations: Activations) -> dict[str, Any]:
+    """Their provenance without the example, so that sharing a direction shares no stimulus."""
+    return {key: value for key, value in activations.provenance.items() if key != "example"}
 
 
 def column_of(layer: int, layers: Sequence[int], source: dict[str, Any]) -> int:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from intent_interp import checks, display
-from intent_interp.analyses.activations import Activations, column_of, has_label
+from intent_interp.analyses.activations import Activations, column_of, has_label, source_of
 from intent_interp.errors import InputError
 from intent_interp.storage import Savable, provenance
 
@@ -94,7 +94,7 @@ def fit_direction(
         toward=activations.stimuli.find_label(toward),
         method=method,
         site=activations.site,
-        provenance=provenance(activations.provenance, n_stimuli=len(is_target)),
+        provenance=provenance(source_of(activations), n_stimuli=len(is_target)),
     )
 
 

@@ -1,5 +1,6 @@
 """`probe`: at which layers can the label be read off the activations?"""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.activations import Activations, has_label
+from intent_interp.analyses.activations import Activations, has_label, source_of
 from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probe_solver import held_out_predictions
 from intent_interp.analyses.resampling import assign_folds, relabel_groups, shuffle_items
@@ -33,8 +34,8 @@ class Probe(Savable, kind="probe"):
 
     Attributes:
         table: A row per layer: `accuracy` with its interval (`low`, `high`), `p_value`,
-            `p_corrected` (for having looked at every layer), and the central 95% of the null
-            (`null_low`, `null_high`).
+            `p_corrected` (for having looked at every layer), the `balanced_accuracy` that both
+            test, and the central 95% of the null (`null_low`, `null_high`).
         predictions: A row per layer and stimulus: `stimulus` (its row number), `label`, `unit`,
             `fold`, and whether the probe and bag of words got it right.
         chance: The share of the commoner label.
@@ -108,8 +109,15 @@ def probe(
     else:
         relabelings = shuffle_items(labels, n_permutations, rng)
     lexical = _bag_of_words(stimuli, labels, folds) == labels
-    correct = _correct(activations, np.vstack([labels, relabelings]), folds)
-    table = _table(activations.layers, correct, groups)
+    labelings = _distinct(np.vstack([labels, relabelings]))
+    if len(labelings) <= 1 / stats.SIGNIFICANCE < n_permutations / 2:
+        warnings.warn(
+            f"These groups allow only {len(labelings)} distinct labelings, so no layer can be "
+            "significant. Add groups: six with both labels is the least that can be.",
+            stacklevel=2,
+        )
+    correct = _correct(activations, labelings, folds)
+    table = _table(activations.layers, labelings, correct, groups)
     lead = correct[0].astype(float) - lexical
     leads = (lead.mean(axis=1) > 0) & (stats.paired_p_values(lead, groups) < stats.SIGNIFICANCE)
     items = pd.DataFrame(
@@ -126,7 +134,7 @@ def probe(
         bag_of_words=float(lexical.mean()),
         beats_bag_of_words=bool((leads & (table["p_corrected"] < stats.SIGNIFICANCE)).any()),
         provenance=provenance(
-            activations.provenance, n_permutations=n_permutations, seed=seed, null=null
+            source_of(activations), n_permutations=n_permutations, seed=seed, null=null
         ),
     )
 
@@ -142,39 +150,53 @@ def probe_curve(result: Probe) -> Curve:
     )
 
 
+def _distinct(labelings: Bool[ndarray, "drawn stimulus"]) -> Bool[ndarray, "labeling stimulus"]:
+    """Each labeling once, the first still first. A labeling and its mirror image count as one."""
+    _, firsts = np.unique(labelings ^ labelings[:, :1], axis=0, return_index=True)
+    return labelings[np.sort(firsts)]
+
+
 def _correct(
     activations: Activations,
     labelings: Bool[ndarray, "labeling stimulus"],
     folds: Int[ndarray, " stimulus"],
 ) -> Bool[ndarray, "labeling layer stimulus"]:
-    # A labeling and its mirror image are one problem, and few groups repeat many labelings.
-    distinct, places = np.unique(labelings ^ labelings[:, :1], axis=0, return_inverse=True)
-    targets, layers = torch.from_numpy(distinct), []
+    targets, layers = torch.from_numpy(labelings), []
     with progress_bar(len(activations.layers), "Probing", "layer") as bar:
         for features in activations.values.unbind(dim=1):
             layers.append(held_out_predictions(features, targets, torch.tensor(folds)) == targets)
             bar.update()
-    return torch.stack(layers, dim=1).numpy()[places.ravel()]
+    return torch.stack(layers, dim=1).numpy()
 
 
 def _table(
     layers: list[int],
+    labelings: Bool[ndarray, "labeling stimulus"],
     correct: Bool[ndarray, "labeling layer stimulus"],
     groups: Int[ndarray, " stimulus"],
 ) -> pd.DataFrame:
-    """The first labeling is the true one."""
-    accuracies = correct.mean(axis=2)
+    """The first labeling is the true one.
+
+    Relabeling can change the labels' shares. Tested on plain accuracy, lopsided true labels would
+    beat their null merely by guessing the commoner one.
+    """
+    shares = labelings.mean(axis=1, keepdims=True)
+    weights = 0.5 / (len(groups) * np.where(labelings, shares, 1 - shares))
+    balanced = np.einsum("pls,ps->pl", correct, weights)
+    chances = np.maximum(shares, 1 - shares)
+    null = (correct.mean(axis=2) - chances + chances[0]).clip(0, 1)[min(len(chances) - 1, 1) :]
     intervals = [stats.rate(right, groups) for right in correct[0]]
     return pd.DataFrame(
         {
             "layer": layers,
-            "accuracy": accuracies[0],
+            "accuracy": correct[0].mean(axis=1),
             "low": [interval.low for interval in intervals],
             "high": [interval.high for interval in intervals],
-            "p_value": stats.share_reaching(accuracies, accuracies[0]),
-            "p_corrected": stats.share_reaching(accuracies.max(1, keepdims=True), accuracies[0]),
-            "null_low": np.quantile(accuracies[1:], stats.SIGNIFICANCE / 2, axis=0),
-            "null_high": np.quantile(accuracies[1:], 1 - stats.SIGNIFICANCE / 2, axis=0),
+            "p_value": stats.share_reaching(balanced, balanced[0]),
+            "p_corrected": stats.share_reaching(balanced.max(axis=1, keepdims=True), balanced[0]),
+            "balanced_accuracy": balanced[0],
+            "null_low": np.quantile(null, stats.SIGNIFICANCE / 2, axis=0),
+            "null_high": np.quantile(null, 1 - stats.SIGNIFICANCE / 2, axis=0),
         }
     )
 

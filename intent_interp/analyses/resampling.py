@@ -20,11 +20,15 @@ def assign_folds(
     """
     n_groups = groups.max() + 1
     folds = np.random.default_rng(seed).permutation(n_groups)[groups] % MAX_FOLDS
-    if n_groups < MIN_GROUPS or min(len(set(folds[labels])), len(set(folds[~labels]))) < 2:
+    if n_groups < MIN_GROUPS:
         raise InputError(
-            f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, with each label "
-            f"in at least two folds, and these stimuli have {n_groups}. "
-            "Add groups, or leave groups= out to hold out items."
+            f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, and these "
+            f"stimuli have {n_groups}. Add groups, or leave groups= out to hold out items."
+        )
+    if min(len(set(folds[labels])), len(set(folds[~labels]))) < 2:
+        raise InputError(
+            "Too few groups have the rarer label: a probe needs each label in at least two folds. "
+            "Add stimuli with that label."
         )
     return folds
 

@@ -98,7 +98,7 @@ def sweep(
     require_clean(runtime.backend, "sweep")
     warn_if_foreign(runtime, direction)
     blocks = checks.blocks(layers, runtime.backend.n_layers)
-    doses = sorted({0.0, *(checks.number(a, "alpha") for a in checks.listed(alphas, "alphas"))})
+    doses = sorted({0.0, *map(checks.dose, checks.listed(alphas, "alphas"))})
     if isinstance(prompts, Stimuli):
         prompts, groups = prompts.texts, prompts.units if groups is None else groups
     prompts, _ = as_prompts(prompts)

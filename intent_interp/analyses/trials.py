@@ -49,10 +49,11 @@ class Trials:
         prompts, groups = [self.prompts[i] for i in indices], [self.groups[i] for i in indices]
         return replace(self, prompts=prompts, groups=groups)
 
-    def at_most(self, count: int) -> "Trials":
-        """The first prompt of every group, then the second of every group, and so on."""
-        turns = pd.Series(self.groups).groupby(list(self.groups)).cumcount()
-        return self.take(sorted(turns.sort_values(kind="stable").index[:count].tolist()))
+    def at_most(self, count: int, seed: int) -> "Trials":
+        """A random sample that takes one prompt from every group before a second from any."""
+        groups = pd.Series(self.groups).sample(frac=1, random_state=np.random.default_rng(seed))
+        turns = groups.groupby(groups).cumcount().sort_values(kind="stable")
+        return self.take(sorted(turns.index[:count].tolist()))
 
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
         """For each condition, a row per prompt."""

@@ -1,6 +1,7 @@
 """What the runtime needs from a TransformerLens object, whichever of the two kinds it is."""
 
 import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,10 @@ CallListener = Callable[[Tensor, Tensor | None, int], None]
 
 # After the rotation, a query has its final shape and no later norm can mix it with other heads'.
 _HEAD_HOOKS = {"query": ("attn.hook_rot_q", "attn.hook_q"), "head_output": ("attn.hook_z",)}
+
+_CIRCUMSTANCES = {"device", "transformers_version"}
+# These put PyTorch hooks of their own on a model, and none of them indexes by position.
+_LIBRARIES = ("accelerate.", "intent_interp.", "transformer_lens.", "transformers.")
 
 
 class Backend(ABC):
@@ -76,18 +81,28 @@ class Backend(ABC):
             raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
 
     def fingerprint(self) -> str:
-        """A hash of about a thousand values from each weight tensor."""
-        digest = hashlib.sha256()
+        """A hash of the configuration, and of about a thousand values from each weight tensor."""
+        config = getattr(self._network, "config", self.hooked.cfg).to_dict()
+        settings = {
+            k: v for k, v in config.items() if not k.startswith("_") and k not in _CIRCUMSTANCES
+        }
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         for weights in self._network.parameters():
             sample = weights.detach().flatten()[:: weights.numel() // 1000 | 1]
             digest.update(sample.to("cpu", torch.float32).numpy().tobytes())
         return digest.hexdigest()[:16]
 
     def has_user_hooks(self) -> bool:
-        return any(
-            not getattr(handle, "is_ours", False)
-            for point in self._points.values()
-            for handle in point.fwd_hooks
+        """On any hook point, or, as PyTorch hooks, anywhere in a block."""
+        handles = (handle for point in self._points.values() for handle in point.fwd_hooks)
+        functions = (
+            getattr(function, "func", function)
+            for module in self.hooked.blocks.modules()
+            for function in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        )
+        return not all(getattr(handle, "is_ours", False) for handle in handles) or not all(
+            str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
+            for function in functions
         )
 
     @contextmanager

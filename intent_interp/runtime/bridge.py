@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from intent_interp.errors import InputError
 from intent_interp.runtime.backend import Backend, CallListener
+from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.packing import Packing
 
 # Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
@@ -34,6 +36,14 @@ class BridgeBackend(Backend):
         settings = getattr(bridge.original_model, "generation_config", self._config)
         stop = settings.eos_token_id
         self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
+
+    def check(self, edit: Edit) -> None:
+        if edit.site == "resid_mid":
+            raise InputError(
+                "On a TransformerBridge, a write at 'resid_mid' reaches the MLP but not the "
+                "residual stream. Add at 'attn_out', or use 'resid_pre' or 'resid_post'."
+            )
+        super().check(edit)
 
     def packs_trees(self, length: int) -> bool:
         window = getattr(self._config, "sliding_window", None)

@@ -36,7 +36,9 @@ def generate(
         for batch in batches(backend, request):
             draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
             with backend.attached(batch.plan.hooks):
-                decoded = _decode(backend, batch, temperature, is_over, torch.tensor(draws), bar.update)
+                decoded = _decode(
+                    backend, batch, temperature, is_over, torch.tensor(draws), bar.update
+                )
             for index, reply in zip(batch.indices, decoded, strict=True):
                 replies[index] = reply
     return replies

@@ -71,9 +71,13 @@ class Encoder:
         chat: bool | None = None,
     ) -> Row:
         """A prompt's tokens, up to where the model would speak, and those of a given reply."""
+        if system is not None and not isinstance(prompt, str) and prompt[0]["role"] == "system":
+            raise InputError("This conversation has a system turn already. Leave system= out.")
         system = self.system if system is None else system
         if self.uses_chat(chat):
             text = self._render(prompt, system)
+            if reply and not reply[0].isspace():
+                reply = self._space_before_reply + reply
         elif isinstance(prompt, str) and system is None:
             text = prompt
             if reply and not (text[-1].isspace() or reply[0].isspace()):
@@ -101,14 +105,21 @@ class Encoder:
         """`row(text)`, and the tokens that cover each span of characters in `text`."""
         row = self.row(text, chat=chat)
         rendered = self._render(text, self.system) if self.uses_chat(chat) else text
-        encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        encoded = self.tokenizer(
+            rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
         n_added, origin = len(row.prompt) - len(encoded["input_ids"]), rendered.rfind(text.strip())
         if origin < 0 or list(row.prompt[n_added:]) != encoded["input_ids"]:
-            raise InputError("The chat template or a control token alters this text, so its words cannot be located.")
+            raise InputError(
+                "The chat template or a control token alters this text, so its words cannot be located."
+            )
         origin -= len(text) - len(text.lstrip())
         starts, ends = zip(*encoded["offset_mapping"], strict=True)
         return row, [
-            range(n_added + bisect_right(ends, origin + start), n_added + bisect_left(starts, origin + end))
+            range(
+                n_added + bisect_right(ends, origin + start),
+                n_added + bisect_left(starts, origin + end),
+            )
             for start, end in spans
         ]
 
@@ -124,11 +135,22 @@ class Encoder:
         """The end of text, and whichever control token the template closes a reply with."""
         ends = {self.tokenizer.eos_token_id} - {None}
         if self.tokenizer.chat_template:
-            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
-            after = self._apply_template(turns, add_generation_prompt=False).partition(_MARK)[2]
+            after = self._around_reply()[1]
             if closing := self._control_tokens.match(after.lstrip()):
                 ends.add(self.tokenizer.convert_tokens_to_ids(closing[0]))
         return frozenset(ends)
+
+    def _around_reply(self) -> tuple[str, str]:
+        """What the template puts before and after the text of a reply."""
+        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
+        before, _, after = self._apply_template(turns, add_generation_prompt=False).partition(_MARK)
+        return before, after
+
+    @cached_property
+    def _space_before_reply(self) -> str:
+        """Some templates end their prompt at "[/INST]", and leave the space to the reply."""
+        gap = self._around_reply()[0].removeprefix(self._render("?", None))
+        return gap if gap.isspace() else ""
 
     def _render(self, prompt: Prompt, system: str | None) -> str:
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)

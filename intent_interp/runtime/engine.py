@@ -56,7 +56,10 @@ class Runtime:
             seeds=[(seed, index) for index in range(len(rows))] * len(conditions),
             description=description,
         )
-        texts = [self.encoder.decode(reply[:-1] if self._has_stopped(reply) else reply) for reply in tokens]
+        texts = [
+            self.encoder.decode(reply[:-1] if self._has_stopped(reply) else reply)
+            for reply in tokens
+        ]
         return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
 
     def activations(
@@ -103,7 +106,9 @@ class Runtime:
             "active_edits": [edit.describe() for edit in active_edits(self.backend)],
         }
 
-    def _request(self, rows: Sequence[Row], batch_size: int | None, prefix: Prefix | None) -> Request:
+    def _request(
+        self, rows: Sequence[Row], batch_size: int | None, prefix: Prefix | None
+    ) -> Request:
         return Request(rows, Limits(batch_size, self.memory_budget), prefix)
 
     def _has_stopped(self, reply: list[int]) -> bool:

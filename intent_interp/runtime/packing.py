@@ -45,7 +45,9 @@ class Packing:
         return self.positions != PADDING
 
     def slots(self, sequence: int, positions: range) -> list[int]:
-        return self.paths[sequence][positions.start - self.n_cached : positions.stop - self.n_cached]
+        return self.paths[sequence][
+            positions.start - self.n_cached : positions.stop - self.n_cached
+        ]
 
     def last_slots(self) -> Int[Tensor, " row"]:
         return torch.tensor([path[-1] for path in self.paths], device=self.tokens.device)
@@ -80,7 +82,9 @@ def shared_lengths(sequences: Sequence[list[Key]], *, tree: bool) -> list[int]:
     return shared
 
 
-def pack(sequences: Sequence[list[Key]], *, tree: bool, device: torch.device, n_cached: int = 0) -> Packing:
+def pack(
+    sequences: Sequence[list[Key]], *, tree: bool, device: torch.device, n_cached: int = 0
+) -> Packing:
     """Pack sequences that are sorted so that neighbours share the most."""
     lengths = [len(keys) for keys in sequences]
     shared = shared_lengths(sequences, tree=tree)

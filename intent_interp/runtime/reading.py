@@ -53,7 +53,9 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
         for batch in batches(backend, shortened):
             asked = [(n, i) for n, each in enumerate(batch.indices) for i in served[inputs[each]]]
             indices = [i for _, i in asked]
-            totals[indices] = _reply_log_probs(backend, batch, [(n, request.rows[i]) for n, i in asked])
+            totals[indices] = _reply_log_probs(
+                backend, batch, [(n, request.rows[i]) for n, i in asked]
+            )
             bar.update(len(asked))
     require_finite(totals, backend)
     return totals
@@ -79,7 +81,9 @@ def require_finite(values: Float[Tensor, "..."], backend: Backend) -> None:
         )
 
 
-def _run(backend: Backend, batch: Batch, stop_at_layer: int | None = None) -> Float[Tensor, "_ _ _"]:
+def _run(
+    backend: Backend, batch: Batch, stop_at_layer: int | None = None
+) -> Float[Tensor, "_ _ _"]:
     cache = batch.new_cache(backend) if batch.prefix else None
     return backend.prefill(batch.packing, cache, stop_at_layer)
 
@@ -89,7 +93,10 @@ def _reply_log_probs(
 ) -> Float[Tensor, " row"]:
     """`asked` pairs each whole row with the sequence of the batch that predicts its reply."""
     slots, starts = _bags(
-        [batch.packing.slots(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
+        [
+            batch.packing.slots(n, range(len(row.prompt) - 1, len(row.tokens) - 1))
+            for n, row in asked
+        ]
     )
     distinct, places = slots.unique(return_inverse=True)
     with backend.attached(batch.plan.hooks), backend.unembedding_only(distinct):

@@ -52,7 +52,9 @@ class RowStream(Stream):
             self.advance([row.tokens[-1] for row in batch.rows])
 
     def advance(self, tokens: list[int]) -> None:
-        rows, column = rearrange([self._tensor(self.rows), self._tensor(tokens)], "n row -> n row 1")
+        rows, column = rearrange(
+            [self._tensor(self.rows), self._tensor(tokens)], "n row -> n row 1"
+        )
         self._plan.aim(rows, self._mask.sum(dim=1, keepdim=True))
         self._mask = pad(self._mask, (0, 1), value=True)
         self.logits = self._backend.step(column, self._mask, self._cache)[:, 0]

@@ -35,7 +35,10 @@ def answer(
     """A row per question. `deliveries` has one for each world, in order."""
     asked = _questions(scenes)
     served = [deliveries[index] for index in asked.pop("delivery")]
-    rows = [channel.row(each, question) for each, question in zip(served, asked["question"], strict=True)]
+    rows = [
+        channel.row(each, question)
+        for each, question in zip(served, asked["question"], strict=True)
+    ]
     replies = channel.replies(rows, channel.prefix, description=description)
     answers = [named_in(reply, each.names) for reply, each in zip(replies, served, strict=True)]
     return _marked(asked.assign(reply=replies, answer=pd.array(answers, dtype="string")))
@@ -43,8 +46,12 @@ def answer(
 
 def with_worlds_swapped(answers: pd.DataFrame) -> pd.DataFrame:
     """The answers that each world's questions get from the other world's message."""
-    given = answers[["scene", "world", "question", "reply", "answer"]].assign(world=1 - answers["world"])
-    return _marked(answers.drop(columns=["reply", "answer"]).merge(given, how="left")[answers.columns])
+    given = answers[["scene", "world", "question", "reply", "answer"]].assign(
+        world=1 - answers["world"]
+    )
+    return _marked(
+        answers.drop(columns=["reply", "answer"]).merge(given, how="left")[answers.columns]
+    )
 
 
 def _questions(scenes: Sequence[Scene]) -> pd.DataFrame:
@@ -62,7 +69,9 @@ def _questions(scenes: Sequence[Scene]) -> pd.DataFrame:
         }
         for index, scene in enumerate(scenes)
         for side, world in enumerate(scene.worlds)
-        for question, changed, expected in zip(scene.questions, scene.changed, world.answers, strict=True)
+        for question, changed, expected in zip(
+            scene.questions, scene.changed, world.answers, strict=True
+        )
     )
 
 

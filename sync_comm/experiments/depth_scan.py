@@ -63,7 +63,9 @@ class DepthScan(Savable, kind="sync-depth-scan"):
         """Success by "depth" at the best strength, beside any `probe`; or the whole "heatmap"."""
         title, best = display.title(self.provenance, "Writing depth"), self.best
         if checks.choice(kind, "kind", ["depth", "heatmap"]) == "heatmap":
-            return plots.depth_by_strength(self.table, selected=best, title=title, subtitle=self.verdict)
+            return plots.depth_by_strength(
+                self.table, selected=best, title=title, subtitle=self.verdict
+            )
         gamma = best[1] if best else min(self.table["gamma"], key=lambda each: abs(each - 1))
         return plots.success_by_depth(
             self.table[self.table["gamma"] == gamma],

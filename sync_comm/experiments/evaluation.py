@@ -13,7 +13,13 @@ from intent_interp.errors import InputError
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
-from sync_comm.experiments.answering import answer, as_scenes, complete_messages, with_worlds_swapped, worlds_of
+from sync_comm.experiments.answering import (
+    answer,
+    as_scenes,
+    complete_messages,
+    with_worlds_swapped,
+    worlds_of,
+)
 from sync_comm.experiments.scores import contrast, holm, scene_success, summary
 from sync_comm.experiments.verdict import decide
 from sync_comm.message import Message
@@ -68,7 +74,9 @@ class Evaluation(Savable, kind="sync-evaluation"):
 
     def plot(self) -> Figure:
         roles, labels = zip(*(ROUTES[route] for route in self.table["route"]), strict=True)
-        depths = ", ".join(f"{depth:g}" for depth in checks.listed(self.provenance["depth"], "depth"))
+        depths = ", ".join(
+            f"{depth:g}" for depth in checks.listed(self.provenance["depth"], "depth")
+        )
         named = [f"Write at depth {depths}" if label == "Write" else label for label in labels]
         table = self.table.assign(role=list(roles), label=named)
         return plots.success_by_route(table, title=self._title(), subtitle=self.verdict)
@@ -105,7 +113,10 @@ def evaluate(
     """
     channel, scenes = receiver._routes.channel, as_scenes(scenes)
     require_clean(channel.runtime.backend, "evaluate")
-    wanted = {"write", *(checks.choice(r, "A route", ROUTES) for r in checks.listed(routes, "routes"))}
+    wanted = {
+        "write",
+        *(checks.choice(r, "A route", ROUTES) for r in checks.listed(routes, "routes")),
+    }
     seed = checks.integer(seed, "seed", at_least=0)
     band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
     messages = _messages(scenes, sender, receiver)
@@ -123,7 +134,10 @@ def evaluate(
             found[route] = with_worlds_swapped(found["write"])
             continue
         variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seed))
-        frames = [answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n) for n, each in variants]
+        frames = [
+            answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n)
+            for n, each in variants
+        ]
         found[route] = pd.concat(frames, ignore_index=True)
 
     table = pd.DataFrame({"route": route, **summary(frame)} for route, frame in found.items())
@@ -190,25 +204,35 @@ def _deliveries(
 
 
 def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    rows = [{"against": r, **contrast(found["write"], frame)} for r, frame in found.items() if r != "write"]
+    rows = [
+        {"against": r, **contrast(found["write"], frame)}
+        for r, frame in found.items()
+        if r != "write"
+    ]
     table = pd.DataFrame(rows, columns=["against", "lead", "low", "high", "p_value"])
     return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
 
 
 def _sent(scenes: Sequence[Scene], messages: list[Message]) -> pd.DataFrame:
-    worlds = [(scene.id, side, world) for scene in scenes for side, world in enumerate(scene.worlds)]
+    worlds = [
+        (scene.id, side, world) for scene in scenes for side, world in enumerate(scene.worlds)
+    ]
     return pd.DataFrame(
         {
             "scene": scene,
             "world": side,
             "message": message.to_json(),
-            "complete": all(set(words) <= set(message.words[name]) for name, words in world.facts.items()),
+            "complete": all(
+                set(words) <= set(message.words[name]) for name, words in world.facts.items()
+            ),
         }
         for (scene, side, world), message in zip(worlds, messages, strict=True)
     )
 
 
 def _agreement(found: dict[str, pd.DataFrame], sent: pd.DataFrame) -> pd.DataFrame:
-    won = {r: scene_success(found[r]).droplevel(["template", "family"]) == 1 for r in ("write", "text")}
+    won = {
+        r: scene_success(found[r]).droplevel(["template", "family"]) == 1 for r in ("write", "text")
+    }
     scenes = pd.DataFrame({**won, "sender_missed": ~sent.groupby("scene")["complete"].all()})
     return scenes.value_counts().sort_index(ascending=False).reset_index(name="scenes")

@@ -39,7 +39,10 @@ def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     lead = scene_success(answers) - scene_success(other)
     means, clusterings = _family_means(lead)
     p_value = max(stats.paired_p_values(means[None], groups).item() for groups in clusterings)
-    return {**dict(zip(["lead", "low", "high"], _estimate(lead, stats.gain), strict=True)), "p_value": p_value}
+    return {
+        **dict(zip(["lead", "low", "high"], _estimate(lead, stats.gain), strict=True)),
+        "p_value": p_value,
+    }
 
 
 def holm(p_values: Float[ndarray, " test"]) -> Float[ndarray, " test"]:
@@ -57,11 +60,16 @@ def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> 
     _, *ends = over_scenes(values.to_numpy(), np.arange(len(values)))
     for groups in clusterings:
         resampled = stats.bootstrap_means(means[None], groups, np.random.default_rng(0), 10_000)
-        ends += np.quantile(resampled, [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]).tolist()
+        ends += np.quantile(
+            resampled, [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]
+        ).tolist()
     return stats.Estimate(float(means.mean()), min(ends), max(ends))
 
 
 def _family_means(values: pd.Series) -> tuple[Float[ndarray, " family"], list[ndarray]]:
     """Each family's mean, and the two ways to cluster them: singly, and by template."""
     means = values.groupby(["template", "family"]).mean()
-    return means.to_numpy(), [np.arange(len(means)), pd.factorize(means.index.get_level_values("template"))[0]]
+    return means.to_numpy(), [
+        np.arange(len(means)),
+        pd.factorize(means.index.get_level_values("template"))[0],
+    ]

@@ -67,21 +67,30 @@ def score_senders(senders: Sender | Iterable[Sender], scenes: Iterable[Scene]) -
         if wording == "literal" or all(worlds):
             found = {sender.name: sender.select(worlds) for sender in given}
             found[BASELINE] = [_string_match(world, given[0].inventory) for world in worlds]
-            frames += [_objects(scenes, each).assign(sender=name, wording=wording) for name, each in found.items()]
+            frames += [
+                _objects(scenes, each).assign(sender=name, wording=wording)
+                for name, each in found.items()
+            ]
     objects = pd.concat(frames, ignore_index=True)
     table = pd.DataFrame(
         {"sender": sender, "wording": wording, **_rates(rows)}
         for (sender, wording), rows in objects.groupby(["sender", "wording"], sort=False)
     )
     table["fit"] = (table[list(FIT)] >= pd.Series(FIT)).all(axis=1)
-    record = provenance({"inventory": given[0].inventory.fingerprint}, senders=[s.describe() for s in given])
+    record = provenance(
+        {"inventory": given[0].inventory.fingerprint}, senders=[s.describe() for s in given]
+    )
     return SenderScores(table, objects, record)
 
 
 def _string_match(world: Descriptions, inventory: Inventory) -> Selection:
     """Every inventory word that a description holds as a whole word."""
     words = {
-        name: [w for w in inventory if w in text.lower() and re.search(rf"\b{re.escape(w)}\b", text.lower())]
+        name: [
+            w
+            for w in inventory
+            if w in text.lower() and re.search(rf"\b{re.escape(w)}\b", text.lower())
+        ]
         for name, text in world.items()
     }
     return Selection(Message.from_words(words, inventory), dropped={}, parsed=True, reply=None)

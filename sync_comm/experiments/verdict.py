@@ -19,7 +19,9 @@ def decide(table: pd.DataFrame, contrasts: pd.DataFrame) -> tuple[str, str]:
         f"(95% interval {write['low']:.0%} to {write['high']:.0%})"
     )
     others = {"reassigned": "reassigned directions", "band": "the middle band", "text": "text"}
-    if rates := [f"{routes[r]['success']:.0%} for {words}" for r, words in others.items() if r in routes]:
+    if rates := [
+        f"{routes[r]['success']:.0%} for {words}" for r, words in others.items() if r in routes
+    ]:
         evidence += f", against {', '.join(rates)}"
     if "text" in leads and max(-leads["text"]["low"], leads["text"]["high"]) <= SIMILAR_WITHIN:
         evidence += ", which it is similar to"
@@ -28,12 +30,18 @@ def decide(table: pd.DataFrame, contrasts: pd.DataFrame) -> tuple[str, str]:
 
     if write["success"] < MIN_SUCCESS or write["validity"] < MIN_VALIDITY:
         if "text" in routes and cannot_read(routes["text"]["success"]):
-            return "inconclusive", f"Inconclusive, as this receiver cannot do the task even from text: {evidence}."
+            return (
+                "inconclusive",
+                f"Inconclusive, as this receiver cannot do the task even from text: {evidence}.",
+            )
         return "does not recover", f"Does not recover: {evidence}."
     if "reassigned" not in leads:
         return "inconclusive", f"Inconclusive without the reassigned route: {evidence}."
     if not _leads(leads["reassigned"], 0):
-        return "inconclusive", f"Inconclusive, with no significant lead over reassignment: {evidence}."
+        return (
+            "inconclusive",
+            f"Inconclusive, with no significant lead over reassignment: {evidence}.",
+        )
     if "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD):
         return "recovers substantially", f"Recovers substantially: {evidence}."
     return "recovers", f"Recovers: {evidence}."

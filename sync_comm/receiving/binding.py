@@ -79,7 +79,9 @@ def probe_binding(
     channel, layer_of = routes.channel, layer_by_depth(depths, routes.channel)
     pairs = _random_pairs(routes.inventory.words, n_pairs, seed)
     messages = [
-        Message.from_words({name: [word] for name, word in zip(DUMMY_NAMES, pair, strict=True)}, routes.inventory)
+        Message.from_words(
+            {name: [word] for name, word in zip(DUMMY_NAMES, pair, strict=True)}, routes.inventory
+        )
         for pair in pairs
     ]
     routes.store.directions(list(layer_of.values()))
@@ -87,7 +89,9 @@ def probe_binding(
     frames, rows = [text.assign(depth=np.nan)], []
     for depth, layer in layer_of.items():
         written = routes.write(messages, Write((layer,), gamma))
-        frames.append(_answers(channel, written, pairs, f"Binding at depth {depth:g}").assign(depth=depth))
+        frames.append(
+            _answers(channel, written, pairs, f"Binding at depth {depth:g}").assign(depth=depth)
+        )
         binding, low, high = _bound_share(frames[-1])
         rows.append({"depth": depth, "layer": layer, "binding": binding, "low": low, "high": high})
     table = pd.DataFrame(rows)
@@ -121,12 +125,18 @@ def _answers(
     channel: Channel, deliveries: list[Delivery], pairs: list[tuple[str, str]], description: str
 ) -> pd.DataFrame:
     asked = [
-        (index, word, name) for index, pair in enumerate(pairs) for word, name in zip(pair, DUMMY_NAMES, strict=True)
+        (index, word, name)
+        for index, pair in enumerate(pairs)
+        for word, name in zip(pair, DUMMY_NAMES, strict=True)
     ]
     rows = [channel.row(deliveries[index], QUESTION.format(word=word)) for index, word, _ in asked]
-    replies = channel.replies(rows, channel.prefix, max_new_tokens=MAX_ANSWER_TOKENS, description=description)
+    replies = channel.replies(
+        rows, channel.prefix, max_new_tokens=MAX_ANSWER_TOKENS, description=description
+    )
     frame = pd.DataFrame(asked, columns=["pair", "word", "expected"]).assign(reply=replies)
-    return frame.assign(correct=[named_in(reply, DUMMY_NAMES) for reply in replies] == frame["expected"])
+    return frame.assign(
+        correct=[named_in(reply, DUMMY_NAMES) for reply in replies] == frame["expected"]
+    )
 
 
 def _bound_share(answers: pd.DataFrame) -> stats.Estimate:

@@ -62,15 +62,24 @@ def fit_dictionary(channel: Channel, inventory: Inventory, layers: Sequence[int]
 
 def describe(channel: Channel) -> dict[str, Any]:
     fingerprint = channel.runtime.backend.fingerprint()
-    return provenance(channel.runtime.describe(), layout=asdict(channel.layout), fingerprint=fingerprint)
+    return provenance(
+        channel.runtime.describe(), layout=asdict(channel.layout), fingerprint=fingerprint
+    )
 
 
 def _differences(
-    channel: Channel, words: Sequence[str], layers: Sequence[int], n_slots: int, name: str, slot: int
+    channel: Channel,
+    words: Sequence[str],
+    layers: Sequence[int],
+    n_slots: int,
+    name: str,
+    slot: int,
 ) -> Float[Tensor, "word layer d_model"]:
     def spelled(word: str | None) -> Delivery:
         empty = [(None, FULL_WEIGHT)] * slot
-        slots = {each: [*empty, (word, FULL_WEIGHT)] if each == name else [] for each in DUMMY_NAMES}
+        slots = {
+            each: [*empty, (word, FULL_WEIGHT)] if each == name else [] for each in DUMMY_NAMES
+        }
         whole = channel.spell(slots, n_slots)
         return Delivery(whole.names, whole.text, whole.lead, whole.slots[-1:])
 

@@ -64,7 +64,11 @@ class Layout:
         if not self.filler.strip():
             raise InputError("A layout's filler cannot be empty.")
         for part, (needed, optional) in _FIELDS.items():
-            found = [field for _, field, _, _ in Formatter().parse(getattr(self, part)) if field is not None]
+            found = [
+                field
+                for _, field, _, _ in Formatter().parse(getattr(self, part))
+                if field is not None
+            ]
             if sorted(field for field in found if field not in optional) != sorted(needed):
                 raise InputError(
                     f"A layout's {part} must hold each of {sorted(needed)} once in braces, "
@@ -80,7 +84,9 @@ class Layout:
     def opening(self) -> str:
         """All that comes before the message."""
         worked = (
-            self.message({n: [(w, FULL_WEIGHT) for w in words] for n, words in each["facts"].items()})[0]
+            self.message(
+                {n: [(w, FULL_WEIGHT) for w in words] for n, words in each["facts"].items()}
+            )[0]
             + self.question.format(question=each["question"])
             + self.answer.format(answer=each["answer"])
             for each in self.examples
@@ -94,7 +100,9 @@ class Layout:
         for name, given in slots.items():
             before, after = _around(self.line, "slots", name=name)
             text += before
-            for index, (word, weight) in enumerate([*given, *[(None, FULL_WEIGHT)] * count][:count]):
+            for index, (word, weight) in enumerate(
+                [*given, *[(None, FULL_WEIGHT)] * count][:count]
+            ):
                 left, right = _around(self.slot, "word", weight=weight)
                 text += (self.separator if index else "") + left
                 if index < len(given):

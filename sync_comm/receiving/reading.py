@@ -37,14 +37,18 @@ class Reading:
         answers = [named_in(reply, self.names) for reply in replies]
         if not details:
             return answers[0] if isinstance(questions, str) else answers
-        scores, order = self._channel.name_log_probs(self._delivery, texts, self._prefix).sort(descending=True)
+        scores, order = self._channel.name_log_probs(self._delivery, texts, self._prefix).sort(
+            descending=True
+        )
         return pd.DataFrame(
             {
                 "question": texts,
                 "answer": pd.Series(answers, dtype=object),
                 "reply": replies,
                 "likeliest": [self.names[index] for index in order[:, 0]],
-                "margin": (scores[:, 0] - scores[:, 1]).tolist() if len(self.names) > 1 else float("nan"),
+                "margin": (scores[:, 0] - scores[:, 1]).tolist()
+                if len(self.names) > 1
+                else float("nan"),
             }
         )
 
@@ -57,9 +61,15 @@ class Reading:
         seed: int = 0,
     ) -> Any:
         """Free text. Each prompt follows the message as it is, without the question's wording."""
-        rows: list[Row] = [self._channel.continued(self._delivery, text) for text in as_texts(prompts, "prompts")]
+        rows: list[Row] = [
+            self._channel.continued(self._delivery, text) for text in as_texts(prompts, "prompts")
+        ]
         [replies] = self._channel.runtime.replies(
-            rows, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed, prefix=self._prefix
+            rows,
+            max_new_tokens=max_new_tokens,
+            temperature=temperature,
+            seed=seed,
+            prefix=self._prefix,
         )
         return replies[0] if isinstance(prompts, str) else replies
 

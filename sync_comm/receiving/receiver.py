@@ -59,7 +59,11 @@ class Receiver:
         self.inventory, self.gamma = inventory, checks.number(gamma, "gamma")
         self.layout = layout if isinstance(layout, Layout) else Layout.named(layout)
         channel = Channel(runtime, self.layout)
-        folder = (default_cache() if cache else None) if isinstance(cache, bool) else Path(cache).expanduser()
+        folder = (
+            (default_cache() if cache else None)
+            if isinstance(cache, bool)
+            else Path(cache).expanduser()
+        )
         self._routes = Routes(channel, inventory, DirectionStore(channel, inventory, folder))
         if dictionary is not None:
             self._routes.store.adopt(dictionary)
@@ -85,7 +89,9 @@ class Receiver:
         checks.choice(route, "route", ["write", "text"])
         messages = [require_message(message, self.inventory)]
         routes = self._routes
-        [delivery] = routes.text(messages) if route == "text" else routes.write(messages, self._write)
+        [delivery] = (
+            routes.text(messages) if route == "text" else routes.write(messages, self._write)
+        )
         return Reading(routes.channel, delivery)
 
     def check(self) -> Check:

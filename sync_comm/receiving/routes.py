@@ -55,7 +55,10 @@ class Routes:
         return [
             self.channel.spell(
                 {
-                    name: [(word if weight or prints_weights else None, weight) for word, weight in words.items()]
+                    name: [
+                        (word if weight or prints_weights else None, weight)
+                        for word, weight in words.items()
+                    ]
                     for name, words in message.words.items()
                 }
             )
@@ -96,12 +99,17 @@ class Routes:
         # One cycle through a shuffled inventory leaves no word with its own direction.
         order = torch.from_numpy(np.random.default_rng(seed).permutation(len(self.inventory)))
         substitutes = order.roll(1)[order.argsort()]
-        pairs = zip(self._offsets(messages, write), self._offsets(messages, write, substitutes), strict=True)
+        pairs = zip(
+            self._offsets(messages, write), self._offsets(messages, write, substitutes), strict=True
+        )
         offsets = [wrong * (right.norm() / wrong.norm()).nan_to_num(0, 0) for right, wrong in pairs]
         return self._add(self.none(messages), write, offsets)
 
     def _offsets(
-        self, messages: Sequence[Message], write: Write, substitutes: Int[Tensor, " word"] | None = None
+        self,
+        messages: Sequence[Message],
+        write: Write,
+        substitutes: Int[Tensor, " word"] | None = None,
     ) -> list[Float[Tensor, "_ layer d_model"]]:
         """For each slot: γ × (weight / the object's largest weight) × the word's direction."""
         directions = rearrange(self.store.directions(write.layers), "layer word d -> word layer d")
@@ -121,11 +129,16 @@ class Routes:
             return _written(neutral, offsets, write, "add")
         # In a band, each layer starts from the neutral run's state, not from the layer before's write.
         states = self.channel.slot_states(neutral, write.layers)
-        return _written(neutral, [a + b for a, b in zip(states, offsets, strict=True)], write, "set")
+        return _written(
+            neutral, [a + b for a, b in zip(states, offsets, strict=True)], write, "set"
+        )
 
 
 def _written(
-    neutral: list[Delivery], values: list[Float[Tensor, "_ layer d_model"]], write: Write, operation: str
+    neutral: list[Delivery],
+    values: list[Float[Tensor, "_ layer d_model"]],
+    write: Write,
+    operation: str,
 ) -> list[Delivery]:
     def edits(delivery: Delivery, vectors: Tensor) -> tuple[Edit, ...]:
         return tuple(
@@ -134,4 +147,7 @@ def _written(
             if delivery.slots
         )
 
-    return [replace(each, edits=edits(each, vectors)) for each, vectors in zip(neutral, values, strict=True)]
+    return [
+        replace(each, edits=edits(each, vectors))
+        for each, vectors in zip(neutral, values, strict=True)
+    ]

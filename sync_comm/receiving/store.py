@@ -75,7 +75,9 @@ class DirectionStore:
         words = [(word, 1) for word in self._inventory.words]
         tokens = self._channel.spell({"A": words}).lead
         parts = [self._record[key] for key in ("fingerprint", "dtype", "layout")]
-        return hashlib.sha256(json.dumps([METHOD_VERSION, *parts, tokens]).encode()).hexdigest()[:24]
+        return hashlib.sha256(json.dumps([METHOD_VERSION, *parts, tokens]).encode()).hexdigest()[
+            :24
+        ]
 
 
 def _save_layers(fitted: Dictionary, folder: Path) -> None:

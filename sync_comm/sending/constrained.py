@@ -41,7 +41,9 @@ def choose_words(
     for step in range(max_words):
         options = later if step else first
         prompts = [encoded(_prompt(text, chosen[text])).prompt for text in unfinished]
-        scores = runtime.log_probs([Row(p, option) for p in prompts for option in options], prefix=prefix)
+        scores = runtime.log_probs(
+            [Row(p, option) for p in prompts for option in options], prefix=prefix
+        )
         scores = rearrange(scores, "1 (text option) -> text option", text=len(prompts))
         for text, row in zip(unfinished, scores, strict=True):
             row[[inventory.index(word) for word in chosen[text]]] = -torch.inf

@@ -61,7 +61,9 @@ class Sender:
         self.max_words = checks.integer(max_words, "max_words", at_least=1)
         if self.max_words > MAX_WORDS_PER_OBJECT:
             raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
-        source = getattr(model, "__name__", "function") if is_function else self._source.backend.name
+        source = (
+            getattr(model, "__name__", "function") if is_function else self._source.backend.name
+        )
         self.name = f"{source.split('/')[-1]} ({self.method})"
 
     def send(self, descriptions: Descriptions) -> Message:
@@ -87,8 +89,12 @@ class Sender:
             ]
         else:
             texts = [text for world in checked for text in world.values()]
-            words = iter(constrained.choose_words(self._source, texts, self.inventory, self.max_words))
-            selections = [self._selection(w, {name: next(words) for name in w}, None) for w in checked]
+            words = iter(
+                constrained.choose_words(self._source, texts, self.inventory, self.max_words)
+            )
+            selections = [
+                self._selection(w, {name: next(words) for name in w}, None) for w in checked
+            ]
         return selections[0] if isinstance(worlds, Mapping) else selections
 
     def describe(self) -> dict[str, Any]:
@@ -102,12 +108,16 @@ class Sender:
     def _replies(self, prompts: Sequence[str]) -> list[str]:
         if isinstance(self._source, Runtime):
             rows = [self._source.encoder.row(prompt) for prompt in prompts]
-            return self._source.replies(rows, max_new_tokens=prompted.MAX_REPLY_TOKENS, description="Sending")[0]
+            return self._source.replies(
+                rows, max_new_tokens=prompted.MAX_REPLY_TOKENS, description="Sending"
+            )[0]
         replies = []
         with progress_bar(len(prompts), "Sending", "message") as bar:
             for prompt in prompts:
                 if not isinstance(reply := self._source(prompt), str):
-                    raise InputError(f"A sender's function must return a string, not {reply!r:.60}.")
+                    raise InputError(
+                        f"A sender's function must return a string, not {reply!r:.60}."
+                    )
                 replies.append(reply)
                 bar.update()
         return replies
@@ -121,7 +131,9 @@ class Sender:
             kept[name] = [word for word in words if word in self.inventory][: self.max_words]
             if lost := [word for word in words if word not in kept[name]]:
                 dropped[name] = lost
-        return Selection(Message.from_words(kept, self.inventory), dropped, proposed is not None, reply)
+        return Selection(
+            Message.from_words(kept, self.inventory), dropped, proposed is not None, reply
+        )
 
 
 def checked_descriptions(world: object) -> Descriptions:

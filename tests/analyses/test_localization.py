@@ -12,15 +12,19 @@ from intent_interp.analyses.localization.verdict import decide
 from intent_interp.analyses.settings import settings_table
 from intent_interp.analyses.trials import Setting
 
-STIMULI = planted_model.stimuli()
+STIMULI, MANY = planted_model.stimuli(), planted_model.stimuli(24)
 
 
 def test_a_planted_layer_direction_and_lag_are_recovered(localized):
     assert (localized.outcome, localized.layer, localized.alpha) == ("steers", 2, 0.25)
     assert (localized.probe.onset, localized.steering_onset, localized.lag) == (1, 2, 1)
     assert localized.lag_interval == (1, 1)
-    assert localized.direction.unit[2, [IDLE, USED]].tolist() == pytest.approx([0.707] * 2, abs=0.02)
-    assert localized.verdict.startswith("Steers: layer 2 at alpha 0.25 takes the score from 0% to 100%")
+    assert localized.direction.unit[2, [IDLE, USED]].tolist() == pytest.approx(
+        [0.707] * 2, abs=0.02
+    )
+    assert localized.verdict.startswith(
+        "Steers: layer 2 at alpha 0.25 takes the score from 0% to 100%"
+    )
     assert "any of 19 random directions" in localized.verdict
     assert "bag of words" not in localized.verdict
 
@@ -39,14 +43,16 @@ def test_the_dose_rises_where_nothing_happens_and_stops_where_all_replies_succee
 
 
 def test_a_dose_that_breaks_the_model_is_halved_and_never_selected(planted):
-    result = localize(planted, layers=[2], coherence=lambda _, replies: [r != "Y" for r in replies])
+    result = localize(
+        planted, layers=[2], stimuli=MANY, coherence=lambda _, replies: [r != "Y" for r in replies]
+    )
     assert result.search.table["alpha"].tolist() == [0, 0.125, 0.25, 0.5]
     assert (result.outcome, result.layer) == ("no effect", None)
 
 
 def test_layers_that_do_nothing_give_a_bounded_null(planted):
-    result = localize(planted, layers=[1, 3], alphas=[0.5])
-    assert result.verdict.startswith("No effect above 11 points")
+    result = localize(planted, stimuli=MANY, layers=[1, 3], alphas=[0.5])
+    assert result.verdict.startswith("No effect above 16 points")
     assert (result.layer, result.alpha, result.lag, result.lag_interval) == (None,) * 4
     assert result.plot().layout.title.text
 
@@ -70,7 +76,8 @@ def verdict_for(probe, *, steered, opposite=0, coherent=40, random=()):
         for alpha, (good, sound) in cells.items()
         for i in range(40)
     ]
-    return decide(settings_table(pd.DataFrame(rows)), Setting(0, 1), list(random), probe)
+    replies = pd.DataFrame(rows)
+    return decide(settings_table(replies), replies, Setting(0, 1), list(random), probe)
 
 
 @pytest.mark.parametrize(
@@ -78,8 +85,9 @@ def verdict_for(probe, *, steered, opposite=0, coherent=40, random=()):
     [
         ({"steered": 30, "random": [0.5, 0.7]}, "steers", "+50 points"),
         ({"steered": 15}, "inconclusive", "not a significant gain"),
-        ({"steered": 30, "opposite": 30}, "inconclusive", "opposite sign does as well"),
-        ({"steered": 30, "coherent": 35}, "inconclusive", "coherent"),
+        ({"steered": 30, "opposite": 29}, "inconclusive", "beat the opposite sign"),
+        ({"steered": 10, "opposite": 40}, "inconclusive", "not a significant gain"),
+        ({"steered": 30, "coherent": 35}, "inconclusive", "only 88% of its replies"),
         ({"steered": 30, "random": [0.5, 0.75]}, "inconclusive", "1 of 2 random directions"),
         ({"steered": 11}, "no effect", "No effect above 11 points"),
     ],
@@ -111,6 +119,42 @@ def test_a_users_prompts_are_split_too_and_a_stimulus_stays_on_its_groups_side()
     assert len(selected - set(STIMULI.texts)) == 3
 
 
+def test_a_fitted_stimulus_is_not_reported_on_in_another_guise():
+    conversations = [[{"role": "user", "content": text}] for text in STIMULI.texts]
+    assert split(STIMULI, "plus", conversations, 0).groups == STIMULI.groups
+    shared = ii.Stimuli(
+        ["Shared" if n % 6 == 0 else t for n, t in enumerate(STIMULI.texts)],
+        STIMULI.labels,
+        groups=STIMULI.groups,
+    )
+    for seed in range(5):
+        parts = split(shared, "plus", None, seed)
+        assert "Shared" not in {parts.prompts[index] for index in parts.report}
+
+
+def test_prompts_given_as_stimuli_keep_their_groups():
+    prompts = ii.Stimuli(
+        [f"New {n}" for n in range(18)], ["any"] * 18, groups=[n // 2 for n in range(18)]
+    )
+    parts = split(STIMULI, "plus", prompts, seed=0)
+    assert [len({parts.groups[i] for i in side}) for side in (parts.selection, parts.report)] == [
+        3,
+        6,
+    ]
+
+
+def test_a_capped_report_is_drawn_from_the_whole_file(planted):
+    prompts = [f"{n:03}+" for n in range(300)]
+    numbers = (
+        localize(planted, prompts=prompts, layers=2, alphas=0.5)
+        .replies["prompt"]
+        .str[:3]
+        .astype(int)
+    )
+    assert numbers.nunique() == 64
+    assert 120 < numbers.mean() < 180
+
+
 @pytest.mark.parametrize("kind", ["depth", "probe", "dose", "heatmap"])
 def test_every_figure_is_drawn_from_a_real_result(localized, kind):
     assert len(localized.plot(kind).data) >= 1
@@ -124,7 +168,10 @@ def test_every_figure_is_drawn_from_a_real_result(localized, kind):
         ({"toward": "pluss"}, "no label 'pluss'"),
         ({"stimuli": STIMULI.where(label="plus")}, "only one class"),
         ({"stimuli": STIMULI.where(group=range(4))}, "Too few groups"),
-        ({"stimuli": ii.load_stimuli("reply-language"), "toward": "english", "scorer": None}, "scorer="),
+        (
+            {"stimuli": ii.load_stimuli("reply-language"), "toward": "english", "scorer": None},
+            "scorer=",
+        ),
         ({"layers": [1, 7]}, "Layer 7 is out of range"),
         ({"alphas": [0]}, "no dose"),
         ({"budget": "huge"}, "'quick', 'full'"),

@@ -64,6 +64,19 @@ def test_on_phrasing_without_intent_the_default_null_holds_its_rate_and_the_pape
     assert rejections["items"] >= 12
 
 
+def test_lopsided_labels_do_not_beat_the_null_by_guessing_the_commoner():
+    labels = ["no", "no", "no", "no", "yes"] * 12
+    stimuli = ii.Stimuli([f"w{n}" for n in range(60)], labels, groups=np.arange(60) // 5)
+    table = ii.probe(planted(stimuli, [0] * 12 + [4], width=4), n_permutations=99).table
+    assert (table["p_value"][:12] < 0.05).sum() <= 2
+    assert table["p_corrected"][12] < 0.05
+
+
+def test_with_few_groups_the_p_value_is_exact_and_a_warning_says_it_cannot_be_small():
+    with pytest.warns(UserWarning, match="only 16 distinct labelings"):
+        assert ii.probe(planted(paired_stimuli(5), [9], width=3)).table["p_value"].item() == 1 / 16
+
+
 def test_the_null_flips_mixed_groups_whole_and_shuffles_pure_ones():
     labels = np.array([1, 0, 1, 1, 1, 0, 0, 0], dtype=bool)
     groups = np.array([0, 0, 0, 1, 1, 2, 2, 3])

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from reference import random_vector
@@ -59,6 +60,15 @@ def test_a_setting_whose_opposite_does_as_well_is_marked_and_never_selected():
     table = table_for({-2: (18, 20), -1: (1, 20), 0: (5, 20), 1: (9, 20), 2: (18, 20)})
     assert table["usable"].tolist() == [False, True, True, True, False]
     assert best_setting(table) == (0, 1)
+
+
+def test_doses_from_numpy_meet_their_opposites(model):
+    options = {"scorer": everything_passes, "coherence": None, "max_new_tokens": 1}
+    table = ii.sweep(
+        model, PROMPTS, VECTOR, layers=1, alphas=np.arange(-0.3, 0.31, 0.1), **options
+    ).table
+    assert table["alpha"].tolist() == [-0.3, -0.2, -0.1, 0, 0.1, 0.2, 0.3]
+    assert not table.query("alpha > 0")["usable"].any()
 
 
 def test_nothing_is_selected_without_a_gain():

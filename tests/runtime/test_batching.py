@@ -77,7 +77,7 @@ def test_finished_rows_are_dropped_and_the_rest_are_unchanged(kind, monkeypatch)
     monkeypatch.setattr(pair.reference, "stop_tokens", stops)
     prompts, lanes = [f"Prompt {n}" + "!" * n for n in range(10)], []
     vector = 5 * random_vector()
-    with pair.model.hooked.blocks[0].register_forward_pre_hook(
+    with pair.model.hooked.embed.register_forward_pre_hook(
         lambda _, args: lanes.append(len(args[0]))
     ):
         found = ii.sweep(pair.model, prompts, vector, layers=1, alphas=1, max_new_tokens=12).replies

@@ -97,6 +97,15 @@ def test_the_users_own_hook_acts_and_survives(tiny):
         assert tiny.model.generate(PROMPTS, max_new_tokens=5) == expected
 
 
+def test_a_users_pytorch_hook_sees_whole_prompts_too(tiny):
+    def push_last_token(module, args):
+        args[0][:, -1] += VECTOR
+
+    expected = [tiny.reference.generate(p, 5, [adding(1, VECTOR)]) for p in PROMPTS]
+    with tiny.model.hooked.blocks[2].register_forward_pre_hook(push_last_token):
+        assert tiny.model.generate(PROMPTS, max_new_tokens=5) == expected
+
+
 def test_resetting_hooks_does_not_switch_a_block_off(model):
     tokens = torch.tensor([[3, 4, 5]])
     with torch.no_grad(), ii.steer(model, VECTOR, 1, 1):
@@ -163,6 +172,8 @@ def test_compare_shows_both_replies_as_text(model):
         (lambda m: ii.collect(m, STIMULI, at="response"), "needs stimuli with responses"),
         (lambda m: m.generate(["Fine", " "]), "Prompt 1 is empty"),
         (lambda m: m.generate([]), "empty"),
+        (lambda m: m.generate(STIMULI.table), "one of its columns"),
+        (lambda m: m.generate([{"role": "system", "content": "A"}], system="B"), "already"),
         (lambda m: m.generate(["Fine", None]), "Prompt 1 must be a string"),
         (lambda m: m.generate(["Fine", "x" * 300]), "longer than the context"),
         (lambda m: m.generate("x" * 200, max_new_tokens=100), "plus 100 to generate"),

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from reference import adding, random_vector
+from tiny_models import HAS_BRIDGE
 from torch.testing import assert_close
 
 import intent_interp as ii
@@ -137,3 +138,15 @@ def test_a_direct_call_is_steered_once_at_each_rows_last_real_token(pair, side):
         logits = pair.model.hooked(tokens, attention_mask=mask)
     for row, found, real in zip(rows, logits, mask.bool(), strict=True):
         assert_close(found[real], pair.reference.run(row, changes=[adding(1, vector)])[0], **CLOSE)
+
+
+@pytest.mark.parametrize("site", ["resid_pre", "resid_mid", "attn_out", "mlp_out"])
+def test_a_write_at_any_site_reaches_the_residual_stream_or_is_refused(pair, site):
+    edits, clean = [ii.Edit(1, 1e5 * random_vector(), site=site)], ii.collect(pair.model, STIMULI)
+    if site == "resid_mid" and HAS_BRIDGE:
+        with pytest.raises(ii.InputError, match="not the residual stream"):
+            ii.intervene(pair.model, edits)
+        return
+    with ii.intervene(pair.model, edits):
+        moved = (ii.collect(pair.model, STIMULI).at(1) - clean.at(1)) / 1e5
+    assert_close(moved, random_vector().expand_as(moved), rtol=0, atol=0.02)

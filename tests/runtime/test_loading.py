@@ -108,6 +108,17 @@ def test_chat_settings_apply_to_every_analysis_and_thinking_is_off(model):
     assert rendered(model, "Hi", chat=False) == ["H", "i"]
 
 
+def test_a_response_takes_the_space_that_its_template_gives_it(model):
+    tokenizer = tiny_models.tokenizer()
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ '[' + m.content + ']' if m.role == 'user' else ' ' + m.content }}"
+        "{% endfor %}"
+    )
+    stimuli = ii.Stimuli(["Hi"], ["a"], responses=["Yes"])
+    activations = ii.collect(ii.load_model(model.hooked, tokenizer=tokenizer), stimuli)
+    assert "".join(activations.provenance["example"]["pieces"]) == "[Hi] Yes"
+
+
 def test_one_prompt_in_gives_one_reply_out(model):
     [reply] = model.generate(["Hi"], max_new_tokens=4)
     conversation = [{"role": "user", "content": "Hi"}]

@@ -34,7 +34,9 @@ def test_activations_and_log_probabilities_from_forks_equal_the_reference(pair, 
     runtime, rows, prefix = work
     changes = [adding(1, WRITE, [5])]
     spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
-    states = torch.stack([pair.reference.run(row.prompt, changes=changes)[1][2, -1] for row in rows])
+    states = torch.stack(
+        [pair.reference.run(row.prompt, changes=changes)[1][2, -1] for row in rows]
+    )
     found = runtime.activations(rows, spans, "resid_post", [2], prefix=prefix)
     assert_close(found[:, 0], states, rtol=1e-3, atol=1e-3)
     scored = [replace(row, reply=tuple(pair.model.tokenizer.encode("Yes"))) for row in rows]
@@ -55,7 +57,9 @@ def test_a_prefix_is_ignored_where_it_would_be_wrong(model):
     prefix = runtime.cached(Row(row.prompt[:9]))
 
     def read(position, **options):
-        return runtime.activations([row], [range(position, position + 1)], "resid_post", [3], **options)
+        return runtime.activations(
+            [row], [range(position, position + 1)], "resid_post", [3], **options
+        )
 
     assert_close(read(3, prefix=prefix), read(3))
     with ii.steer(model, WRITE, 0, 1, positions="all"):

@@ -10,7 +10,14 @@ from torch.testing import assert_close
 import sync_comm as sc
 
 INVENTORY = sc.Inventory(["a", "red", "so"])
-LAYOUT = sc.Layout(instruction="Go\n", line="{name}:{slots}\n", separator=",", filler="__", question="{question}>", chat=False)
+LAYOUT = sc.Layout(
+    instruction="Go\n",
+    line="{name}:{slots}\n",
+    separator=",",
+    filler="__",
+    question="{question}>",
+    chat=False,
+)
 MESSAGE = sc.Message.from_words({"K": {"a": 200, "so": 100}, "T": ["red"]}, INVENTORY)
 NEUTRAL, SLOTS = "Go\nK:__,__\nT:__,__\n", [6, 9, 14]
 QUESTIONS = ["red?", "which a?"]
@@ -26,7 +33,10 @@ def reference_direction(reference, word):
         for before in ("Go\nQUEB:", "Go\nQUEB:" + ",".join(["__"] * n_slots) + "\nXALO:"):
             for slot in range(n_slots):
                 lead = before + "__," * slot
-                differences.append(last_state(reference, lead + word) - last_state(reference, lead + "__" * len(word)))
+                differences.append(
+                    last_state(reference, lead + word)
+                    - last_state(reference, lead + "__" * len(word))
+                )
     return torch.stack(differences).mean(dim=0)
 
 
@@ -39,7 +49,10 @@ def test_directions_equal_the_mean_over_twelve_contexts(pair):
 
 @pytest.mark.parametrize("depth", [0.25, [0, 0.5]], ids=["one layer", "a band"])
 def test_a_write_equals_the_neutral_state_plus_the_weighted_direction(pair, depth):
-    receiver, reference = sc.Receiver(pair.model, INVENTORY, depth=depth, gamma=1.5, layout=LAYOUT), pair.reference
+    receiver, reference = (
+        sc.Receiver(pair.model, INVENTORY, depth=depth, gamma=1.5, layout=LAYOUT),
+        pair.reference,
+    )
     encode = reference.tokenizer.encode
     neutral, shares = reference.run(encode(NEUTRAL))[1], torch.tensor([[1.0], [0.5], [1.0]])
     written = {
@@ -52,7 +65,10 @@ def test_a_write_equals_the_neutral_state_plus_the_weighted_direction(pair, dept
     for question, row in zip(QUESTIONS, found.itertuples(), strict=True):
         prompt = encode(f"{NEUTRAL}{question}>")
         k, t = (reference.log_prob(prompt, name, changes) for name in (" K", " T"))
-        assert (row.likeliest, row.margin) == ("K" if k > t else "T", pytest.approx(abs(k - t), abs=5e-3))
+        assert (row.likeliest, row.margin) == (
+            "K" if k > t else "T",
+            pytest.approx(abs(k - t), abs=5e-3),
+        )
     expected = [reference.generate(encode(NEUTRAL + text), 6, changes) for text in QUESTIONS]
     assert reading.generate(QUESTIONS, max_new_tokens=6) == expected
 

@@ -17,7 +17,9 @@ from sync_comm.experiments.scores import contrast, holm, summary
 from sync_comm.receiving.channel import Channel
 
 SCENES = sc.load_scenes("confirmation", 36)
-WORDS = sorted({word for scene in SCENES for facts in scene.worlds[0].facts.values() for word in facts})
+WORDS = sorted(
+    {word for scene in SCENES for facts in scene.worlds[0].facts.values() for word in facts}
+)
 INVENTORY = sc.Inventory(WORDS)
 LAYOUT = sc.Layout(filler="_", question="Q{question}", chat=False)
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -44,7 +46,9 @@ def scripted(deep_model, monkeypatch):
                 if edit.layer in understood and edit.operation == "add":
                     [directions] = receiver._routes.store.directions([edit.layer])
                     for position, vector in zip(edit.positions, edit.values, strict=True):
-                        pieces[position] = WORDS[torch.cosine_similarity(directions, vector).argmax()]
+                        pieces[position] = WORDS[
+                            torch.cosine_similarity(directions, vector).argmax()
+                        ]
             *lines, question = "".join(pieces).split("\n")
             asked = set(re.findall(r"\w+", question)) & set(WORDS)
             fitting = [line for line in lines if asked & set(re.findall(r"\w+", line))]
@@ -76,7 +80,11 @@ def test_a_perfect_link_recovers_and_every_control_fails(scripted, tmp_path):
     ("script", "routes", "opening"),
     [
         ({"understood": ()}, ["text"], "Does not recover"),
-        ({"reads_text": False}, ["text"], "Inconclusive, as this receiver cannot do the task even from text"),
+        (
+            {"reads_text": False},
+            ["text"],
+            "Inconclusive, as this receiver cannot do the task even from text",
+        ),
         ({}, ["text"], "Inconclusive without the reassigned route"),
         ({}, ["reassigned"], "Recovers:"),
     ],
@@ -117,7 +125,10 @@ def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
         scripted(understood=(), depth="auto")
     with pytest.warns(UserWarning, match="even from text"):
         receiver = scripted(reads_text=False, depth="auto")
-    assert "cannot do the task even from text" in sc.scan_depths(receiver, SCENES[:3], depths=0.1, gammas=1).verdict
+    assert (
+        "cannot do the task even from text"
+        in sc.scan_depths(receiver, SCENES[:3], depths=0.1, gammas=1).verdict
+    )
 
 
 def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):
@@ -126,14 +137,24 @@ def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):
     assert result.table[["success", "validity"]].values.tolist() == [[0, 0]] * 4
     replies = result.answers.groupby("route")["reply"].agg(list)
     assert replies["identity"] == replies["none"] != replies["write"]
-    with ii.steer(deep_model, torch.ones(32), 0, 1), pytest.raises(ii.ModelError, match="unsteered"):
+    with (
+        ii.steer(deep_model, torch.ones(32), 0, 1),
+        pytest.raises(ii.ModelError, match="unsteered"),
+    ):
         sc.evaluate(receiver, SCENES[:1])
 
 
 def answers_from(success):
     """`success` has shape (template, family, scene)."""
     return pd.DataFrame(
-        {"template": t, "family": f"{t}-{f}", "scene": f"{t}-{f}-{s}", "correct": bool(won), "valid": True, "changed": True}
+        {
+            "template": t,
+            "family": f"{t}-{f}",
+            "scene": f"{t}-{f}-{s}",
+            "correct": bool(won),
+            "valid": True,
+            "changed": True,
+        }
         for (t, f, s), won in np.ndenumerate(success)
     )
 
@@ -147,7 +168,9 @@ def test_a_lead_that_comes_from_few_templates_is_not_significant():
     clumped = np.zeros((8, 3, 8))
     clumped[:3] = 1
     spread = np.broadcast_to(np.arange(8) < 3, clumped.shape)
-    wide, narrow = (contrast(answers_from(each), answers_from(0 * each)) for each in (clumped, spread))
+    wide, narrow = (
+        contrast(answers_from(each), answers_from(0 * each)) for each in (clumped, spread)
+    )
     assert wide["lead"] == narrow["lead"] == 3 / 8
     assert (wide["p_value"], narrow["p_value"]) == (2 / 2**3, 2 / 2**8)
     assert wide["high"] - wide["low"] > 3 * (narrow["high"] - narrow["low"])
@@ -159,7 +182,9 @@ def test_holm_equals_a_worked_example():
 
 def test_files_of_format_1_still_open():
     kinds = ["evaluation", "depth-scan", "binding-probe", "sender-scores", "dictionary"]
-    evaluation, scan, probe, senders, dictionary = (sc.load(FORMAT_1 / f"sync-{kind}") for kind in kinds)
+    evaluation, scan, probe, senders, dictionary = (
+        sc.load(FORMAT_1 / f"sync-{kind}") for kind in kinds
+    )
     assert evaluation.table["route"].tolist() == ["write", "text"]
     assert scan.table["depth"].tolist() == probe.table["depth"].tolist() == [0.2]
     assert senders.table["recall"].tolist()[:2] == [0, 1]

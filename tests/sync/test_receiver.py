@@ -30,18 +30,28 @@ def test_the_papers_layout_prints_weights_and_declares_each_object():
 
 
 def test_slots_grow_to_fit_the_message_and_the_write_shows_no_word(model):
-    message = sc.Message.from_words({"A": ["red", "sour", "ice"], "B": [], "C": ["green"]}, INVENTORY)
+    message = sc.Message.from_words(
+        {"A": ["red", "sour", "ice"], "B": [], "C": ["green"]}, INVENTORY
+    )
     receiver = receiver_for(model)
-    assert receiver.read(message, route="text").prompt == "Read.\nA: red, sour, ice\nB: _, _, _\nC: green, _, _\n"
+    assert (
+        receiver.read(message, route="text").prompt
+        == "Read.\nA: red, sour, ice\nB: _, _, _\nC: green, _, _\n"
+    )
     assert receiver.read(message).prompt == "Read.\nA: _, _, _\nB: _, _, _\nC: _, _, _\n"
 
 
 @pytest.mark.parametrize("chat", [False, True])
 def test_slots_are_found_by_offsets_even_where_a_name_is_the_filler(model, chat):
     layout = dataclasses.replace(LAYOUT, filler="naïf", chat=chat)
-    delivery = receiver_for(model, layout=layout)._routes.channel.spell({"naïf": [(None, 1), ("é", 1)]})
+    delivery = receiver_for(model, layout=layout)._routes.channel.spell(
+        {"naïf": [(None, 1), ("é", 1)]}
+    )
     decode = model.tokenizer.decode
-    assert [decode(delivery.lead[slot.start : slot.stop]) for slot in delivery.slots] == ["naïf", "é"]
+    assert [decode(delivery.lead[slot.start : slot.stop]) for slot in delivery.slots] == [
+        "naïf",
+        "é",
+    ]
     assert decode(delivery.lead[: delivery.slots[0].start]).endswith("Read.\nnaïf: ")
 
 
@@ -55,8 +65,13 @@ def test_a_message_is_run_once_however_many_questions_follow(model, forwarded):
 
 def test_a_message_with_no_words_is_the_neutral_prompt(model):
     receiver, empty = receiver_for(model), sc.Message.from_words({"A": [], "B": []}, INVENTORY)
-    replies = [receiver.read(empty, route=route).generate("?", max_new_tokens=4) for route in ("write", "text")]
-    assert replies == [model.generate("Read.\nA: _, _\nB: _, _\n?", chat=False, max_new_tokens=4)] * 2
+    replies = [
+        receiver.read(empty, route=route).generate("?", max_new_tokens=4)
+        for route in ("write", "text")
+    ]
+    assert (
+        replies == [model.generate("Read.\nA: _, _\nB: _, _\n?", chat=False, max_new_tokens=4)] * 2
+    )
 
 
 def test_reassignment_changes_every_direction_and_keeps_the_total_norm(model):
@@ -85,7 +100,9 @@ def test_the_check_fails_when_a_cache_is_wrong(model, monkeypatch):
 
     def corrupted(rows, parent):
         unwritten = honest(channel, [dataclasses.replace(row, edits=()) for row in rows], parent)
-        return dataclasses.replace(unwritten, row=dataclasses.replace(unwritten.row, edits=rows[0].edits))
+        return dataclasses.replace(
+            unwritten, row=dataclasses.replace(unwritten.row, edits=rows[0].edits)
+        )
 
     monkeypatch.setattr(channel, "cached", corrupted)
     check = receiver.check()
@@ -117,7 +134,9 @@ def test_directions_are_cached_on_disk_by_weights_layout_and_inventory(model, fo
     for other in (
         receiver_for(tuned, cache=tmp_path),
         receiver_for(model, cache=tmp_path, layout=dataclasses.replace(LAYOUT, filler="*")),
-        sc.Receiver(model, sc.Inventory(INVENTORY.words[::-1]), layout=LAYOUT, depth=0.25, cache=tmp_path),
+        sc.Receiver(
+            model, sc.Inventory(INVENTORY.words[::-1]), layout=LAYOUT, depth=0.25, cache=tmp_path
+        ),
     ):
         assert not torch.equal(other.dictionary.values, first.values)
     assert len(list(tmp_path.iterdir())) == 4
@@ -135,7 +154,9 @@ def test_a_damaged_cache_is_refitted_and_an_unwritable_one_only_warns(model, tmp
 def test_a_saved_dictionary_is_used_without_a_fit(model, forwarded, tmp_path):
     saved = sc.load(receiver_for(model).dictionary.save(tmp_path))
     forwarded.clear()
-    assert torch.equal(receiver_for(model, dictionary=saved, cache=False).dictionary.values, saved.values)
+    assert torch.equal(
+        receiver_for(model, dictionary=saved, cache=False).dictionary.values, saved.values
+    )
     assert forwarded == []
     with pytest.warns(UserWarning, match="other weights"):
         receiver_for(tiny_models.pair("gpt2").model, dictionary=saved)
@@ -160,8 +181,18 @@ def test_directions_are_never_fitted_under_steering(model):
         (lambda m: receiver_for(m, layout="tidy"), "'compact', 'paper'"),
         (lambda m: sc.Layout(line="{name}\n"), "line must hold"),
         (lambda m: receiver_for(m).read(MESSAGE, route="post"), "'write', 'text'"),
-        (lambda m: receiver_for(m).read(sc.Message.from_words({"A": ["red"]}, sc.Inventory(["red"]))), "another inventory"),
-        (lambda m: receiver_for(m).read(sc.Message.from_words({f"N{n}": ["red"] for n in range(60)}, INVENTORY)), "longer than the context"),
+        (
+            lambda m: receiver_for(m).read(
+                sc.Message.from_words({"A": ["red"]}, sc.Inventory(["red"]))
+            ),
+            "another inventory",
+        ),
+        (
+            lambda m: receiver_for(m).read(
+                sc.Message.from_words({f"N{n}": ["red"] for n in range(60)}, INVENTORY)
+            ),
+            "longer than the context",
+        ),
     ],
 )
 def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, call, cause):

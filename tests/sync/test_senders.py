@@ -47,7 +47,9 @@ def test_a_malformed_reply_or_field_means_no_words(reply, parsed):
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text() | st.sampled_from(INVENTORY.words),
-    lambda inner: st.lists(inner, max_size=7) | st.dictionaries(st.sampled_from([*OBJECTS, "X"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=7) | st.dictionaries(st.sampled_from([*OBJECTS, "X"]), inner)
+    ),
     max_leaves=20,
 )
 
@@ -59,7 +61,10 @@ def test_any_reply_gives_a_valid_message_of_words_that_it_holds(before, value, c
     message = selection_for(reply).message
     assert sc.Message.from_bytes(message.to_bytes(), INVENTORY) == message
     assert message.names == tuple(OBJECTS)
-    assert all(len(words) <= 4 and all(w in reply.lower() for w in words) for words in message.words.values())
+    assert all(
+        len(words) <= 4 and all(w in reply.lower() for w in words)
+        for words in message.words.values()
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -70,7 +75,9 @@ def test_a_well_formed_reply_is_read_whole_whatever_surrounds_it(words, before, 
 
 
 def test_send_warns_of_what_was_lost():
-    with pytest.warns(UserWarning, match=r"dropped \{'KORV': \['tart'\]\} and left TELM with no word"):
+    with pytest.warns(
+        UserWarning, match=r"dropped \{'KORV': \['tart'\]\} and left TELM with no word"
+    ):
         sc.Sender(lambda _: '{"KORV": ["red", "tart"]}', INVENTORY).send(OBJECTS)
 
 
@@ -92,11 +99,16 @@ def test_constrained_decoding_takes_the_likeliest_option_at_each_step(tiny, monk
             prompt = f"Sentence: {text}\nKey words:" + ",".join(f" {word}" for word in chosen)
             options = {w: f"{',' if chosen else ''} {w}" for w in words if w not in chosen}
             options |= {None: "\n"} if chosen else {}
-            best = max(options, key=lambda w: reference.log_prob(reference.tokenizer.encode(prompt), options[w]))
+            best = max(
+                options,
+                key=lambda w: reference.log_prob(reference.tokenizer.encode(prompt), options[w]),
+            )
             if best is None:
                 break
             chosen.append(best)
-        message = sc.Sender(tiny.model, sc.Inventory(words), max_words=3).select({"A": text}).message
+        message = (
+            sc.Sender(tiny.model, sc.Inventory(words), max_words=3).select({"A": text}).message
+        )
         assert words_of(message) == {"A": set(chosen)}
 
 
@@ -124,7 +136,9 @@ def test_scores_of_a_sender_whose_mistakes_are_known():
         (first, own), (second, other) = next(worlds).facts.items()
         return json.dumps({first: [own[0], other[0], "moon"], second: other})
 
-    table = sc.score_senders(sc.Sender(confused, INVENTORY), scenes).table.set_index(["sender", "wording"])
+    table = sc.score_senders(sc.Sender(confused, INVENTORY), scenes).table.set_index(
+        ["sender", "wording"]
+    )
     rates = table[["recall", "precision", "wrong_object", "complete", "fit"]]
     assert rates.loc["confused (json)", "literal"].tolist() == [3 / 4, 3 / 5, 1 / 5, 1 / 2, False]
     assert rates.loc["string matching", "literal"].tolist() == [1, 1, 0, 1, True]

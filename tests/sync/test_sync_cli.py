@@ -30,7 +30,9 @@ def test_a_packet_goes_from_send_to_ask(run, tmp_path):
 
 
 def test_evaluate_saves_the_result_and_its_figure(run, tmp_path):
-    outcome = run("evaluate", "--model", "model", "--scenes", "1", "--route", "text", "--out", "found")
+    outcome = run(
+        "evaluate", "--model", "model", "--scenes", "1", "--route", "text", "--out", "found"
+    )
     assert sc.load("found").verdict in outcome.stdout
     assert "even from text" in outcome.stdout
     assert (tmp_path / "found" / "figure.html").exists()

@@ -61,6 +61,8 @@ def localize(
     coherence: Scorer | None = coherent,
     max_new_tokens: int = 40,
     seed: int = 0,
+    chat: bool | None = None,
+    batch_size: int | None = None,
 ) -> Localization:
     """Probe every layer, find where and how hard to steer, and test that on held-out prompts.
 
@@ -70,14 +72,15 @@ def localize(
     Args:
         toward: The label to steer toward. A built-in set has its own, and its own scorer.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
-        prompts: The prompts to steer on. By default, the texts labelled `toward`.
+        prompts: The prompts to steer on; as `Stimuli`, they bring their groups. By default, the
+            texts labelled `toward`.
         layers: The layers to steer at. By default, an even grid.
         alphas: The doses to choose from. By default, a search. Both signs are always reported.
         budget: "quick" steers at 5 layers and reports on up to 64 prompts. "full" steers at 12,
             reports on up to 256, searches on more, and sets the selected setting against 19
             random directions of the same norm.
         method: As for `fit_direction`.
-        coherence: As for `sweep`.
+        coherence: As for `sweep`, as are `chat` and `batch_size`.
         seed: Fixes the split, the probe's folds and null, and the random directions.
     """
     runtime = runtime_of(model)
@@ -89,23 +92,36 @@ def localize(
     grid, doses = _grid(layers, runtime.backend.n_layers, effort), _doses(alphas)
     parts = split(stimuli, toward, prompts, seed)
     assign_folds(has_label(stimuli, toward), stimuli.units, seed)  # Refuses before any model work.
-    trials = Trials(runtime, parts.prompts, parts.groups, scorer, coherence, max_new_tokens)
+    trials = Trials(
+        runtime,
+        parts.prompts,
+        parts.groups,
+        scorer,
+        coherence,
+        max_new_tokens,
+        chat,
+        {"batch_size": batch_size},
+    )
     trials.check()
 
-    activations = collect(model, stimuli)
+    activations = collect(model, stimuli, chat=chat, batch_size=batch_size)
     direction = _fit_on(activations, parts.fitting, toward, method)
     probed = probe(activations, seed=seed)
     edit_for = partial(steering_edit, runtime, direction)
     found = search(
-        trials.take(parts.selection).at_most(effort.n_selection_prompts),
+        trials.take(parts.selection).at_most(effort.n_selection_prompts, seed),
         edit_for,
         grid,
         doses,
         n_prompts=effort.n_ladder_prompts,
         n_finalists=effort.n_finalists,
+        seed=seed,
     )
 
-    held_out, selected = trials.take(parts.report).at_most(effort.n_report_prompts), found.selected
+    held_out, selected = (
+        trials.take(parts.report).at_most(effort.n_report_prompts, seed),
+        found.selected,
+    )
     replies = held_out.run_settings(with_controls(found.doses), edit_for, "Held-out prompts")
     table = settings_table(replies)
     curve = _steering_curve(table, replies, found.doses)
@@ -114,8 +130,16 @@ def localize(
     if selected is not None and effort.n_random_directions:
         random = _random_replies(held_out, edit_for(*selected), effort.n_random_directions, seed)
     controls = [] if random is None else random_scores(random)["score"].tolist()
-    outcome, verdict = decide(table, selected, controls, probed)
-    record = provenance(trials.describe(), stimuli=stimuli.name, budget=budget, seed=seed)
+    outcome, verdict = decide(table, replies, selected, controls, probed)
+    record = provenance(
+        trials.describe(),
+        stimuli=stimuli.name,
+        budget=budget,
+        seed=seed,
+        layers=grid,
+        alphas=doses,
+        fitted_stimuli=parts.fitting,
+    )
     return Localization(
         verdict=verdict,
         outcome=outcome,
@@ -163,7 +187,7 @@ def _grid(layers: int | Iterable[int] | None, n_layers: int, effort: Budget) -> 
 def _doses(alphas: float | Iterable[float] | None) -> list[float] | None:
     if alphas is None:
         return None
-    sizes = {abs(checks.number(alpha, "alpha")) for alpha in checks.listed(alphas, "alphas")} - {0}
+    sizes = {abs(checks.dose(alpha)) for alpha in checks.listed(alphas, "alphas")} - {0}
     if not sizes:
         raise InputError(
             "alphas holds no dose but 0. Give some, or leave it out to have them found."

@@ -34,9 +34,10 @@ def search(
     *,
     n_prompts: int,
     n_finalists: int,
+    seed: int,
 ) -> Search:
     """Climb a ladder of doses on `n_prompts` prompts; try the best on all, with both signs."""
-    ladder = _climb(trials.at_most(n_prompts), edit_for, layers, alphas)
+    ladder = _climb(trials.at_most(n_prompts, seed), edit_for, layers, alphas)
     rungs = settings_table(ladder).query("alpha > 0")
     doses = [_dose(rows) for _, rows in rungs.groupby("layer")]
     sound = [setting for setting in ranked(rungs[rungs["flag"] != INCOHERENT]) if setting in doses]

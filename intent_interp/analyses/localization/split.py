@@ -42,7 +42,7 @@ def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split
     kinds = [np.flatnonzero(kind) for kind in (share == 0, share == 1, share % 1 != 0)]
     apart = {group for kind in kinds for group in _a_third(kind.tolist(), rng)}
     fitting = [index for index, unit in enumerate(units) if unit in apart]
-    prompts, groups = _grouped_prompts(stimuli, is_target.tolist(), prompts)
+    prompts, groups = _grouped_prompts(stimuli, is_target.tolist(), prompts, apart)
     apart |= set(_a_third(sorted(set(groups) - set(units)), rng))
     selection = [index for index, group in enumerate(groups) if group in apart]
     report = [index for index, group in enumerate(groups) if group not in apart]
@@ -65,7 +65,7 @@ def _a_third(groups: list[int], rng: np.random.Generator) -> list[int]:
 
 
 def _grouped_prompts(
-    stimuli: Stimuli, is_target: list[bool], given: Any
+    stimuli: Stimuli, is_target: list[bool], given: Any, apart: set[int]
 ) -> tuple[list[Prompt], list[int]]:
     """A prompt that belongs to a stimulus shares its group, and so its side of the split."""
     own, units = stimuli.texts, stimuli.units.tolist()
@@ -73,9 +73,18 @@ def _grouped_prompts(
         own = [stimuli.task.prompts[str(item)] for item in stimuli.items]
     if given is None:
         given = list(dict.fromkeys(text for text, keep in zip(own, is_target, strict=True) if keep))
-    prompts, _ = as_prompts(given)
-    known = dict(zip(stimuli.texts + own, units + units, strict=True))
-    texts = [prompt_text(prompt) for prompt in prompts]
-    first_new = max(units) + 1
-    codes = zip(texts, group_codes(texts), strict=True)
-    return prompts, [known.get(text, first_new + code) for text, code in codes]
+    prompts, _ = as_prompts(given.texts if isinstance(given, Stimuli) else given)
+    # A text that stands in several groups takes one that was fitted on, if any was.
+    pairs = sorted(
+        zip(stimuli.texts + own, units + units, strict=True), key=lambda p: p[1] in apart
+    )
+    known, first_new = {text.strip(): unit for text, unit in pairs}, max(units) + 1
+    codes = (
+        given.units.tolist()
+        if isinstance(given, Stimuli)
+        else group_codes([*map(prompt_text, prompts)])
+    )
+    texts = [prompt if isinstance(prompt, str) else prompt[-1]["content"] for prompt in prompts]
+    return prompts, [
+        known.get(text.strip(), first_new + code) for text, code in zip(texts, codes, strict=True)
+    ]

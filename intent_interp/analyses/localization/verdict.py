@@ -6,7 +6,7 @@ import pandas as pd
 
 from intent_interp import display, stats
 from intent_interp.analyses.probing import Probe
-from intent_interp.analyses.settings import INCOHERENT, UNSPECIFIC, row_of
+from intent_interp.analyses.settings import INCOHERENT, row_of, rows_of
 from intent_interp.analyses.trials import Setting
 
 CEILING = 0.85
@@ -15,10 +15,14 @@ LARGEST_NEGLIGIBLE_GAIN = 0.2
 
 
 def decide(
-    table: pd.DataFrame, selected: Setting | None, random_scores: list[float], probe: Probe
+    table: pd.DataFrame,
+    replies: pd.DataFrame,
+    selected: Setting | None,
+    random_scores: list[float],
+    probe: Probe,
 ) -> tuple[str, str]:
-    """The outcome and its sentence. `table` summarizes the held-out replies."""
-    outcome, sentence = _steering_outcome(table, selected, random_scores)
+    """The outcome and its sentence. `table` summarizes `replies`, which are the held-out ones."""
+    outcome, sentence = _steering_outcome(table, replies, selected, random_scores)
     if not probe.beats_bag_of_words:
         sentence += (
             f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
@@ -28,7 +32,7 @@ def decide(
 
 
 def _steering_outcome(
-    table: pd.DataFrame, selected: Setting | None, random_scores: list[float]
+    table: pd.DataFrame, replies: pd.DataFrame, selected: Setting | None, random_scores: list[float]
 ) -> tuple[str, str]:
     baseline = table[table["alpha"] == 0].iloc[0]
     unsteered = f"{baseline['score']:.0%} on {baseline['n']} held-out prompts"
@@ -36,22 +40,23 @@ def _steering_outcome(
     if selected is not None:
         row = row_of(table, selected)
         effect = _effect(row, baseline)
-        objection = _objection(row, random_scores)
-        if objection is None:
+        if row["gain_low"] > 0 and row["p_value"] < stats.SIGNIFICANCE:
+            if objection := _objection(row, _beats_opposite(replies, selected), random_scores):
+                return "inconclusive", f"Inconclusive: {effect}, but {objection}"
             control = f", more than any of {len(random_scores)} random directions"
             return "steers", f"Steers: {effect}{control if random_scores else ''}"
-        doubt = f"{effect}, {objection}"
+        doubt = f"{effect}, which is not a significant gain"
     if baseline["score"] >= CEILING - stats.TIE:
         return "ceiling", f"Already at ceiling: unsteered, the model scores {unsteered}"
-    sound = table[(table["alpha"] > 0) & (table["flag"] != INCOHERENT)]
+    sound = table[(table["alpha"] != 0) & (table["flag"] != INCOHERENT)]
     if sound.empty:
         return "inconclusive", "Inconclusive: no setting kept 90% of the replies coherent"
-    # A claim about every layer holds only if it holds for each, so it needs no correction.
+    # A claim about every setting holds only if it holds for each, so it needs no correction.
     if (bound := sound["gain_high"].max()) <= LARGEST_NEGLIGIBLE_GAIN:
         points = max(math.ceil(100 * bound), 0)
         return "no effect", (
             f"No effect above {points} points: from {unsteered}, steering gains no more than that "
-            f"at any coherent setting tested ({len(sound)} of {table['layer'].nunique()} layers)"
+            f"at any of the {len(sound)} coherent settings tested"
         )
     return "inconclusive", f"Inconclusive: {doubt}"
 
@@ -65,13 +70,19 @@ def _effect(row: pd.Series, baseline: pd.Series) -> str:
     )
 
 
-def _objection(row: pd.Series, random_scores: list[float]) -> str | None:
-    if row["gain"] <= 0 or row["p_value"] >= stats.SIGNIFICANCE:
-        return "which is not a significant gain"
+def _beats_opposite(replies: pd.DataFrame, selected: Setting) -> bool:
+    """By a test: a push that merely disrupts the model would beat its opposite half the time."""
+    toward, away = rows_of(replies, selected), rows_of(replies, selected.opposite)
+    lead = toward["score"].to_numpy() - away["score"].to_numpy()
+    p_value = stats.paired_p_values(lead[None], toward["unit"].to_numpy()).item()
+    return bool(lead.mean() > 0 and p_value < stats.SIGNIFICANCE)
+
+
+def _objection(row: pd.Series, beats_opposite: bool, random_scores: list[float]) -> str | None:
     if row["flag"] == INCOHERENT:
-        return f"but only {row['coherent']:.0%} of its replies are coherent"
-    if row["flag"] == UNSPECIFIC:
-        return f"but the {UNSPECIFIC}"
+        return f"only {row['coherent']:.0%} of its replies are coherent"
+    if not beats_opposite:
+        return "it does not significantly beat the opposite sign"
     if matched := sum(score >= row["score"] - stats.TIE for score in random_scores):
-        return f"but {matched} of {len(random_scores)} random directions do as well"
+        return f"{matched} of {len(random_scores)} random directions do as well"
     return None
