@@ -23,8 +23,10 @@ lint: .venv/installed
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 
+# Needs Chrome or Chromium, for the pictures that show where Plotly cannot run.
 notebooks: .venv/installed
-	.venv/bin/jupyter execute --inplace notebooks/*.ipynb
+	PLOTLY_RENDERER=plotly_mimetype+png TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 \
+		.venv/bin/jupyter execute --inplace notebooks/*.ipynb
 
 # Needs Chrome or Chromium.
 figures: .venv/installed

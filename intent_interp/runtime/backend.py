@@ -119,6 +119,12 @@ class Backend(ABC):
             yield
 
     @contextmanager
+    def running_with(self, hooks: Iterable[tuple[str, Hook]]) -> Iterator[None]:
+        """The setting for one batch, in which no further hook will be attached."""
+        with self.attached(hooks):
+            yield
+
+    @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients and no dropout, with the model left afterwards as it was found."""
         modules = {*self.hooked.modules(), *self._network.modules()}

@@ -1,6 +1,7 @@
 """The backend for TransformerLens 4's `TransformerBridge`, which runs a transformers model."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from torch.nn.functional import pad
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from intent_interp.errors import InputError
-from intent_interp.runtime.backend import Backend, CallListener
+from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.edits import Edit
+from intent_interp.runtime.fused import Shortcuts
 from intent_interp.runtime.packing import Packing
 
 # Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
@@ -36,6 +38,14 @@ class BridgeBackend(Backend):
         settings = getattr(bridge.original_model, "generation_config", self._config)
         stop = settings.eos_token_id
         self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
+        self._shortcuts = Shortcuts(bridge)
+
+    @contextmanager
+    def running_with(self, hooks: Iterable[tuple[str, Hook]]) -> Iterator[None]:
+        # A user's PyTorch hook may expect the attention pattern, which a fused kernel never forms.
+        shortcuts = nullcontext() if self.has_user_hooks() else self._shortcuts.taken()
+        with self.attached(hooks), shortcuts:
+            yield
 
     def check(self, edit: Edit) -> None:
         if edit.site == "resid_mid":

@@ -35,7 +35,7 @@ def generate(
     with running(backend), progress_bar(len(replies) * steps, description, "token") as bar:
         for batch in batches(backend, request):
             draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
-            with backend.attached(batch.plan.hooks):
+            with backend.running_with(batch.plan.hooks):
                 decoded = _decode(
                     backend, batch, temperature, is_over, torch.tensor(draws), bar.update
                 )

@@ -33,7 +33,7 @@ def read_activations(
                 (point, partial(_store_means, means[:, column], batch.indices, *bags))
                 for column, point in enumerate(points)
             ]
-            with backend.attached([*batch.plan.hooks, *readers]):
+            with backend.running_with([*batch.plan.hooks, *readers]):
                 _run(backend, batch, stop_at_layer=max(layers) + 1)
             bar.update(len(batch.rows))
     require_finite(means, backend)
@@ -68,7 +68,7 @@ def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     with running(backend):
         [batch] = batches(backend, replace(request, allows_trees=False))
         cache = batch.new_cache(backend)
-        with backend.attached(batch.plan.hooks):
+        with backend.running_with(batch.plan.hooks):
             backend.prefill(batch.packing, cache, stop_at_layer=backend.n_layers)
     return Prefix(batch.rows[0], cache)
 
@@ -99,7 +99,7 @@ def _reply_log_probs(
         ]
     )
     distinct, places = slots.unique(return_inverse=True)
-    with backend.attached(batch.plan.hooks), backend.unembedding_only(distinct):
+    with backend.running_with(batch.plan.hooks), backend.unembedding_only(distinct):
         logits = _run(backend, batch)[0]
     targets = torch.tensor([token for _, row in asked for token in row.reply])
     picked = logits.float().log_softmax(dim=-1)[places, targets].cpu()

@@ -14,8 +14,9 @@ from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
 from sync_comm.experiments.answering import answer, as_scenes, complete_messages
-from sync_comm.experiments.scores import MIN_VALIDITY, summary
+from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read
+from sync_comm.plots.success import LEAST_VALIDITY
 from sync_comm.receiving.binding import USABLE, BindingProbe, layer_by_depth
 from sync_comm.receiving.dictionary import describe
 from sync_comm.receiving.receiver import Receiver
@@ -85,7 +86,7 @@ class DepthScan(Savable, kind="sync-depth-scan"):
         return display.card(title, self.verdict, body=display.table(self.table))
 
     def _best_row(self) -> pd.Series | None:
-        table = self.table[(self.table["validity"] >= MIN_VALIDITY) & (self.table["success"] > 0)]
+        table = self.table[(self.table["validity"] >= LEAST_VALIDITY) & (self.table["success"] > 0)]
         order = np.lexsort([table["depth"], abs(table["gamma"] - 1), -table["success"].round(9)])
         return table.iloc[order[0]] if len(order) else None
 

@@ -58,7 +58,7 @@ class Evaluation(Savable, kind="sync-evaluation"):
         contrasts: The write's paired `lead` (`low`, `high`) `against` each other route, with
             `p_value` and `p_holm`.
         agreement: Scenes won by the write and by text, counted apart where the sender missed a
-            fact. `None` without the text route.
+            fact. `None` without both routes.
         answers: Every question, raw reply and answer.
         messages: A row per world: the `message` as JSON, and whether it is `complete`.
     """
@@ -107,26 +107,19 @@ def evaluate(
             confirmation bank.
         sender: Reads each world's descriptions; its message travels as bytes. Without one,
             messages hold the complete facts.
-        routes: Any of "write" (always run), "band", "native", "text", "descriptions",
+        routes: Any of "write", "band", "native", "text", "descriptions",
             "reassigned", "other-world", "identity" and "none".
         seed: Fixes the three reassignments.
     """
     channel, scenes = receiver._routes.channel, as_scenes(scenes)
     require_clean(channel.runtime.backend, "evaluate")
-    wanted = {
-        "write",
-        *(checks.choice(r, "A route", ROUTES) for r in checks.listed(routes, "routes")),
-    }
+    wanted = {checks.choice(route, "A route", ROUTES) for route in checks.listed(routes, "routes")}
+    wanted |= {"write"} if "other-world" in wanted else set()
     seed = checks.integer(seed, "seed", at_least=0)
     band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
     messages = _messages(scenes, sender, receiver)
-    receiver._routes.store.directions([*receiver.layers, *band])
-    if not (check := receiver.check()):
-        warnings.warn(
-            f"This receiver fails its own check, so rounding may decide some answers: {check}. "
-            "In half precision that is expected; load the model in float32.",
-            stacklevel=2,
-        )
+    writes = bool(wanted - {"text", "descriptions", "none"})
+    check = _checked(receiver, band) if writes else None
 
     found: dict[str, pd.DataFrame] = {}
     for route in filter(wanted.__contains__, ROUTES):
@@ -148,7 +141,7 @@ def evaluate(
         outcome=outcome,
         table=table,
         contrasts=contrasts,
-        agreement=_agreement(found, sent) if "text" in found else None,
+        agreement=_agreement(found, sent) if {"write", "text"} <= wanted else None,
         answers=pd.concat(found, names=["route"]).reset_index("route").reset_index(drop=True),
         messages=sent,
         provenance=provenance(
@@ -158,10 +151,21 @@ def evaluate(
             gamma=receiver.gamma,
             inventory=receiver.inventory.fingerprint,
             sender=None if sender is None else sender.describe(),
-            check=asdict(check),
+            check=check,
             seed=seed,
         ),
     )
+
+
+def _checked(receiver: Receiver, band: tuple[int, ...]) -> dict[str, Any]:
+    receiver._routes.store.directions([*receiver.layers, *band])  # All layers in one fit.
+    if not (check := receiver.check()):
+        warnings.warn(
+            f"This receiver fails its own check, so rounding may decide some answers: {check}. "
+            "In half precision that is expected; load the model in float32.",
+            stacklevel=3,
+        )
+    return asdict(check)
 
 
 def _messages(scenes: Sequence[Scene], sender: Sender | None, receiver: Receiver) -> list[Message]:
@@ -204,11 +208,8 @@ def _deliveries(
 
 
 def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    rows = [
-        {"against": r, **contrast(found["write"], frame)}
-        for r, frame in found.items()
-        if r != "write"
-    ]
+    others = [route for route in found if route != "write" and "write" in found]
+    rows = [{"against": route, **contrast(found["write"], found[route])} for route in others]
     table = pd.DataFrame(rows, columns=["against", "lead", "low", "high", "p_value"])
     return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
 

@@ -10,7 +10,8 @@ from numpy import ndarray
 from intent_interp import stats
 
 MIN_SUCCESS = 0.5
-MIN_VALIDITY = 0.9
+# A mean of means that is exactly on a threshold must not miss it by its last bit.
+DIGITS = 12
 
 
 def scene_success(answers: pd.DataFrame) -> pd.Series:
@@ -22,7 +23,7 @@ def scene_success(answers: pd.DataFrame) -> pd.Series:
 
 def summary(answers: pd.DataFrame) -> dict[str, float]:
     def mean(rows: pd.DataFrame, column: str) -> float:
-        return float(rows.groupby("family")[column].mean().mean())
+        return round(float(rows.groupby("family")[column].mean().mean()), DIGITS)
 
     success = scene_success(answers)
     return {
@@ -63,7 +64,7 @@ def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> 
         ends += np.quantile(
             resampled, [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]
         ).tolist()
-    return stats.Estimate(float(means.mean()), min(ends), max(ends))
+    return stats.Estimate(round(float(means.mean()), DIGITS), min(ends), max(ends))
 
 
 def _family_means(values: pd.Series) -> tuple[Float[ndarray, " family"], list[ndarray]]:

@@ -3,48 +3,61 @@
 import pandas as pd
 
 from intent_interp import stats
-from sync_comm.experiments.scores import MIN_SUCCESS, MIN_VALIDITY
+from sync_comm.experiments.scores import MIN_SUCCESS
+from sync_comm.plots.success import LEAST_VALIDITY
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
+OPENINGS = {
+    "recovers substantially": "Recovers substantially",
+    "recovers": "Recovers",
+    "does not recover": "Does not recover",
+    "inconclusive": "Inconclusive",
+}
+COMPARED = {"reassigned": "reassigned directions", "band": "the middle band", "text": "text"}
 
 
 def decide(table: pd.DataFrame, contrasts: pd.DataFrame) -> tuple[str, str]:
     """The outcome and its sentence."""
     routes = {row["route"]: row for _, row in table.iterrows()}
     leads = {row["against"]: row for _, row in contrasts.iterrows()}
-    write = routes["write"]
+    outcome, reason = _outcome(routes, leads)
+    return outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}."
+
+
+def _outcome(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> tuple[str, str]:
+    write = routes.get("write")
+    if write is None or write["success"] < MIN_SUCCESS or write["validity"] < LEAST_VALIDITY:
+        if "text" in routes and cannot_read(routes["text"]["success"]):
+            return "inconclusive", ", as this receiver cannot do the task even from text"
+        return (
+            ("inconclusive", " without the write route")
+            if write is None
+            else ("does not recover", "")
+        )
+    if "reassigned" not in leads:
+        return "inconclusive", " without the reassigned route"
+    if not _leads(leads["reassigned"], 0):
+        return "inconclusive", ", with no significant lead over reassignment"
+    is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
+    return "recovers substantially" if is_substantial else "recovers", ""
+
+
+def _evidence(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> str:
+    name, first = next(iter(routes.items()))
     evidence = (
-        f"the write succeeds in {write['success']:.0%} of {write['n']} scenes "
-        f"(95% interval {write['low']:.0%} to {write['high']:.0%})"
+        f"the {name} route succeeds in {first['success']:.0%} of {first['n']} scenes "
+        f"(95% interval {first['low']:.0%} to {first['high']:.0%})"
     )
-    others = {"reassigned": "reassigned directions", "band": "the middle band", "text": "text"}
-    if rates := [
-        f"{routes[r]['success']:.0%} for {words}" for r, words in others.items() if r in routes
-    ]:
+    others = [route for route in COMPARED if route in routes and route != name]
+    if others:
+        rates = (f"{routes[route]['success']:.0%} for {COMPARED[route]}" for route in others)
         evidence += f", against {', '.join(rates)}"
     if "text" in leads and max(-leads["text"]["low"], leads["text"]["high"]) <= SIMILAR_WITHIN:
-        evidence += ", which it is similar to"
-    if write["validity"] < MIN_VALIDITY:
-        evidence += f"; only {write['validity']:.0%} of its answers name an object"
-
-    if write["success"] < MIN_SUCCESS or write["validity"] < MIN_VALIDITY:
-        if "text" in routes and cannot_read(routes["text"]["success"]):
-            return (
-                "inconclusive",
-                f"Inconclusive, as this receiver cannot do the task even from text: {evidence}.",
-            )
-        return "does not recover", f"Does not recover: {evidence}."
-    if "reassigned" not in leads:
-        return "inconclusive", f"Inconclusive without the reassigned route: {evidence}."
-    if not _leads(leads["reassigned"], 0):
-        return (
-            "inconclusive",
-            f"Inconclusive, with no significant lead over reassignment: {evidence}.",
-        )
-    if "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD):
-        return "recovers substantially", f"Recovers substantially: {evidence}."
-    return "recovers", f"Recovers: {evidence}."
+        evidence += "; it is similar to text"
+    if first["validity"] < LEAST_VALIDITY:
+        evidence += f"; only {first['validity']:.0%} of its answers name an object"
+    return evidence
 
 
 def cannot_read(text_success: float) -> bool:

@@ -16,8 +16,8 @@ from intent_interp.runtime import Row
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm.inventory import Inventory
-from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.message import FULL_WEIGHT
+from sync_comm.receiving.channel import Channel, Delivery
 
 DUMMY_NAMES = ("QUEB", "XALO")
 # Slots per object, the object, and its slot that holds the word: twelve contexts.

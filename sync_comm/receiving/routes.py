@@ -13,9 +13,8 @@ from intent_interp import checks
 from intent_interp.errors import InputError
 from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
-from sync_comm.message import Message
+from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.channel import Channel, Delivery
-from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.store import DirectionStore
 
 
@@ -85,7 +84,10 @@ class Routes:
     def identity(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with its own state. It must change nothing."""
         neutral = self.none(messages)
-        return _written(neutral, self.channel.slot_states(neutral, write.layers), write, "set")
+        distinct = list(dict.fromkeys(neutral))
+        states = self.channel.slot_states(distinct, write.layers)
+        written = dict(zip(distinct, _written(distinct, states, write, "set"), strict=True))
+        return [written[delivery] for delivery in neutral]
 
     def native(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with the receiver's state on reading the word there."""

@@ -72,12 +72,13 @@ class DirectionStore:
 
     def _key(self) -> str:
         """All that the directions depend on. A name alone would not tell a fine-tuned copy."""
-        words = [(word, 1) for word in self._inventory.words]
-        tokens = self._channel.spell({"A": words}).lead
+        channel = self._channel
+        text = channel.opening + " ".join([channel.layout.filler, *self._inventory])
+        tokens = channel.runtime.encoder.row(text, chat=channel.layout.chat).prompt
         parts = [self._record[key] for key in ("fingerprint", "dtype", "layout")]
-        return hashlib.sha256(json.dumps([METHOD_VERSION, *parts, tokens]).encode()).hexdigest()[
-            :24
-        ]
+        return hashlib.sha256(
+            json.dumps([METHOD_VERSION, *parts, self._inventory.words, tokens]).encode()
+        ).hexdigest()[:24]
 
 
 def _save_layers(fitted: Dictionary, folder: Path) -> None:

@@ -81,8 +81,9 @@ def test_transformerlens_own_generate_is_steered(tiny, scope):
         output = tiny.model.hooked.generate(
             tokens, max_new_tokens=5, do_sample=False, stop_at_eos=False, verbose=False
         )
-    reply = tiny.model.tokenizer.decode(output[0, tokens.shape[1] :], skip_special_tokens=True)
-    assert reply == tiny.reference.generate(PROMPTS[0], 5, [adding(1, VECTOR, scope)])
+    end = tokens.shape[1]
+    logits = tiny.reference.run(output[0].tolist(), end, [adding(1, VECTOR, scope)])[0]
+    assert output[0, end:].tolist() == logits[end - 1 : -1].argmax(dim=-1).tolist()
 
 
 def test_the_users_own_hook_acts_and_survives(tiny):

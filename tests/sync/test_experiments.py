@@ -79,14 +79,15 @@ def test_a_perfect_link_recovers_and_every_control_fails(scripted, tmp_path):
 @pytest.mark.parametrize(
     ("script", "routes", "opening"),
     [
-        ({"understood": ()}, ["text"], "Does not recover"),
+        ({"understood": ()}, ["write", "text"], "Does not recover"),
         (
             {"reads_text": False},
-            ["text"],
+            ["write", "text"],
             "Inconclusive, as this receiver cannot do the task even from text",
         ),
-        ({}, ["text"], "Inconclusive without the reassigned route"),
-        ({}, ["reassigned"], "Recovers:"),
+        ({}, ["write", "text"], "Inconclusive without the reassigned route"),
+        ({}, ["text"], "Inconclusive without the write route: the text route succeeds in 100%"),
+        ({}, ["write", "reassigned"], "Recovers:"),
     ],
 )
 def test_verdicts(scripted, script, routes, opening):
@@ -100,7 +101,9 @@ def test_a_senders_misses_are_counted_apart(scripted):
         number, world = next(worlds)
         return "{}" if number < 9 else json.dumps(world.facts)
 
-    result = sc.evaluate(scripted(), SCENES, sender=sc.Sender(forgetful, INVENTORY), routes="text")
+    result = sc.evaluate(
+        scripted(), SCENES, sender=sc.Sender(forgetful, INVENTORY), routes=["write", "text"]
+    )
     assert result.agreement.values.tolist() == [[True, True, False, 27], [False, False, True, 9]]
 
 
@@ -112,7 +115,7 @@ def test_the_scan_and_the_probe_find_the_planted_depth(scripted, tmp_path):
     assert (scan.best, scan.text[0]) == ((0.2, 1), 1)
     assert probe.table[["binding", "usable"]].values.tolist() == [[0, False], [1, True], [0, False]]
     for result in (scan, probe):
-        assert_same(sc.load(result.save(tmp_path)), result)
+        assert_same(sc.load(result.save(tmp_path / result.kind)), result)
         assert result.verdict in result._repr_html_()
     assert len(scan.plot(probe=probe).data) > len(scan.plot().data)
     assert scan.plot("heatmap").data
@@ -133,7 +136,7 @@ def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
 
 def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):
     receiver = sc.Receiver(deep_model, INVENTORY, layout=LAYOUT)
-    result = sc.evaluate(receiver, SCENES[:1], routes=["text", "identity", "none"])
+    result = sc.evaluate(receiver, SCENES[:1], routes=["write", "text", "identity", "none"])
     assert result.table[["success", "validity"]].values.tolist() == [[0, 0]] * 4
     replies = result.answers.groupby("route")["reply"].agg(list)
     assert replies["identity"] == replies["none"] != replies["write"]

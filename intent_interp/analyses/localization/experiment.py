@@ -43,7 +43,7 @@ class Budget:
 
 
 # Beating all of 19 random directions is a permutation test at 0.05.
-BUDGETS = {"quick": Budget(5, 8, 24, 64, 2, 0), "full": Budget(12, 32, 128, 256, 4, 19)}
+BUDGETS = {"quick": Budget(5, 8, 16, 48, 2, 0), "full": Budget(12, 32, 128, 256, 4, 19)}
 FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
 
@@ -76,7 +76,7 @@ def localize(
             texts labelled `toward`.
         layers: The layers to steer at. By default, an even grid.
         alphas: The doses to choose from. By default, a search. Both signs are always reported.
-        budget: "quick" steers at 5 layers and reports on up to 64 prompts. "full" steers at 12,
+        budget: "quick" steers at 5 layers and reports on up to 48 prompts. "full" steers at 12,
             reports on up to 256, searches on more, and sets the selected setting against 19
             random directions of the same norm.
         method: As for `fit_direction`.
