@@ -3,9 +3,11 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from intent_interp.errors import InputError
+
+Kind = TypeVar("Kind")
 
 
 def integer(value: object, name: str, *, at_least: int | None = None) -> int:
@@ -34,6 +36,12 @@ def dose(value: object) -> float:
 def choice(value: object, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def instance(value: object, kind: type[Kind], name: str) -> Kind:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}.")
     return value
 
 

@@ -14,6 +14,7 @@ from intent_interp.scoring import Scorer
 from intent_interp.terminal import (
     Device,
     Dtype,
+    RunFolder,
     new_app,
     report,
     reporting_errors,
@@ -50,6 +51,7 @@ def localize(
     device: Device = None,
     dtype: Dtype = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    run_folder: RunFolder = None,
 ) -> None:
     """Probe and steer at each depth, print the verdict, and save the result and its figure."""
     with reporting_errors():
@@ -67,6 +69,7 @@ def localize(
             budget=budget,
             max_new_tokens=max_new_tokens,
             seed=seed,
+            run_folder=run_folder,
         )
         report(result, out, "intent_interp")
 

@@ -5,7 +5,6 @@ tensor. A file's name carries a hash of its bytes, and `result.json` is replaced
 step, so an interrupted save leaves the earlier result whole and a damaged file is noticed.
 """
 
-import hashlib
 import io
 import json
 import os
@@ -13,13 +12,13 @@ from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
-from uuid import uuid4
 
 import pandas as pd
 import safetensors.torch
 from torch import Tensor
 
 from intent_interp.errors import StorageError
+from intent_interp.files import digest, read_manifest, verified, write_atomically
 from intent_interp.stimuli import Stimuli
 
 FORMAT_VERSION = 1
@@ -61,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     folder = Path(path).expanduser()
     if folder.name == MANIFEST:
         folder = folder.parent
-    manifest = _manifest(folder)
+    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION)
     try:
         return _decode(manifest["result"], folder)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -88,38 +87,10 @@ def replaceable_files(folder: Path, kind: str) -> list[str]:
     """The files of the result of this kind that a save would replace. Any other is refused."""
     if not (folder / MANIFEST).exists():
         return []
-    manifest = _manifest(folder)
+    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION)
     if (found := manifest["result"]["kind"]) != kind:
         raise StorageError(f"{folder} holds a {found}, not a {kind}. Choose another folder.")
     return manifest["files"]
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        is_newer = manifest["format_version"] > FORMAT_VERSION
-    except OSError as error:
-        raise StorageError(f"No saved result at {folder}: cannot read its {MANIFEST}.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise StorageError(f"{folder / MANIFEST} is damaged, or is not a saved result.") from error
-    if is_newer:
-        raise StorageError(
-            f"{folder} has format version {manifest['format_version']}, and this release reads "
-            f"up to {FORMAT_VERSION}. Upgrade intent-interp."
-        )
-    return manifest
 
 
 def _encode(value: Any, name: str, files: dict[str, bytes]) -> dict[str, Any]:
@@ -136,7 +107,7 @@ def _encode(value: Any, name: str, files: dict[str, bytes]) -> dict[str, Any]:
         form, content = "safetensors", safetensors.torch.save({"values": value.contiguous()})
     else:
         return {"tuple" if isinstance(value, tuple) else "value": value}
-    file = f"{name}.{_digest(content)}.{form}"
+    file = f"{name}.{digest(content)}.{form}"
     files[file] = content
     return {form: file}
 
@@ -146,31 +117,21 @@ def _decode(node: dict[str, Any], folder: Path) -> Any:
         case {"kind": kind, "fields": parts}:
             if kind not in _kinds:
                 raise StorageError(
-                    f"{folder} holds a {kind!r}, which is unknown here. For a SYNC result, import sync_comm first."
+                    f"{folder} holds a {kind!r}, which is unknown here. "
+                    "For a SYNC result, import sync_comm first."
                 )
             return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
         case {"stimuli": table, "name": name}:
             columns = {f"{key}s": values for key, values in _decode(table, folder).items()}
             return Stimuli(**columns, name=name)
         case {"parquet": file}:
-            return pd.read_parquet(io.BytesIO(_verified(folder, file)))
+            return pd.read_parquet(io.BytesIO(_part(folder, file)))
         case {"safetensors": file}:
-            return safetensors.torch.load(_verified(folder, file))["values"]
+            return safetensors.torch.load(_part(folder, file))["values"]
         case {"tuple": values}:
             return tuple(values)
     return node["value"]
 
 
-def _verified(folder: Path, name: str) -> bytes:
-    path = folder / Path(name).name
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise StorageError(f"{path} cannot be read. Copy a result's folder whole.") from error
-    if _digest(content) != name.split(".")[-2]:
-        raise StorageError(f"{path} is damaged: it differs from the file that was saved.")
-    return content
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+def _part(folder: Path, name: str) -> bytes:
+    return verified(folder / Path(name).name, "Copy a result's folder whole.")

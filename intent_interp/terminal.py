@@ -9,9 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from intent_interp.errors import IntentInterpError, StorageError
-from intent_interp.storage import replaceable_files, write_atomically
+from intent_interp.files import write_atomically
+from intent_interp.storage import replaceable_files
 
 Device = Annotated[str | None, typer.Option(help="cuda, mps or cpu.")]
+RunFolder = Annotated[
+    Path | None, typer.Option(help="Save work here as it is done, and carry on from it.")
+]
 Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
 
 

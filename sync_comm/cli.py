@@ -8,10 +8,11 @@ import typer
 import intent_interp as ii
 import sync_comm as sc
 from intent_interp import checks
-from intent_interp.storage import write_atomically
+from intent_interp.files import write_atomically
 from intent_interp.terminal import (
     Device,
     Dtype,
+    RunFolder,
     new_app,
     report,
     reporting_errors,
@@ -129,8 +130,9 @@ def evaluate(
     layout: LayoutName = "compact",
     device: Device = None,
     dtype: Dtype = None,
+    run_folder: RunFolder = None,
 ) -> None:
-    """Measure a link against its controls, print the verdict, and save the result and its figure."""
+    """Measure a link against its controls, print the verdict, and save the result and figure."""
     with reporting_errors():
         words, form, chosen = sc.Inventory.default(), sc.Layout.named(layout), _depth(depth)
         routes = [checks.choice(each, "--route", ROUTES) for each in route or ROUTES]
@@ -143,7 +145,8 @@ def evaluate(
         )
         loaded = ii.load_model(model, device=device, dtype=dtype)
         receiver = sc.Receiver(loaded, words, depth=chosen, gamma=gamma, layout=form)
-        report(sc.evaluate(receiver, drawn, sender=source, routes=routes), out, "sync_comm")
+        result = sc.evaluate(receiver, drawn, sender=source, routes=routes, run_folder=run_folder)
+        report(result, out, "sync_comm")
 
 
 def _print_answers(reading: sc.Reading, questions: list[str]) -> None:

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import intent_interp as ii
-from intent_interp import storage
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -104,7 +103,7 @@ def test_a_failed_save_leaves_the_earlier_result_whole(results, tmp_path, monkey
         if error := next(writes):
             raise error
 
-    monkeypatch.setattr(storage.os, "fsync", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     changed = dataclasses.replace(results["sweep"], table=results["sweep"].table.head(1))
     with pytest.raises(ii.StorageError, match="No space left"):
         changed.save(tmp_path)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from intent_interp import checks, display
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Row, runtime_of
 from intent_interp.runtime.edits import STREAM_SITES, finite_tensor
 from intent_interp.stimuli import Stimuli
@@ -93,6 +94,7 @@ def collect(
     site: str = "resid_post",
     chat: bool | None = None,
     batch_size: int | None = None,
+    run_folder: Folder | None = None,
 ) -> Activations:
     """Read every stimulus's activation at each layer, under any active edits.
 
@@ -104,6 +106,7 @@ def collect(
         site: "resid_pre", "resid_mid", "resid_post", "attn_out" or "mlp_out".
         chat: Whether to use the chat template. By default it is used if there is one.
         batch_size: Rows per batch. By default, as many as fit the memory budget.
+        run_folder: Where to save work as it is done. The same call then carries on from there.
     """
     runtime = runtime_of(model)
     n_layers = runtime.backend.n_layers
@@ -120,7 +123,9 @@ def collect(
         for text, reply in zip(stimuli.texts, replies, strict=True)
     ]
     spans = [_span(row, at, index) for index, row in enumerate(rows)]
-    values = runtime.activations(rows, spans, site, blocks, batch_size=batch_size)
+    settings = {**runtime.describe(), "texts": key_of(rows), "layers": blocks, "at": at}
+    with resuming(run_folder, "collect", **settings, site=site):
+        values = runtime.activations(rows, spans, site, blocks, batch_size=batch_size)
     record = provenance(
         runtime.describe(),
         stimuli=stimuli.name,

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from intent_interp.analyses.activations import Activations, has_label, source_of
 from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probe_solver import held_out_predictions
 from intent_interp.analyses.resampling import assign_folds, relabel_groups, shuffle_items
+from intent_interp.journal import Folder, key_of, remembered, resuming
 from intent_interp.progress import progress_bar
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
@@ -84,7 +86,12 @@ class Probe(Savable, kind="probe"):
 
 
 def probe(
-    activations: Activations, *, n_permutations: int = 1000, seed: int = 0, null: str = "groups"
+    activations: Activations,
+    *,
+    n_permutations: int = 1000,
+    seed: int = 0,
+    null: str = "groups",
+    run_folder: Folder | None = None,
 ) -> Probe:
     """Cross-validate a linear probe at every layer, against a permutation null and bag of words.
 
@@ -96,6 +103,7 @@ def probe(
         seed: Fixes the folds and the relabelings.
         null: "groups" flips each two-label group as a whole and shuffles the labels of one-label
             groups. "items" is the paper's shuffle, too lenient where a group's items are alike.
+        run_folder: Where to save work as it is done. The same call then carries on from there.
     """
     n_permutations = checks.integer(n_permutations, "n_permutations", at_least=1)
     seed = checks.integer(seed, "seed", at_least=0)
@@ -116,7 +124,9 @@ def probe(
             "significant. Add groups: six with both labels is the least that can be.",
             stacklevel=2,
         )
-    correct = _correct(activations, labelings, folds)
+    record = provenance(source_of(activations), n_permutations=n_permutations, seed=seed, null=null)
+    with resuming(run_folder, "probe", **record, design=key_of(labels, groups)):
+        correct = _correct(activations, labelings, folds)
     table = _table(activations.layers, labelings, correct, groups)
     lead = correct[0].astype(float) - lexical
     leads = (lead.mean(axis=1) > 0) & (stats.paired_p_values(lead, groups) < stats.SIGNIFICANCE)
@@ -133,9 +143,7 @@ def probe(
         chance=float(max(labels.mean(), 1 - labels.mean())),
         bag_of_words=float(lexical.mean()),
         beats_bag_of_words=bool((leads & (table["p_corrected"] < stats.SIGNIFICANCE)).any()),
-        provenance=provenance(
-            source_of(activations), n_permutations=n_permutations, seed=seed, null=null
-        ),
+        provenance=record,
     )
 
 
@@ -164,7 +172,10 @@ def _correct(
     targets, layers = torch.from_numpy(labelings), []
     with progress_bar(len(activations.layers), "Probing", "layer") as bar:
         for features in activations.values.unbind(dim=1):
-            layers.append(held_out_predictions(features, targets, torch.tensor(folds)) == targets)
+            given = (features, targets, torch.tensor(folds))
+            layers.append(
+                remembered(partial(held_out_predictions, *given), "probe", *given) == targets
+            )
             bar.update()
     return torch.stack(layers, dim=1).numpy()
 

@@ -13,6 +13,7 @@ from intent_interp.analyses.settings import best_setting, settings_table
 from intent_interp.analyses.steering import steering_edit, warn_if_foreign
 from intent_interp.analyses.trials import Setting, Trials, group_codes
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, as_prompts, runtime_of
 from intent_interp.runtime.active import require_clean
 from intent_interp.runtime.encoding import prompt_text
@@ -81,6 +82,7 @@ def sweep(
     seed: int = 0,
     chat: bool | None = None,
     batch_size: int | None = None,
+    run_folder: Folder | None = None,
 ) -> Sweep:
     """Reply to every prompt at every layer and alpha, and unsteered.
 
@@ -93,6 +95,7 @@ def sweep(
         coherence: The same, 1 for a coherent reply. `None` passes every reply.
         groups: For each prompt, the group of near copies it belongs to. Intervals respect them.
         temperature: As for `Model.generate`, as are `seed`, `chat` and `batch_size`.
+        run_folder: Where to save work as it is done. The same call then carries on from there.
     """
     runtime = runtime_of(model)
     require_clean(runtime.backend, "sweep")
@@ -112,6 +115,11 @@ def sweep(
     trials.check()
     edit_for = partial(steering_edit, runtime, direction, positions=positions, mode=mode)
     settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]
-    replies = trials.run_settings(settings, edit_for, "Sweeping")
     record = provenance(trials.describe(), positions=positions, mode=mode)
+    inputs = {
+        "prompts": key_of(prompts),
+        "direction": key_of([edit_for(layer, 1).values for layer in blocks]),
+    }
+    with resuming(run_folder, "sweep", **record, **inputs, layers=blocks, alphas=doses):
+        replies = trials.run_settings(settings, edit_for, "Sweeping")
     return Sweep(settings_table(replies), replies, record)

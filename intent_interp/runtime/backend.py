@@ -81,7 +81,7 @@ class Backend(ABC):
             raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
 
     def fingerprint(self) -> str:
-        """A hash of the configuration, and of about a thousand values from each weight tensor."""
+        """A hash of the configuration, and of each weight tensor's row checksums and a sample."""
         config = getattr(self._network, "config", self.hooked.cfg).to_dict()
         settings = {
             k: v for k, v in config.items() if not k.startswith("_") and k not in _CIRCUMSTANCES
@@ -90,6 +90,9 @@ class Backend(ABC):
         for weights in self._network.parameters():
             sample = weights.detach().flatten()[:: weights.numel() // 1000 | 1]
             digest.update(sample.to("cpu", torch.float32).numpy().tobytes())
+            # Summed as integers, which every device does alike, so that one edited weight shows.
+            bits = weights.detach().view(getattr(torch, f"int{8 * weights.itemsize}"))
+            digest.update(bits.sum(dim=-1, dtype=bits.dtype).cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
 
     def has_user_hooks(self) -> bool:

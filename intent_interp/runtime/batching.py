@@ -70,11 +70,12 @@ def check_rows(backend: Backend, rows: Sequence[Row], new_tokens: int = 0) -> No
         )
 
 
-def batches(backend: Backend, request: Request) -> Iterator[Batch]:
-    """Batches of the request's rows, each row under the active edits and then its own."""
+def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterator[Batch]:
+    """Batches of the `wanted` rows, each row under the active edits and then its own."""
     new_tokens, active = request.new_tokens, active_edits(backend)
     check_rows(backend, request.rows, new_tokens)
-    rows = [replace(row, edits=active + row.edits) for row in request.rows]
+    rows = [replace(request.rows[i], edits=active + request.rows[i].edits) for i in wanted]
+    request = replace(request, rows=rows)
     # A user's hook may index by position, so it must see whole prompts, one to a lane.
     shares = not backend.has_user_hooks()
     prefix, sequences = _after_prefix(rows, request.prefix if shares else None, request.first_read)
@@ -93,7 +94,7 @@ def batches(backend: Backend, request: Request) -> Iterator[Batch]:
             packing = pack(keys, tree=tree, device=backend.device, n_cached=n_cached)
             plan = EditPlan(backend, members, max(len(row.tokens) for row in members) + new_tokens)
             plan.aim(packing.owners, packing.positions)
-            yield Batch(indices, members, packing, plan, prefix, holds_back)
+            yield Batch([wanted[i] for i in indices], members, packing, plan, prefix, holds_back)
 
 
 def _after_prefix(

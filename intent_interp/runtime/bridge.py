@@ -161,8 +161,7 @@ class _ReservedLayer(DynamicLayer):
 
     def reorder_cache(self, rows: Int[Tensor, " row"]) -> None:
         """In place, copying only the rows that move. There can be no more rows than before."""
-        rows = rows.to(self._store.device)
-        moved = torch.where(rows != torch.arange(len(rows), device=rows.device))[0]
+        moved = torch.where(rows != torch.arange(len(rows)))[0]
         self._store[:, moved] = self._store[:, rows[moved]]
         self._store = self._store[:, : len(rows)]
         self.keys, self.values = self._store[:, :, :, : self._length]

@@ -1,6 +1,7 @@
 """Generation: one prefill, then one token at a time for the rows that have not finished."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,27 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from intent_interp.progress import progress_bar
-from intent_interp.runtime.active import running
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import Batch, Request, batches
+from intent_interp.runtime.batching import Batch, Request
+from intent_interp.runtime.jobs import Job, run
 from intent_interp.runtime.reading import require_finite
 from intent_interp.runtime.streams import open_stream
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A reply ends at a stop token or, if `first_line_only`, with a line that is not blank."""
+
+    stop_tokens: frozenset[int]
+    first_line_only: bool
+    decode: Callable[[Sequence[int]], str]
+
+    def ends(self, reply: list[int]) -> bool:
+        has_a_line = self.first_line_only and "\n" in self.decode(reply).lstrip()
+        return has_a_line or reply[-1] in self.stop_tokens
+
+    def text(self, reply: list[int]) -> str:
+        return self.decode(reply[:-1] if reply[-1] in self.stop_tokens else reply)
 
 
 def generate(
@@ -22,25 +39,30 @@ def generate(
     request: Request,
     *,
     temperature: float,
-    is_over: Callable[[list[int]], bool],
+    ending: Ending,
     seeds: Sequence[tuple[int, ...]],
     description: str,
 ) -> list[list[int]]:
-    """Each row's reply, up to the token at which it `is_over`.
+    """Each row's reply, up to the token that ends it.
 
     A row samples from its own seed alone, so its reply does not depend on the rest of its batch.
     """
     steps = request.new_tokens
     replies: list[list[int]] = [[] for _ in request.rows]
-    with running(backend), progress_bar(len(replies) * steps, description, "token") as bar:
-        for batch in batches(backend, request):
-            draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
-            with backend.running_with(batch.plan.hooks):
-                decoded = _decode(
-                    backend, batch, temperature, is_over, torch.tensor(draws), bar.update
-                )
-            for index, reply in zip(batch.indices, decoded, strict=True):
-                replies[index] = reply
+
+    def compute(batch: Batch) -> list[Tensor]:
+        draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
+        with backend.running_with(batch.plan.hooks):
+            decoded = _decode(backend, batch, temperature, ending, torch.tensor(draws), bar.update)
+        return [torch.tensor(reply) for reply in decoded]
+
+    def deliver(index: int, reply: Tensor) -> None:
+        replies[index] = reply.tolist()
+
+    rule = ["reply", steps, sorted(ending.stop_tokens), ending.first_line_only, temperature]
+    questions = [[*rule, seed if temperature else None] for seed in seeds]
+    with progress_bar(len(replies) * steps, description, "token") as bar:
+        run(backend, request, Job(questions, compute, deliver, lambda n: bar.update(n * steps)))
     return replies
 
 
@@ -48,7 +70,7 @@ def _decode(
     backend: Backend,
     batch: Batch,
     temperature: float,
-    is_over: Callable[[list[int]], bool],
+    ending: Ending,
     draws: Float[Tensor, "row step"],
     advance_bar: Callable[[int], Any],
 ) -> list[list[int]]:
@@ -60,7 +82,7 @@ def _decode(
         tokens = _choose(stream.logits, temperature, draws[stream.rows, step]).tolist()
         for row, token in zip(stream.rows, tokens, strict=True):
             replies[row].append(token)
-        going = [i for i, row in enumerate(stream.rows) if not is_over(replies[row])]
+        going = [i for i, row in enumerate(stream.rows) if not ending.ends(replies[row])]
         advance_bar(len(tokens) + (len(tokens) - len(going)) * steps_left)
         if not going or not steps_left:
             break

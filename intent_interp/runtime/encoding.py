@@ -111,7 +111,8 @@ class Encoder:
         n_added, origin = len(row.prompt) - len(encoded["input_ids"]), rendered.rfind(text.strip())
         if origin < 0 or list(row.prompt[n_added:]) != encoded["input_ids"]:
             raise InputError(
-                "The chat template or a control token alters this text, so its words cannot be located."
+                "The chat template or a control token alters this text, "
+                "so its words cannot be located."
             )
         origin -= len(text) - len(text.lstrip())
         starts, ends = zip(*encoded["offset_mapping"], strict=True)

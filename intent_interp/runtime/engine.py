@@ -48,18 +48,16 @@ class Runtime:
         steps = checks.integer(max_new_tokens, "max_new_tokens", at_least=1)
         seed = checks.integer(seed, "seed", at_least=0)
         request = self._request(_crossed(rows, conditions), batch_size, prefix)
+        ending = decoding.Ending(self._stop_tokens, first_line_only, self.encoder.decode)
         tokens = decoding.generate(
             self.backend,
             replace(request, new_tokens=steps, reads_logits=True),
             temperature=checks.number(temperature, "temperature", at_least=0),
-            is_over=self._has_a_line if first_line_only else self._has_stopped,
+            ending=ending,
             seeds=[(seed, index) for index in range(len(rows))] * len(conditions),
             description=description,
         )
-        texts = [
-            self.encoder.decode(reply[:-1] if self._has_stopped(reply) else reply)
-            for reply in tokens
-        ]
+        texts = [ending.text(reply) for reply in tokens]
         return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
 
     def activations(
@@ -110,12 +108,6 @@ class Runtime:
         self, rows: Sequence[Row], batch_size: int | None, prefix: Prefix | None
     ) -> Request:
         return Request(rows, Limits(batch_size, self.memory_budget), prefix)
-
-    def _has_stopped(self, reply: list[int]) -> bool:
-        return reply[-1] in self._stop_tokens
-
-    def _has_a_line(self, reply: list[int]) -> bool:
-        return self._has_stopped(reply) or "\n" in self.encoder.decode(reply).lstrip()
 
 
 def _crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:

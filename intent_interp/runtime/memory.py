@@ -65,6 +65,14 @@ def free_memory(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class for it. The CPU and MPS allocators say so in a `RuntimeError`."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in signs
+    )
+
+
 def cuts(
     sizes: Sequence[Size], footprint: Footprint, limits: Limits, max_tokens: float
 ) -> list[slice]:

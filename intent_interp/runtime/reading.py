@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 import torch
-from jaxtyping import Float, Int
+from einops import rearrange
+from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from intent_interp.errors import ModelError
 from intent_interp.progress import progress_bar
@@ -16,6 +15,7 @@ from intent_interp.runtime.active import active_edits, running
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Prefix, Request, batches
 from intent_interp.runtime.edits import Row
+from intent_interp.runtime.jobs import Job, run
 
 
 def read_activations(
@@ -24,19 +24,17 @@ def read_activations(
     """The mean activation over each row's span of tokens, in float32, after any edits."""
     points = [backend.hook_name(site, layer) for layer in layers]
     request = replace(request, first_read=min(span.start for span in spans))
-    # NaN, so that a hook point that never fires cannot pass for a reading.
-    means = torch.full((len(spans), len(layers), backend.d_model), torch.nan)
-    with running(backend), progress_bar(len(spans), "Reading activations", "text") as bar:
-        for batch in batches(backend, request):
-            bags = _bags([batch.packing.slots(n, spans[i]) for n, i in enumerate(batch.indices)])
-            readers = [
-                (point, partial(_store_means, means[:, column], batch.indices, *bags))
-                for column, point in enumerate(points)
-            ]
-            with backend.running_with([*batch.plan.hooks, *readers]):
-                _run(backend, batch, stop_at_layer=max(layers) + 1)
-            bar.update(len(batch.rows))
-    require_finite(means, backend)
+    means = torch.empty(len(spans), len(layers), backend.d_model)
+
+    def compute(batch: Batch) -> list[Tensor]:
+        bags = [batch.packing.slots(n, spans[i]) for n, i in enumerate(batch.indices)]
+        found = _mean_activations(backend, batch, _Bags(bags, backend.device), points, max(layers))
+        bar.update(len(found))
+        return list(found)
+
+    questions = [["activations", span.start, span.stop, site, list(layers)] for span in spans]
+    with progress_bar(len(spans), "Reading activations", "text") as bar:
+        run(backend, request, Job(questions, compute, means.__setitem__, bar.update))
     return means
 
 
@@ -46,18 +44,22 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     served: dict[Row, list[int]] = {}
     for index, row in enumerate(request.rows):
         served.setdefault(replace(row, reply=row.reply[:-1]), []).append(index)
-    inputs, totals = list(served), torch.empty(len(request.rows))
+    inputs, places, totals = list(served), list(served.values()), torch.empty(len(request.rows))
     first_read = min(len(row.prompt) for row in inputs) - 1
     shortened = replace(request, rows=inputs, first_read=first_read, reads_logits=True)
-    with running(backend), progress_bar(len(totals), "Scoring continuations", "text") as bar:
-        for batch in batches(backend, shortened):
-            asked = [(n, i) for n, each in enumerate(batch.indices) for i in served[inputs[each]]]
-            indices = [i for _, i in asked]
-            totals[indices] = _reply_log_probs(
-                backend, batch, [(n, request.rows[i]) for n, i in asked]
-            )
-            bar.update(len(asked))
-    require_finite(totals, backend)
+
+    def compute(batch: Batch) -> Sequence[Tensor]:
+        asked = [(n, request.rows[i]) for n, each in enumerate(batch.indices) for i in places[each]]
+        found = _reply_log_probs(backend, batch, asked)
+        bar.update(len(batch.rows))
+        return found.split([len(places[each]) for each in batch.indices])
+
+    def deliver(index: int, found: Tensor) -> None:
+        totals[places[index]] = found
+
+    questions = [["log-probs", [request.rows[i].reply[-1:] for i in each]] for each in places]
+    with progress_bar(len(inputs), "Scoring continuations", "text") as bar:
+        run(backend, shortened, Job(questions, compute, deliver, bar.update))
     return totals
 
 
@@ -66,7 +68,7 @@ def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     if backend.has_user_hooks() or active_edits(backend):
         return None
     with running(backend):
-        [batch] = batches(backend, replace(request, allows_trees=False))
+        [batch] = batches(backend, replace(request, allows_trees=False), [0])
         cache = batch.new_cache(backend)
         with backend.running_with(batch.plan.hooks):
             backend.prefill(batch.packing, cache, stop_at_layer=backend.n_layers)
@@ -81,43 +83,54 @@ def require_finite(values: Float[Tensor, "..."], backend: Backend) -> None:
         )
 
 
-def _run(
+class _Bags:
+    """A list of slots for each row, joined end to end."""
+
+    def __init__(self, bags: list[list[int]], device: torch.device) -> None:
+        self.slots = torch.tensor([slot for bag in bags for slot in bag], device=device)
+        self.sizes = torch.tensor([len(bag) for bag in bags], device=device)
+        self._rows = torch.tensor([n for n, bag in enumerate(bags) for _ in bag], device=device)
+
+    def sums(self, values: Float[Tensor, "token *width"]) -> Float[Tensor, "row *width"]:
+        values = values.to(self._rows.device, torch.float32)
+        sums = values.new_zeros(len(self.sizes), *values.shape[1:])
+        return sums.index_add_(0, self._rows, values)
+
+
+def _forward(
     backend: Backend, batch: Batch, stop_at_layer: int | None = None
 ) -> Float[Tensor, "_ _ _"]:
     cache = batch.new_cache(backend) if batch.prefix else None
     return backend.prefill(batch.packing, cache, stop_at_layer)
 
 
+def _mean_activations(
+    backend: Backend, batch: Batch, bags: _Bags, points: list[str], last_layer: int
+) -> Float[Tensor, "row layer d_model"]:
+    # NaN, so that a hook point that never fires cannot pass for a reading.
+    shape = (len(batch.rows), len(points), backend.d_model)
+    sums = torch.full(shape, torch.nan, device=backend.device)
+
+    def read(column: int, activation: Float[Tensor, "lane slot d_model"]) -> None:
+        sums[:, column] = bags.sums(activation.flatten(0, 1)[bags.slots.to(activation.device)])
+
+    readers = [(point, partial(read, column)) for column, point in enumerate(points)]
+    with backend.running_with([*batch.plan.hooks, *readers]):
+        _forward(backend, batch, stop_at_layer=last_layer + 1)
+    require_finite(sums, backend)
+    return (sums / rearrange(bags.sizes, "row -> row 1 1")).cpu()
+
+
 def _reply_log_probs(
     backend: Backend, batch: Batch, asked: list[tuple[int, Row]]
 ) -> Float[Tensor, " row"]:
     """`asked` pairs each whole row with the sequence of the batch that predicts its reply."""
-    slots, starts = _bags(
-        [
-            batch.packing.slots(n, range(len(row.prompt) - 1, len(row.tokens) - 1))
-            for n, row in asked
-        ]
-    )
-    distinct, places = slots.unique(return_inverse=True)
+    spans = [(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
+    bags = _Bags([batch.packing.slots(n, span) for n, span in spans], backend.device)
+    distinct, places = bags.slots.unique(return_inverse=True)
     with backend.running_with(batch.plan.hooks), backend.unembedding_only(distinct):
-        logits = _run(backend, batch)[0]
+        logits = _forward(backend, batch)[0]
     targets = torch.tensor([token for _, row in asked for token in row.reply])
-    picked = logits.float().log_softmax(dim=-1)[places, targets].cpu()
-    return embedding_bag(torch.arange(len(slots)), picked[:, None], starts, mode="sum")[:, 0]
-
-
-def _bags(slots: list[list[int]]) -> tuple[Int[Tensor, " token"], Int[Tensor, " row"]]:
-    """Lists of slots joined end to end, and where each list starts."""
-    starts = [0, *accumulate(map(len, slots[:-1]))]
-    return torch.tensor([slot for bag in slots for slot in bag]), torch.tensor(starts)
-
-
-def _store_means(
-    destination: Float[Tensor, "all_rows d_model"],
-    indices: list[int],
-    slots: Int[Tensor, " token"],
-    starts: Int[Tensor, " row"],
-    activation: Float[Tensor, "lane slot d_model"],
-) -> None:
-    states = activation.flatten(0, 1)[slots].to("cpu", torch.float32)
-    destination[indices] = embedding_bag(torch.arange(len(slots)), states, starts, mode="mean")
+    totals = bags.sums(logits.float().log_softmax(dim=-1)[places.cpu(), targets]).cpu()
+    require_finite(totals, backend)
+    return totals

@@ -14,7 +14,7 @@ from intent_interp.runtime.packing import PADDING, Packing
 
 
 class Stream(ABC):
-    """`rows` are the unfinished rows' places in the batch, and `logits` are for their next token."""
+    """`rows` are the unfinished rows' places in the batch; `logits` are for their next token."""
 
     logits: Float[Tensor, "row vocab"]
 
@@ -61,7 +61,7 @@ class RowStream(Stream):
 
     def keep(self, kept: list[int]) -> None:
         super().keep(kept)
-        self._backend.keep_rows(self._cache, self._tensor(kept))
+        self._backend.keep_rows(self._cache, torch.tensor(kept))
 
 
 class TreeStream(Stream):

@@ -21,6 +21,14 @@ def as_scenes(given: object) -> list[Scene]:
     return scenes
 
 
+def require_descriptions(scenes: Sequence[Scene]) -> None:
+    for scene in scenes:
+        if not all(world.descriptions for world in scene.worlds):
+            raise InputError(
+                f"Scene {scene.id} has no descriptions. A sender needs them, as does that route."
+            )
+
+
 def worlds_of(scenes: Sequence[Scene]) -> list[World]:
     return [world for scene in scenes for world in scene.worlds]
 

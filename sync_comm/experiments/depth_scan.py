@@ -10,6 +10,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
@@ -18,7 +19,7 @@ from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read
 from sync_comm.plots.success import LEAST_VALIDITY
 from sync_comm.receiving.binding import USABLE, BindingProbe, layer_by_depth
-from sync_comm.receiving.dictionary import describe
+from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import Write
 from sync_comm.tasks import Scene
@@ -97,26 +98,35 @@ def scan_depths(
     *,
     depths: float | Iterable[float] = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8),
     gammas: float | Iterable[float] = (0.5, 1.0, 2.0),
+    run_folder: Folder | None = None,
 ) -> DepthScan:
-    """Write the complete facts at each depth and strength, in the receiver's layout."""
-    routes, scenes = receiver._routes, as_scenes(scenes)
+    """Write the complete facts at each depth and strength, in the receiver's layout.
+
+    Args:
+        run_folder: As for `evaluate`.
+    """
+    routes, scenes = checks.instance(receiver, Receiver, "receiver")._routes, as_scenes(scenes)
     channel = routes.channel
     require_clean(channel.runtime.backend, "scan_depths")
     layer_of = layer_by_depth(depths, channel)
     strengths = sorted({checks.number(gamma, "gamma") for gamma in checks.listed(gammas, "gammas")})
     messages = complete_messages(scenes, receiver.inventory)
-    routes.store.directions(list(layer_of.values()))
-    text = answer(channel, scenes, routes.text(messages), "Words as text")
-    frames, rows = [text.assign(depth=np.nan, gamma=np.nan)], []
-    for (depth, layer), gamma in product(layer_of.items(), strengths):
-        written = routes.write(messages, Write((layer,), gamma))
-        found = answer(channel, scenes, written, f"Depth {depth:g}, γ = {gamma:g}")
-        frames.append(found.assign(depth=depth, gamma=gamma))
-        rows.append({"depth": depth, "layer": layer, "gamma": gamma, **summary(found)})
+    record = provenance(routes.describe())
+    grid = {"scenes": key_of(scenes), "depths": list(layer_of), "gammas": strengths}
+    with resuming(run_folder, "scan_depths", **record, **grid):
+        routes.store.directions(list(layer_of.values()))
+        check = recorded_check(routes, Write((min(layer_of.values()),)))
+        text = answer(channel, scenes, routes.text(messages), "Words as text")
+        frames, rows = [text.assign(depth=np.nan, gamma=np.nan)], []
+        for (depth, layer), gamma in product(layer_of.items(), strengths):
+            written = routes.write(messages, Write((layer,), gamma))
+            found = answer(channel, scenes, written, f"Depth {depth:g}, γ = {gamma:g}")
+            frames.append(found.assign(depth=depth, gamma=gamma))
+            rows.append({"depth": depth, "layer": layer, "gamma": gamma, **summary(found)})
     reference = summary(text)
     return DepthScan(
         table=pd.DataFrame(rows),
         text=(reference["success"], reference["low"], reference["high"]),
         answers=pd.concat(frames, ignore_index=True),
-        provenance=provenance(describe(channel), inventory=receiver.inventory.fingerprint),
+        provenance={**record, "check": check},
     )

@@ -1,8 +1,7 @@
 """`evaluate`: four-answer success by route, with the controls that make it believable."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,7 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, display
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
@@ -17,14 +17,15 @@ from sync_comm.experiments.answering import (
     answer,
     as_scenes,
     complete_messages,
+    require_descriptions,
     with_worlds_swapped,
     worlds_of,
 )
-from sync_comm.experiments.scores import contrast, holm, scene_success, summary
+from sync_comm.experiments.scores import contrast, holm, n_clusters, scene_success, summary
 from sync_comm.experiments.verdict import decide
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery
-from sync_comm.receiving.dictionary import describe
+from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import Write, layers_at
 from sync_comm.sending import Sender
@@ -97,8 +98,9 @@ def evaluate(
     scenes: Iterable[Scene],
     *,
     sender: Sender | None = None,
-    routes: str | Iterable[str] = tuple(ROUTES),
+    routes: str | Iterable[str] | None = None,
     seed: int = 0,
+    run_folder: Folder | None = None,
 ) -> Evaluation:
     """Deliver both worlds of each scene by each route, and ask all of their questions.
 
@@ -107,35 +109,53 @@ def evaluate(
             confirmation bank.
         sender: Reads each world's descriptions; its message travels as bytes. Without one,
             messages hold the complete facts.
-        routes: Any of "write", "band", "native", "text", "descriptions",
-            "reassigned", "other-world", "identity" and "none".
+        routes: Any of "write", "band", "native", "text", "descriptions", "reassigned",
+            "other-world", "identity" and "none". By default, all that the scenes allow.
         seed: Fixes the three reassignments.
+        run_folder: Where to save work as it is done. The same call then carries on from there.
     """
-    channel, scenes = receiver._routes.channel, as_scenes(scenes)
+    channel = checks.instance(receiver, Receiver, "receiver")._routes.channel
     require_clean(channel.runtime.backend, "evaluate")
-    wanted = {checks.choice(route, "A route", ROUTES) for route in checks.listed(routes, "routes")}
-    wanted |= {"write"} if "other-world" in wanted else set()
+    wanted = _wanted(routes, scenes := as_scenes(scenes))
+    if (
+        sender is not None
+        and checks.instance(sender, Sender, "sender").inventory != receiver.inventory
+    ):
+        raise InputError("The sender and the receiver use different inventories.")
+    if sender is not None or "descriptions" in wanted:
+        require_descriptions(scenes)
     seed = checks.integer(seed, "seed", at_least=0)
     band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
-    messages = _messages(scenes, sender, receiver)
-    writes = bool(wanted - {"text", "descriptions", "none"})
-    check = _checked(receiver, band) if writes else None
+    record = provenance(
+        receiver._routes.describe(),
+        depth=receiver.depth,
+        layers=receiver.layers,
+        gamma=receiver.gamma,
+        sender=None if sender is None else sender.describe(),
+        seed=seed,
+    )
 
     found: dict[str, pd.DataFrame] = {}
-    for route in filter(wanted.__contains__, ROUTES):
-        if route == "other-world":
-            found[route] = with_worlds_swapped(found["write"])
-            continue
-        variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seed))
-        frames = [
-            answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n)
-            for n, each in variants
-        ]
-        found[route] = pd.concat(frames, ignore_index=True)
+    with resuming(run_folder, "evaluate", **record, scenes=key_of(scenes), routes=sorted(wanted)):
+        messages = _messages(scenes, sender, receiver)
+        check = None
+        if wanted - {"text", "descriptions", "none"}:
+            receiver._routes.store.directions([*receiver.layers, *band])  # All layers in one fit.
+            check = recorded_check(receiver._routes, receiver._write)
+        for route in filter(wanted.__contains__, ROUTES):
+            if route == "other-world":
+                found[route] = with_worlds_swapped(found["write"])
+                continue
+            variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seed))
+            frames = [
+                answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n)
+                for n, each in variants
+            ]
+            found[route] = pd.concat(frames, ignore_index=True)
 
     table = pd.DataFrame({"route": route, **summary(frame)} for route, frame in found.items())
     contrasts, sent = _contrasts(found), _sent(scenes, messages)
-    outcome, verdict = decide(table, contrasts)
+    outcome, verdict = decide(table, contrasts, n_clusters(scenes))
     return Evaluation(
         verdict=verdict,
         outcome=outcome,
@@ -144,35 +164,21 @@ def evaluate(
         agreement=_agreement(found, sent) if {"write", "text"} <= wanted else None,
         answers=pd.concat(found, names=["route"]).reset_index("route").reset_index(drop=True),
         messages=sent,
-        provenance=provenance(
-            describe(channel),
-            depth=receiver.depth,
-            layers=receiver.layers,
-            gamma=receiver.gamma,
-            inventory=receiver.inventory.fingerprint,
-            sender=None if sender is None else sender.describe(),
-            check=check,
-            seed=seed,
-        ),
+        provenance={**record, "check": check},
     )
 
 
-def _checked(receiver: Receiver, band: tuple[int, ...]) -> dict[str, Any]:
-    receiver._routes.store.directions([*receiver.layers, *band])  # All layers in one fit.
-    if not (check := receiver.check()):
-        warnings.warn(
-            f"This receiver fails its own check, so rounding may decide some answers: {check}. "
-            "In half precision that is expected; load the model in float32.",
-            stacklevel=3,
-        )
-    return asdict(check)
+def _wanted(routes: str | Iterable[str] | None, scenes: Sequence[Scene]) -> set[str]:
+    if routes is None:
+        is_described = all(world.descriptions for world in worlds_of(scenes))
+        return set(ROUTES) if is_described else set(ROUTES) - {"descriptions"}
+    wanted = {checks.choice(route, "A route", ROUTES) for route in checks.listed(routes, "routes")}
+    return wanted | {"write"} if "other-world" in wanted else wanted
 
 
 def _messages(scenes: Sequence[Scene], sender: Sender | None, receiver: Receiver) -> list[Message]:
     if sender is None:
         return complete_messages(scenes, receiver.inventory)
-    if sender.inventory != receiver.inventory:
-        raise InputError("The sender and the receiver use different inventories.")
     selections = sender.select([world.descriptions for world in worlds_of(scenes)])
     return [Message.from_bytes(each.message.to_bytes(), receiver.inventory) for each in selections]
 

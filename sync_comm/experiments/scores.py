@@ -1,6 +1,6 @@
-"""From answers to rates and contrasts. Scenes of one family, or one template, are not independent."""
+"""From answers to rates and contrasts. Scenes of one family or template are not independent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from intent_interp import stats
+from sync_comm.tasks import Scene
 
 MIN_SUCCESS = 0.5
 # A mean of means that is exactly on a threshold must not miss it by its last bit.
@@ -46,6 +47,11 @@ def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def n_clusters(scenes: Sequence[Scene]) -> int:
+    """The number of independent units in the stricter of a contrast's two tests."""
+    return min(len({each.family for each in scenes}), len({each.template for each in scenes}))
+
+
 def holm(p_values: Float[ndarray, " test"]) -> Float[ndarray, " test"]:
     order = p_values.argsort()
     stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
@@ -55,7 +61,7 @@ def holm(p_values: Float[ndarray, " test"]) -> Float[ndarray, " test"]:
 def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> stats.Estimate:
     """The mean over families, in the interval that encloses a bootstrap by each clustering.
 
-    It encloses the interval for independent scenes too, as a bootstrap of equal values has no width.
+    It encloses that for independent scenes too, as a bootstrap of equal values has no width.
     """
     means, clusterings = _family_means(values)
     _, *ends = over_scenes(values.to_numpy(), np.arange(len(values)))
@@ -68,9 +74,7 @@ def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> 
 
 
 def _family_means(values: pd.Series) -> tuple[Float[ndarray, " family"], list[ndarray]]:
-    """Each family's mean, and the two ways to cluster them: singly, and by template."""
+    """Each family's mean, and the two ways to cluster them: by family, and by template."""
     means = values.groupby(["template", "family"]).mean()
-    return means.to_numpy(), [
-        np.arange(len(means)),
-        pd.factorize(means.index.get_level_values("template"))[0],
-    ]
+    levels = (means.index.get_level_values(level) for level in ("family", "template"))
+    return means.to_numpy(), [pd.factorize(level)[0] for level in levels]

@@ -11,9 +11,10 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, stats
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
-from sync_comm.experiments.answering import as_scenes, worlds_of
+from sync_comm.experiments.answering import as_scenes, require_descriptions, worlds_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.sending import Selection, Sender
@@ -56,30 +57,41 @@ class SenderScores(Savable, kind="sync-sender-scores"):
         return self.table.filter(regex=r"(?<!_low)(?<!_high)$")
 
 
-def score_senders(senders: Sender | Iterable[Sender], scenes: Iterable[Scene]) -> SenderScores:
-    """Score each sender on the scenes' descriptions and, where they have them, their paraphrases."""
-    given, scenes = checks.listed(senders, "senders"), as_scenes(scenes)
+def score_senders(
+    senders: Sender | Iterable[Sender], scenes: Iterable[Scene], *, run_folder: Folder | None = None
+) -> SenderScores:
+    """Score each sender on the scenes' descriptions and, if they have them, their paraphrases.
+
+    Args:
+        run_folder: As for `evaluate`.
+    """
+    given = [
+        checks.instance(each, Sender, "A sender") for each in checks.listed(senders, "senders")
+    ]
+    scenes = as_scenes(scenes)
+    require_descriptions(scenes)
     if len({sender.name for sender in given} - {BASELINE}) < len(given):
         raise InputError("Two senders have the same name. Set each one's .name to tell them apart.")
     frames = []
-    for wording, field in WORDINGS.items():
-        worlds = [getattr(world, field) for world in worlds_of(scenes)]
-        if wording == "literal" or all(worlds):
-            found = {sender.name: sender.select(worlds) for sender in given}
-            found[BASELINE] = [_string_match(world, given[0].inventory) for world in worlds]
-            frames += [
-                _objects(scenes, each).assign(sender=name, wording=wording)
-                for name, each in found.items()
-            ]
+    record = provenance(
+        {"inventory": given[0].inventory.fingerprint}, senders=[s.describe() for s in given]
+    )
+    with resuming(run_folder, "score_senders", **record, scenes=key_of(scenes)):
+        for wording, field in WORDINGS.items():
+            worlds = [getattr(world, field) for world in worlds_of(scenes)]
+            if wording == "literal" or all(worlds):
+                found = {sender.name: sender.select(worlds) for sender in given}
+                found[BASELINE] = [_string_match(world, given[0].inventory) for world in worlds]
+                frames += [
+                    _objects(scenes, each).assign(sender=name, wording=wording)
+                    for name, each in found.items()
+                ]
     objects = pd.concat(frames, ignore_index=True)
     table = pd.DataFrame(
         {"sender": sender, "wording": wording, **_rates(rows)}
         for (sender, wording), rows in objects.groupby(["sender", "wording"], sort=False)
     )
     table["fit"] = (table[list(FIT)] >= pd.Series(FIT)).all(axis=1)
-    record = provenance(
-        {"inventory": given[0].inventory.fingerprint}, senders=[s.describe() for s in given]
-    )
     return SenderScores(table, objects, record)
 
 
@@ -123,7 +135,7 @@ def _objects(scenes: Sequence[Scene], selections: list[Selection]) -> pd.DataFra
 
 
 def _rates(objects: pd.DataFrame) -> dict[str, float]:
-    rates = {}
+    rates: dict[str, float] = {}
     for name, part, whole in (
         ("recall", "n_right", "n_facts"),
         ("precision", "n_right", "n_sent"),

@@ -17,15 +17,17 @@ OPENINGS = {
 COMPARED = {"reassigned": "reassigned directions", "band": "the middle band", "text": "text"}
 
 
-def decide(table: pd.DataFrame, contrasts: pd.DataFrame) -> tuple[str, str]:
+def decide(table: pd.DataFrame, contrasts: pd.DataFrame, n_clusters: int) -> tuple[str, str]:
     """The outcome and its sentence."""
     routes = {row["route"]: row for _, row in table.iterrows()}
     leads = {row["against"]: row for _, row in contrasts.iterrows()}
-    outcome, reason = _outcome(routes, leads)
+    outcome, reason = _outcome(routes, leads, n_clusters)
     return outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}."
 
 
-def _outcome(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> tuple[str, str]:
+def _outcome(
+    routes: dict[str, pd.Series], leads: dict[str, pd.Series], n_clusters: int
+) -> tuple[str, str]:
     write = routes.get("write")
     if write is None or write["success"] < MIN_SUCCESS or write["validity"] < LEAST_VALIDITY:
         if "text" in routes and cannot_read(routes["text"]["success"]):
@@ -38,6 +40,9 @@ def _outcome(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> tuple
     if "reassigned" not in leads:
         return "inconclusive", " without the reassigned route"
     if not _leads(leads["reassigned"], 0):
+        # The least p-value that sign flips and Holm's first step allow.
+        if len(leads) * 2 / 2**n_clusters >= stats.SIGNIFICANCE:
+            return "inconclusive", ", with too few templates or families to test so many routes"
         return "inconclusive", ", with no significant lead over reassignment"
     is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
     return "recovers substantially" if is_substantial else "recovers", ""
@@ -54,7 +59,7 @@ def _evidence(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> str:
         rates = (f"{routes[route]['success']:.0%} for {COMPARED[route]}" for route in others)
         evidence += f", against {', '.join(rates)}"
     if "text" in leads and max(-leads["text"]["low"], leads["text"]["high"]) <= SIMILAR_WITHIN:
-        evidence += "; it is similar to text"
+        evidence += "" if cannot_read(routes["text"]["success"]) else "; it is similar to text"
     if first["validity"] < LEAST_VALIDITY:
         evidence += f"; only {first['validity']:.0%} of its answers name an object"
     return evidence

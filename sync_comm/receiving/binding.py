@@ -10,11 +10,13 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, stats
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, resuming
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in
-from sync_comm.receiving.dictionary import DUMMY_NAMES, describe
+from sync_comm.receiving.check import recorded_check
+from sync_comm.receiving.dictionary import DUMMY_NAMES
 from sync_comm.receiving.routes import Routes, Write, layers_at
 
 # Fitted by the paper on receivers of 9 to 32 billion parameters, in its own layout.
@@ -47,11 +49,12 @@ class BindingProbe(Savable, kind="sync-binding-probe"):
     @property
     def verdict(self) -> str:
         best = self.table["binding"].max()
-        found = f"{best:.0%} of word pairs at depth {self.depth:g}, against {self.text[0]:.0%} from text"
+        text = self.text[0]
+        found = f"{best:.0%} of word pairs at depth {self.depth:g}, against {text:.0%} from text"
         if best >= USABLE:
             return f"Predicted usable: the receiver binds {found}."
-        if self.text[0] < USABLE:
-            return f"This receiver cannot bind words reliably even from text: at best it binds {found}."
+        if text < USABLE:
+            return f"This receiver cannot bind words reliably even from text: it binds {found}."
         return f"No depth is predicted usable: at best the receiver binds {found}."
 
     def plot(self) -> Figure:
@@ -74,32 +77,44 @@ class BindingProbe(Savable, kind="sync-binding-probe"):
 
 
 def probe_binding(
-    routes: Routes, depths: object, gamma: float, n_pairs: int | None, seed: int
+    routes: Routes,
+    depths: object,
+    gamma: float,
+    n_pairs: int | None,
+    seed: int,
+    run_folder: Folder | None = None,
 ) -> BindingProbe:
     channel, layer_of = routes.channel, layer_by_depth(depths, routes.channel)
-    pairs = _random_pairs(routes.inventory.words, n_pairs, seed)
+    # The prompt has already given the worked examples' words to other objects.
+    taken = channel.layout.example_words
+    pairs = _random_pairs([word for word in routes.inventory if word not in taken], n_pairs, seed)
     messages = [
         Message.from_words(
             {name: [word] for name, word in zip(DUMMY_NAMES, pair, strict=True)}, routes.inventory
         )
         for pair in pairs
     ]
-    routes.store.directions(list(layer_of.values()))
-    text = _answers(channel, routes.text(messages), pairs, "Binding from text")
-    frames, rows = [text.assign(depth=np.nan)], []
-    for depth, layer in layer_of.items():
-        written = routes.write(messages, Write((layer,), gamma))
-        frames.append(
-            _answers(channel, written, pairs, f"Binding at depth {depth:g}").assign(depth=depth)
-        )
-        binding, low, high = _bound_share(frames[-1])
-        rows.append({"depth": depth, "layer": layer, "binding": binding, "low": low, "high": high})
+    record = provenance(routes.describe(), gamma=gamma, seed=seed)
+    with resuming(run_folder, "binding_probe", **record, depths=list(layer_of), pairs=len(pairs)):
+        routes.store.directions(list(layer_of.values()))
+        check = recorded_check(routes, Write((min(layer_of.values()),), gamma))
+        text = _answers(channel, routes.text(messages), pairs, "Binding from text")
+        frames, rows = [text.assign(depth=np.nan)], []
+        for depth, layer in layer_of.items():
+            written = routes.write(messages, Write((layer,), gamma))
+            frames.append(
+                _answers(channel, written, pairs, f"Binding at depth {depth:g}").assign(depth=depth)
+            )
+            binding, low, high = _bound_share(frames[-1])
+            rows.append(
+                {"depth": depth, "layer": layer, "binding": binding, "low": low, "high": high}
+            )
     table = pd.DataFrame(rows)
     return BindingProbe(
         table=table.assign(usable=table["binding"] >= USABLE),
         text=(*_bound_share(text),),
         answers=pd.concat(frames, ignore_index=True),
-        provenance=provenance(describe(channel), gamma=gamma, seed=seed),
+        provenance={**record, "check": check},
     )
 
 
@@ -114,7 +129,7 @@ def layer_by_depth(depths: object, channel: Channel) -> dict[float, int]:
 
 def _random_pairs(words: Sequence[str], n_pairs: int | None, seed: int) -> list[tuple[str, str]]:
     if len(words) < 2:
-        raise InputError("The binding probe needs an inventory of two words or more.")
+        raise InputError("The binding probe needs two inventory words that no example uses.")
     rng = np.random.default_rng(checks.integer(seed, "seed", at_least=0))
     shuffled = [words[index] for index in rng.permutation(len(words))]
     count = None if n_pairs is None else checks.integer(n_pairs, "n_pairs", at_least=1)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 import torch
 from einops import rearrange
@@ -13,6 +13,7 @@ from torch import Tensor
 from intent_interp.errors import InputError
 from intent_interp.runtime import Edit, Prefix, Row, Runtime
 from intent_interp.runtime.batching import check_rows
+from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.layout import Layout, Slots
 
 MAX_ANSWER_TOKENS = 64
@@ -48,13 +49,15 @@ class Channel:
     def prefix(self) -> Prefix | None:
         """The instruction and the worked examples, run once for all messages."""
         if self._opening_prefix is None:
-            texts = [self.opening + self.layout.message({name: []})[0] for name in ("A", "b")]
+            unlike = [self.layout.message({each: [(each, FULL_WEIGHT)]})[0] for each in "Ab"]
+            texts = [self.opening + message for message in unlike]
             self._opening_prefix = self.cached([self._encode(text) for text in texts], None)
         return self._opening_prefix
 
     def cached(self, rows: Sequence[Row], parent: Prefix | None) -> Prefix | None:
         """The cache of what `rows` open with, under the first row's edits."""
-        shared = tuple(commonprefix([list(row.prompt) for row in rows]))  # type: ignore[arg-type]
+        columns = zip(*(row.prompt for row in rows), strict=False)
+        shared = tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, columns))
         return self.runtime.cached(Row(shared, edits=rows[0].edits), parent) if shared else parent
 
     def spell(self, slots: Slots, n_slots: int | None = None) -> Delivery:
@@ -131,5 +134,6 @@ class Channel:
 
 def named_in(reply: str, names: Sequence[str]) -> str | None:
     """The name that the first line is, apart from case and the punctuation around it."""
-    line = re.sub(r"^[\W_]+|[\W_]+$", "", reply.strip().partition("\n")[0])
-    return {name.casefold(): name for name in names}.get(line.casefold())
+    line = reply.strip().partition("\n")[0].casefold()
+    fitting = [n for n in names if re.fullmatch(rf"[\W_]*{re.escape(n.casefold())}[\W_]*", line)]
+    return max(fitting, key=len, default=None)

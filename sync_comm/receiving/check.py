@@ -1,9 +1,12 @@
 """Tests the two things that every result takes for granted, on the receiver at hand."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from torch import Tensor
 
+from intent_interp.journal import using
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery, named_in
 from sync_comm.receiving.dictionary import DUMMY_NAMES
@@ -46,7 +49,22 @@ def run_check(routes: Routes, write: Write) -> Check:
         answers = [named_in(reply, delivery.names) for reply in replies]
         return answers, channel.name_log_probs(delivery, questions, prefix)
 
-    pairs = [(observe(written), observe(written, cached=False)), (observe(identity), observe(none))]
+    with using(None):  # A run folder would serve one saved answer as cached and as uncached.
+        pairs = [
+            (observe(written), observe(written, cached=False)),
+            (observe(identity), observe(none)),
+        ]
     same_answers = all(first[0] == second[0] for first, second in pairs)
     gaps = [float((first[1] - second[1]).abs().max()) for first, second in pairs]
     return Check(same_answers and max(gaps) <= TOLERANCE, same_answers, *gaps)
+
+
+def recorded_check(routes: Routes, write: Write) -> dict[str, Any]:
+    """The check that comes before any result, for that result's provenance."""
+    if not (check := run_check(routes, write)):
+        warnings.warn(
+            f"This receiver fails its own check, so rounding may decide some answers: {check}. "
+            "In half precision that is expected; load the model in float32.",
+            stacklevel=3,
+        )
+    return asdict(check)

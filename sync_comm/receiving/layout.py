@@ -63,6 +63,11 @@ class Layout:
         checks.integer(self.n_slots, "n_slots", at_least=1)
         if not self.filler.strip():
             raise InputError("A layout's filler cannot be empty.")
+        for example in self.examples:
+            if not isinstance(example, Mapping) or set(example) != {"facts", "question", "answer"}:
+                raise InputError(
+                    f"An example needs facts, a question and an answer, not {example!r:.80}."
+                )
         for part, (needed, optional) in _FIELDS.items():
             found = [
                 field
@@ -80,6 +85,10 @@ class Layout:
         """A built-in layout: "compact" or "paper"."""
         known = tomllib.loads((files("sync_comm") / "data" / "layouts.toml").read_text("utf-8"))
         return cls(**known[checks.choice(name, "layout", known)])
+
+    @property
+    def example_words(self) -> set[str]:
+        return {w for each in self.examples for words in each["facts"].values() for w in words}
 
     def opening(self) -> str:
         """All that comes before the message."""

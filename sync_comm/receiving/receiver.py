@@ -1,12 +1,13 @@
 """`Receiver`: a model that writes messages into its own hidden states."""
 
-import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from intent_interp import checks
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder
 from intent_interp.runtime import AnyModel, runtime_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
@@ -36,8 +37,6 @@ class Receiver:
             cache folder, and `False` keeps nothing.
 
     Attributes:
-        depth: As given, or as chosen.
-        layers: The blocks written to.
         probe: The binding probe that chose the depth, if one did.
     """
 
@@ -50,23 +49,18 @@ class Receiver:
         gamma: float = 1.0,
         layout: str | Layout = "compact",
         dictionary: Dictionary | None = None,
-        cache: bool | str | os.PathLike[str] = True,
+        cache: bool | Folder = True,
     ) -> None:
-        if not isinstance(inventory, Inventory):
-            raise InputError(f"Expected an Inventory, not {type(inventory).__name__}.")
+        checks.instance(inventory, Inventory, "inventory")
         runtime = runtime_of(model)
         n_layers = runtime.backend.n_layers
-        self.inventory, self.gamma = inventory, checks.number(gamma, "gamma")
-        self.layout = layout if isinstance(layout, Layout) else Layout.named(layout)
-        channel = Channel(runtime, self.layout)
-        folder = (
-            (default_cache() if cache else None)
-            if isinstance(cache, bool)
-            else Path(cache).expanduser()
-        )
+        self.gamma = checks.number(gamma, "gamma")
+        layout = layout if isinstance(layout, Layout) else Layout.named(layout)
+        channel = Channel(runtime, layout)
+        folder = default_cache() if cache is True else Path(cache).expanduser() if cache else None
         self._routes = Routes(channel, inventory, DirectionStore(channel, inventory, folder))
         if dictionary is not None:
-            self._routes.store.adopt(dictionary)
+            self._routes.store.adopt(checks.instance(dictionary, Dictionary, "dictionary"))
         self.probe: BindingProbe | None = None
         if isinstance(depth, str):
             checks.choice(depth, "A depth that is not a number", ["auto"])
@@ -75,9 +69,31 @@ class Receiver:
             if not self.probe.table["usable"].any():
                 warnings.warn(self.probe.verdict, stacklevel=2)
             depth = self.probe.depth
+        self.depth = depth
+
+    @property
+    def depth(self) -> Any:
+        """As given, or as chosen. Setting it moves the write."""
+        return self._depths if len(self._depths) > 1 else self._depths[0]
+
+    @depth.setter
+    def depth(self, depth: float | Iterable[float]) -> None:
         depths = tuple(checks.listed(depth, "depth"))
-        self.layers = layers_at(depths, n_layers)
-        self.depth = depths if len(depths) > 1 else depths[0]
+        self._layers = layers_at(depths, self._routes.channel.runtime.backend.n_layers)
+        self._depths = depths
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The blocks written to."""
+        return self._layers
+
+    @property
+    def layout(self) -> Layout:
+        return self._routes.channel.layout
+
+    @property
+    def inventory(self) -> Inventory:
+        return self._routes.inventory
 
     @property
     def dictionary(self) -> Dictionary:
@@ -113,16 +129,19 @@ def binding_probe(
     *,
     n_pairs: int | None = None,
     seed: int = 0,
+    run_folder: Folder | None = None,
 ) -> BindingProbe:
     """Test which depths a receiver can use, with no task data.
 
-    The inventory is paired at random. Each pair's words are written to two objects, and the
-    receiver is asked which object has each.
+    The inventory is paired at random, less the words of the layout's examples. Each pair's words
+    are written to two objects, and the receiver is asked which object has each.
 
     Args:
         n_pairs: How many pairs to use. By default, all.
+        run_folder: As for `evaluate`.
     """
-    return probe_binding(receiver._routes, depths, receiver.gamma, n_pairs, seed)
+    routes = checks.instance(receiver, Receiver, "receiver")._routes
+    return probe_binding(routes, depths, receiver.gamma, n_pairs, seed, run_folder)
 
 
 def require_message(message: object, inventory: Inventory) -> Message:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.channel import Channel, Delivery
+from sync_comm.receiving.dictionary import describe
 from sync_comm.receiving.store import DirectionStore
 
 
@@ -34,7 +36,8 @@ def layers_at(depths: object, n_layers: int) -> tuple[int, ...]:
         if layer >= n_layers - 1:
             raise InputError(
                 f"Depth {depth} is block {layer} of 0 to {n_layers - 1}. A write at the last block "
-                f"or beyond cannot reach the question: give a share under {(n_layers - 1.5) / n_layers:.2f}."
+                f"or beyond cannot reach the question: "
+                f"give a share under {(n_layers - 1.5) / n_layers:.2f}."
             )
         layers.add(layer)
     return tuple(sorted(layers))
@@ -48,8 +51,13 @@ class Routes:
     inventory: Inventory
     store: DirectionStore
 
+    def describe(self) -> dict[str, Any]:
+        """The receiver's part of a result's provenance."""
+        given = {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
+        return describe(self.channel) | given
+
     def text(self, messages: Sequence[Message]) -> list[Delivery]:
-        """The words themselves in the slots. Where weights are not printed, weight 0 is left out."""
+        """The words themselves in the slots. Unless weights are printed, weight 0 is left out."""
         prints_weights = "{weight}" in self.channel.layout.slot
         return [
             self.channel.spell(
@@ -129,7 +137,7 @@ class Routes:
     ) -> list[Delivery]:
         if len(write.layers) == 1:
             return _written(neutral, offsets, write, "add")
-        # In a band, each layer starts from the neutral run's state, not from the layer before's write.
+        # In a band, each layer starts from the neutral run's state, not from an earlier write.
         states = self.channel.slot_states(neutral, write.layers)
         return _written(
             neutral, [a + b for a, b in zip(states, offsets, strict=True)], write, "set"

@@ -1,19 +1,19 @@
 """Keeps a receiver's word directions, in memory and on disk, and fits the layers it lacks."""
 
-import hashlib
-import json
 import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from intent_interp.errors import InputError, StorageError
+from intent_interp.journal import key_of
 from intent_interp.storage import load
 from sync_comm.inventory import Inventory
 from sync_comm.receiving.channel import Channel
@@ -35,6 +35,7 @@ class DirectionStore:
         self._channel, self._inventory, self._record = channel, inventory, describe(channel)
         self._folder = None if cache is None else cache / self._key()
         self._directions: dict[int, Tensor] = {}
+        self.adopted: dict[str, Any] | None = None
 
     def adopt(self, given: Dictionary) -> None:
         """Use a dictionary that the user loaded."""
@@ -49,13 +50,15 @@ class DirectionStore:
         if there["layout"] != self._record["layout"]:
             warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
         if there["fingerprint"] != self._record["fingerprint"]:
-            message = f"This dictionary was fitted on other weights: {there['model']} in {there['dtype']}."
-            warnings.warn(message, stacklevel=3)
+            source = f"{there['model']} in {there['dtype']}"
+            warnings.warn(f"This dictionary was fitted on other weights: {source}.", stacklevel=3)
         self._directions |= zip(given.layers, given.values, strict=True)
+        self.adopted = {**there, "layers": given.layers}
 
     def dictionary(self, layers: Sequence[int]) -> Dictionary:
         values = self.directions(layers)
-        return Dictionary(values, list(layers), list(self._inventory.words), self._record)
+        record = {**self._record, "dictionary": self.adopted}
+        return Dictionary(values, list(layers), list(self._inventory.words), record)
 
     def directions(self, layers: Sequence[int]) -> Float[Tensor, "layer word d_model"]:
         # A user's hook changes the directions, and no key can tell.
@@ -76,9 +79,7 @@ class DirectionStore:
         text = channel.opening + " ".join([channel.layout.filler, *self._inventory])
         tokens = channel.runtime.encoder.row(text, chat=channel.layout.chat).prompt
         parts = [self._record[key] for key in ("fingerprint", "dtype", "layout")]
-        return hashlib.sha256(
-            json.dumps([METHOD_VERSION, *parts, self._inventory.words, tokens]).encode()
-        ).hexdigest()[:24]
+        return key_of(METHOD_VERSION, *parts, self._inventory.words, tokens)
 
 
 def _save_layers(fitted: Dictionary, folder: Path) -> None:

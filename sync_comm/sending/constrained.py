@@ -35,7 +35,8 @@ def choose_words(
         return [runtime.encoder.continuation(lead, text) for text in texts]
 
     first = continuations(CUE, [f" {word}" for word in inventory])
-    later = continuations(f"{CUE} tall", [*(f", {word}" for word in inventory), "\n"])
+    # Some tokenizers have one token for the blank line that ends an example.
+    later = continuations(f"{CUE} tall", [*(f", {word}" for word in inventory), "\n", "\n\n"])
     chosen: dict[str, list[str]] = {text: [] for text in descriptions}
     unfinished, prefix = list(chosen), runtime.cached(encoded(OPENING + "Sentence:"))
     for step in range(max_words):

@@ -51,8 +51,7 @@ class Sender:
     def __init__(
         self, model: Any, inventory: Inventory, *, method: str | None = None, max_words: int = 4
     ) -> None:
-        if not isinstance(inventory, Inventory):
-            raise InputError(f"Expected an Inventory, not {type(inventory).__name__}.")
+        checks.instance(inventory, Inventory, "inventory")
         is_function = callable(model) and not isinstance(model, AnyModel)
         self._source = model if is_function else runtime_of(model)
         methods = ["json"] if is_function else ["constrained", "json"]

@@ -151,7 +151,7 @@ def test_a_capped_report_is_drawn_from_the_whole_file(planted):
         .str[:3]
         .astype(int)
     )
-    assert numbers.nunique() == 64
+    assert numbers.nunique() == 48
     assert 120 < numbers.mean() < 180
 
 

@@ -111,7 +111,8 @@ def test_chat_settings_apply_to_every_analysis_and_thinking_is_off(model):
 def test_a_response_takes_the_space_that_its_template_gives_it(model):
     tokenizer = tiny_models.tokenizer()
     tokenizer.chat_template = (
-        "{% for m in messages %}{{ '[' + m.content + ']' if m.role == 'user' else ' ' + m.content }}"
+        "{% for m in messages %}"
+        "{{ '[' + m.content + ']' if m.role == 'user' else ' ' + m.content }}"
         "{% endfor %}"
     )
     stimuli = ii.Stimuli(["Hi"], ["a"], responses=["Yes"])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -177,6 +178,49 @@ def test_a_lead_that_comes_from_few_templates_is_not_significant():
     assert wide["lead"] == narrow["lead"] == 3 / 8
     assert (wide["p_value"], narrow["p_value"]) == (2 / 2**3, 2 / 2**8)
     assert wide["high"] - wide["low"] > 3 * (narrow["high"] - narrow["low"])
+
+
+def test_a_family_that_spans_templates_is_one_cluster():
+    success = np.zeros((12, 4, 2))
+    success[:, :2] = 1
+    won, lost = (answers_from(each) for each in (success, 0 * success))
+    won["family"] = lost["family"] = won["family"].str.partition("-")[2]
+    assert contrast(won, lost)["p_value"] == 2 / 2**2
+
+
+def test_the_verdict_says_when_no_lead_could_be_significant(scripted):
+    few = [scene for scene in SCENES if scene.template == SCENES[0].template]
+    assert (
+        "too few templates" in sc.evaluate(scripted(), few, routes=["write", "reassigned"]).verdict
+    )
+
+
+def test_scenes_without_descriptions_skip_or_refuse_that_route(scripted):
+    worlds = tuple(replace(world, descriptions={}) for world in SCENES[0].worlds)
+    bare = replace(SCENES[0], worlds=worlds)
+    assert "descriptions" not in sc.evaluate(scripted(), [bare]).table["route"].tolist()
+    with pytest.raises(ii.InputError, match="has no descriptions"):
+        sc.evaluate(scripted(), [bare], routes="descriptions")
+
+
+def test_the_probe_leaves_out_the_words_of_the_worked_examples(scripted):
+    example = {"facts": {"A": WORDS[:2]}, "question": "?", "answer": "A"}
+    probe = sc.binding_probe(scripted(layout=replace(LAYOUT, examples=[example])), 0.1)
+    asked = set(probe.answers["word"])
+    assert asked <= set(WORDS[2:])
+    assert len(asked) == len(WORDS[2:]) // 2 * 2
+
+
+def test_setting_the_depth_moves_the_write(scripted):
+    receiver = scripted(understood=(2,))
+    receiver.depth = 0.2
+    result = sc.evaluate(receiver, SCENES[:2], routes="write")
+    assert (result.table["success"].item(), result.provenance["layers"]) == (1, [2])
+
+
+def test_a_model_in_place_of_a_sender_is_named(deep_model):
+    with pytest.raises(ii.InputError, match="must be of type Sender, not Model"):
+        sc.score_senders(iter([deep_model]), SCENES)
 
 
 def test_holm_equals_a_worked_example():

@@ -118,11 +118,21 @@ def test_the_check_fails_when_a_cache_is_wrong(model, monkeypatch):
         ("KORV or TELM", None),
         ("The answer is KORV", None),
         ("KORVS", None),
+        ("राधा।", "राधा"),
         ("", None),
     ],
 )
 def test_an_answer_is_the_first_line_and_must_be_a_name(reply, answer):
-    assert named_in(reply, ["KORV", "TELM"]) == answer
+    assert named_in(reply, ["KORV", "TELM", "राधा"]) == answer
+
+
+def test_a_layout_that_opens_with_a_slot_still_runs_its_opening_once(model, forwarded):
+    layout = sc.Layout(instruction="Read. " * 20, line="{slots}: {name}\n", filler="_", chat=False)
+    receiver = sc.Receiver(model, INVENTORY, layout=layout)
+    for route in "text", "write", "text":
+        forwarded.clear()
+        receiver.read(MESSAGE, route=route)
+    assert max(slots for _, slots in forwarded) < len(layout.instruction)
 
 
 def test_directions_are_cached_on_disk_by_weights_layout_and_inventory(model, forwarded, tmp_path):

@@ -22,7 +22,8 @@ def words_of(message):
 
 
 def test_words_are_trimmed_lower_cased_checked_made_unique_and_cut():
-    reply = '```json\n{"KORV": [" Red", "red", "tart", "sour", "hot"], "ELSE": ["ice"]}\n``` {"TELM": ["ice"]}'
+    reply = '```json\n{"KORV": [" Red", "red", "tart", "sour", "hot"], "ELSE": ["ice"]}'
+    reply += '\n``` {"TELM": ["ice"]}'
     selection = selection_for(reply, max_words=2)
     assert words_of(selection.message) == {"KORV": {"red", "sour"}, "TELM": set()}
     assert (selection.dropped, selection.empty) == ({"KORV": ["tart", "hot"]}, ["TELM"])
@@ -132,7 +133,7 @@ def test_scores_of_a_sender_whose_mistakes_are_known():
     worlds = iter([world for _ in range(2) for scene in scenes for world in scene.worlds])
 
     def confused(_):
-        """The first object gets one fact, one of the second's and a stray word; the second, both."""
+        """The first object gets a fact, one of the second's and a stray word; the second, both."""
         (first, own), (second, other) = next(worlds).facts.items()
         return json.dumps({first: [own[0], other[0], "moon"], second: other})
 

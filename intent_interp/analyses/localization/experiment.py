@@ -23,6 +23,7 @@ from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.sweeps import Sweep
 from intent_interp.analyses.trials import Setting, Trials
 from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Edit, runtime_of
 from intent_interp.runtime.active import require_clean
 from intent_interp.scoring import Scorer, coherent
@@ -63,6 +64,7 @@ def localize(
     seed: int = 0,
     chat: bool | None = None,
     batch_size: int | None = None,
+    run_folder: Folder | None = None,
 ) -> Localization:
     """Probe every layer, find where and how hard to steer, and test that on held-out prompts.
 
@@ -80,7 +82,7 @@ def localize(
             reports on up to 256, searches on more, and sets the selected setting against 19
             random directions of the same norm.
         method: As for `fit_direction`.
-        coherence: As for `sweep`, as are `chat` and `batch_size`.
+        coherence: As for `sweep`, as are `chat`, `batch_size` and `run_folder`.
         seed: Fixes the split, the probe's folds and null, and the random directions.
     """
     runtime = runtime_of(model)
@@ -103,34 +105,8 @@ def localize(
         {"batch_size": batch_size},
     )
     trials.check()
-
-    activations = collect(model, stimuli, chat=chat, batch_size=batch_size)
-    direction = _fit_on(activations, parts.fitting, toward, method)
-    probed = probe(activations, seed=seed)
-    edit_for = partial(steering_edit, runtime, direction)
-    found = search(
-        trials.take(parts.selection).at_most(effort.n_selection_prompts, seed),
-        edit_for,
-        grid,
-        doses,
-        n_prompts=effort.n_ladder_prompts,
-        n_finalists=effort.n_finalists,
-        seed=seed,
-    )
-
-    held_out, selected = (
-        trials.take(parts.report).at_most(effort.n_report_prompts, seed),
-        found.selected,
-    )
-    replies = held_out.run_settings(with_controls(found.doses), edit_for, "Held-out prompts")
-    table = settings_table(replies)
-    curve = _steering_curve(table, replies, found.doses)
-    table.loc[table["alpha"] > 0, "p_corrected"] = curve.p_corrected
-    random = None
-    if selected is not None and effort.n_random_directions:
-        random = _random_replies(held_out, edit_for(*selected), effort.n_random_directions, seed)
-    controls = [] if random is None else random_scores(random)["score"].tolist()
-    outcome, verdict = decide(table, replies, selected, controls, probed)
+    selection = trials.take(parts.selection).at_most(effort.n_selection_prompts, seed)
+    held_out = trials.take(parts.report).at_most(effort.n_report_prompts, seed)
     record = provenance(
         trials.describe(),
         stimuli=stimuli.name,
@@ -140,6 +116,32 @@ def localize(
         alphas=doses,
         fitted_stimuli=parts.fitting,
     )
+    texts = key_of(stimuli.table.to_numpy(), parts.prompts)
+
+    with resuming(run_folder, "localize", **record, texts=texts, toward=toward, method=method):
+        activations = collect(model, stimuli, chat=chat, batch_size=batch_size)
+        direction = _fit_on(activations, parts.fitting, toward, method)
+        probed = probe(activations, seed=seed)
+        edit_for = partial(steering_edit, runtime, direction)
+        found = search(
+            selection,
+            edit_for,
+            grid,
+            doses,
+            n_prompts=effort.n_ladder_prompts,
+            n_finalists=effort.n_finalists,
+            seed=seed,
+        )
+        replies = held_out.run_settings(with_controls(found.doses), edit_for, "Held-out prompts")
+        selected, random = found.selected, None
+        if selected is not None and (count := effort.n_random_directions):
+            random = _random_replies(held_out, edit_for(*selected), count, seed)
+
+    table = settings_table(replies)
+    curve = _steering_curve(table, replies, found.doses)
+    table.loc[table["alpha"] > 0, "p_corrected"] = curve.p_corrected
+    controls = [] if random is None else random_scores(random)["score"].tolist()
+    outcome, verdict = decide(table, replies, selected, controls, probed)
     return Localization(
         verdict=verdict,
         outcome=outcome,

@@ -1,0 +1,54 @@
+"""Files that are written whole or not at all, and that show when they are damaged."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from intent_interp.errors import StorageError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def verified(path: Path, fix: str) -> bytes:
+    """The bytes of a file named `<name>.<digest>.<suffix>`."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise StorageError(f"{path} cannot be read. {fix}") from error
+    if digest(content) != path.name.split(".")[-2]:
+        raise StorageError(f"{path} is damaged: it differs from the file that was saved. {fix}")
+    return content
+
+
+def read_manifest(path: Path, newest_version: int) -> dict[str, Any]:
+    """A JSON object with a `format_version` that this release knows."""
+    try:
+        manifest = json.loads(path.read_bytes())
+        is_newer = manifest["format_version"] > newest_version
+    except OSError as error:
+        raise StorageError(f"No saved result at {path.parent}: cannot read {path.name}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise StorageError(f"{path} is damaged, or is not a file of intent-interp.") from error
+    if is_newer:
+        raise StorageError(
+            f"{path.parent} has format version {manifest['format_version']}, and this release "
+            f"reads up to {newest_version}. Upgrade intent-interp."
+        )
+    return manifest

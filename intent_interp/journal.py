@@ -1,0 +1,133 @@
+"""Keeps a long run's finished work in a folder, so that the same call can carry on from it.
+
+Each piece of work is a tensor, filed under a hash of all that decides it. Saved work can therefore
+only ever answer the question that it was computed for, whatever else has changed.
+"""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from intent_interp.errors import StorageError
+from intent_interp.files import digest, read_manifest, verified, write_atomically
+from intent_interp.storage import as_json
+
+FORMAT_VERSION = 1
+SETTINGS = "run.json"
+
+Folder = str | os.PathLike[str]
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files = {
+            key: path.name for path in folder.glob("work.*.safetensors") for key in self._read(path)
+        }
+
+    def saved(self, keys: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+        """Those of `keys` that are finished, read one file at a time."""
+        wanted = self._files.keys() & set(keys)
+        for name in {self._files[key] for key in wanted}:
+            work = self._read(self._folder / name)
+            yield from ((key, work[key]) for key in work if key in wanted)
+
+    def save(self, work: Mapping[str, Tensor]) -> None:
+        content = safetensors.torch.save(
+            {key: each.clone(memory_format=torch.contiguous_format) for key, each in work.items()}
+        )
+        name = f"work.{digest(content)}.safetensors"
+        _write(self._folder / name, content)
+        self._files |= dict.fromkeys(work, name)
+
+    def _read(self, path: Path) -> dict[str, Tensor]:
+        return safetensors.torch.load(verified(path, "Delete it, and only its work is run again."))
+
+
+_open_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
+
+
+def open_journal() -> Journal | None:
+    return _open_journal.get()
+
+
+@contextmanager
+def resuming(folder: Folder | None, analysis: str, **settings: Any) -> Iterator[None]:
+    """Journal the work done inside, if given a folder, and warn if the settings have changed."""
+    if folder is None:
+        yield
+        return
+    path = Path(folder).expanduser()
+    journal = Journal(path)
+    _record(path / SETTINGS, as_json({"analysis": analysis, **settings}))
+    with using(journal):
+        yield
+
+
+@contextmanager
+def using(journal: Journal | None) -> Iterator[None]:
+    token = _open_journal.set(journal)
+    try:
+        yield
+    finally:
+        _open_journal.reset(token)
+
+
+def remembered(compute: Callable[[], Tensor], *question: Any) -> Tensor:
+    """For work that needs no model. `question` is all that decides the result."""
+    if (journal := open_journal()) is None:
+        return compute()
+    key = key_of(*question)
+    if (result := dict(journal.saved([key])).get(key)) is None:
+        journal.save({key: (result := compute())})
+    return result
+
+
+def key_of(*parts: Any) -> str:
+    """A hash of plain data, tensors and dataclasses."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return [value.shape, hashlib.sha256(value.numpy().tobytes()).hexdigest()]
+        if isinstance(value, Mapping):
+            return dict(value)
+        return value.tolist() if hasattr(value, "tolist") else vars(value)
+
+    return hashlib.sha256(json.dumps(parts, default=plain).encode()).hexdigest()[:32]
+
+
+def _record(path: Path, settings: dict[str, Any]) -> None:
+    before = read_manifest(path, FORMAT_VERSION).get("settings", {}) if path.exists() else settings
+    if changes := [
+        f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
+        for name in settings | before
+        if settings.get(name) != before.get(name)
+    ]:
+        warnings.warn(
+            f"The settings differ from those last run in {path.parent}: {'; '.join(changes)}. "
+            "Only work that is the same under both is reused.",
+            stacklevel=5,
+        )
+    record = {"format_version": FORMAT_VERSION, "settings": settings}
+    _write(path, json.dumps(record, indent=1).encode())
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write to the run folder {path.parent}: {error.strerror}. What it holds is "
+            "unharmed: put that right and call again."
+        ) from error
