@@ -1,6 +1,6 @@
 """Compares receiver layouts on development scenes, and writes `sync-layouts.csv`.
 
-Every candidate is tried from text. The best two are then tried on twice the scenes, with a write.
+Every candidate is tried from text, and the best two also with a write at depth 0.1.
 """
 
 from dataclasses import replace
@@ -23,18 +23,16 @@ CANDIDATES = {
 } | {"paper": sc.Layout.named("paper")}
 
 model = ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
-rows = []
+scenes = sc.load_scenes("development", 24)
 
 
-def record(name: str, n_scenes: int, routes: list[str]) -> None:
+def success(name: str, route: str) -> float:
     receiver = sc.Receiver(model, sc.Inventory.default(), depth=0.1, layout=CANDIDATES[name])
-    found = sc.evaluate(receiver, sc.load_scenes("development", n_scenes), routes=routes).table
-    rows.append({"layout": name, "scenes": n_scenes, **found.set_index("route")["success"]})
-    print(rows[-1], flush=True)
-    pd.DataFrame(rows).round(3).to_csv(Path(__file__).with_name("sync-layouts.csv"), index=False)
+    return sc.evaluate(receiver, scenes, routes=route).table["success"].item()
 
 
-for candidate in CANDIDATES:
-    record(candidate, 24, ["text"])
-for row in sorted(rows, key=lambda row: -row["text"])[:2]:
-    record(row["layout"], 48, ["text", "write"])
+table = pd.DataFrame({"text": {name: success(name, "text") for name in CANDIDATES}})
+table["write"] = pd.Series(
+    {name: success(name, "write") for name in table["text"].nlargest(2).index}
+)
+table.round(3).to_csv(Path(__file__).with_name("sync-layouts.csv"), index_label="layout")

@@ -18,6 +18,7 @@ Span = tuple[int, int]
 _FIELDS = {
     "line": ({"name", "slots"}, set()),
     "slot": ({"word"}, {"weight"}),
+    "description": ({"name", "text"}, set()),
     "declaration": (set(), {"name"}),
     "question": ({"question"}, set()),
     "answer": ({"answer"}, set()),
@@ -40,6 +41,7 @@ class Layout:
         separator: Stands between slots.
         filler: The word in a slot that is empty or is to be written to.
         n_slots: The fewest slots per object. A longer message gets more.
+        description: In place of `line` on the "descriptions" route, with `{name}` and `{text}`.
         declaration: Follows the lines, once per object, with `{name}`.
         question: With `{question}`. The receiver continues from here.
         answer: Closes a worked example, with `{answer}`.
@@ -54,6 +56,7 @@ class Layout:
     separator: str = ", "
     filler: str = "unknown"
     n_slots: int = 2
+    description: str = "{name}: {text}\n"
     declaration: str = ""
     question: str = "Question: {question}\nAnswer:"
     answer: str = " {answer}\n\n"
@@ -122,7 +125,7 @@ class Layout:
 
     def descriptions(self, descriptions: Mapping[str, str]) -> str:
         """A message with sentences in place of its slots."""
-        lines = (self.line.format(name=name, slots=text) for name, text in descriptions.items())
+        lines = (self.description.format(name=n, text=text) for n, text in descriptions.items())
         return self.heading + "".join(lines) + self._declarations(list(descriptions))
 
     def _declarations(self, names: list[str]) -> str:

@@ -209,3 +209,8 @@ def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, call, ca
     with pytest.raises(ii.InputError, match=cause):
         call(model)
     assert forwarded == []
+
+
+def test_descriptions_are_set_out_as_sentences_and_stay_text():
+    described = sc.Layout.named("compact").descriptions({"KORV": "It is {red}."})
+    assert described == "It is {red}. That object is KORV.\n"
