@@ -31,6 +31,8 @@ Folder = str | os.PathLike[str]
 class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # By model. Hashing the weights takes a moment, and they cannot change within one call.
+        self.fingerprints: dict[object, str] = {}
         self._files = {
             key: path.name for path in folder.glob("work.*.safetensors") for key in self._read(path)
         }
@@ -40,7 +42,8 @@ class Journal:
         wanted = self._files.keys() & set(keys)
         for name in {self._files[key] for key in wanted}:
             work = self._read(self._folder / name)
-            yield from ((key, work[key]) for key in work if key in wanted)
+            # Two runs in one folder may both have saved a key.
+            yield from ((key, work[key]) for key in wanted & set(work) if self._files[key] == name)
 
     def save(self, work: Mapping[str, Tensor]) -> None:
         content = safetensors.torch.save(

@@ -3,6 +3,7 @@
 Every interval is 95% and every test two-sided.
 """
 
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -77,12 +78,10 @@ def paired_p_values(
     sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(min=TIE)
     n_groups = sums.shape[1]
     if 2**n_groups <= MAX_SIGN_PATTERNS:
-        signs = np.array(list(product([1, -1], repeat=n_groups)))
+        blocks: Iterable[ndarray] = [np.array(list(product([1, -1], repeat=n_groups)))]
     else:
-        size = (MAX_SIGN_PATTERNS // 8, n_groups)
-        signs = np.random.default_rng(seed).choice(np.array([1, -1], dtype=np.int8), size)
-        signs[0] = 1
-    largest = np.abs(signs @ sums.T).max(axis=1)
+        blocks = _drawn_signs(n_groups, np.random.default_rng(seed))
+    largest = np.concatenate([np.abs(signs @ sums.T).max(axis=1) for signs in blocks])
     return share_reaching(largest[:, None], np.abs(sums.sum(axis=1)))
 
 
@@ -110,6 +109,13 @@ def group_sums(
 ) -> Float[ndarray, "row group"]:
     codes = np.unique(groups, return_inverse=True)[1]
     return np.stack([np.bincount(codes, weights=row) for row in values])
+
+
+def _drawn_signs(n_groups: int, rng: np.random.Generator) -> Iterator[Int[ndarray, "draw group"]]:
+    """The observed signs first, then the rest in blocks that stay small at many groups."""
+    yield np.ones((1, n_groups), dtype=int)
+    for block in np.array_split(range(MAX_SIGN_PATTERNS // 8 - 1), 32):
+        yield rng.choice([1, -1], (len(block), n_groups))
 
 
 def _padded(

@@ -28,9 +28,7 @@ def model(tiny):
 def forwarded(model):
     """The (lanes, slots) of every forward pass that `model` makes during the test."""
     shapes = []
-    with model.hooked.embed.register_forward_pre_hook(
-        lambda _, args: shapes.append(tuple(args[0].shape[:2]))
-    ):
+    with tiny_models.watching(model, lambda tokens: shapes.append(tuple(tokens.shape[:2]))):
         yield shapes
 
 

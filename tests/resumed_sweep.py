@@ -16,11 +16,7 @@ def sweep(model, folder, **changes):
 
 
 def on_prefill(model, action):
-    def hook(_, args):
-        if args[0].shape[1] > 1:
-            action()
-
-    return model.hooked.embed.register_forward_pre_hook(hook)
+    return tiny_models.watching(model, lambda tokens: tokens.shape[1] > 1 and action())
 
 
 if __name__ == "__main__":
@@ -31,5 +27,5 @@ if __name__ == "__main__":
             print("stalled", flush=True)
             time.sleep(600)
 
-    on_prefill(model, stall)
-    sweep(model, sys.argv[1])
+    with on_prefill(model, stall):
+        sweep(model, sys.argv[1])

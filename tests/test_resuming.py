@@ -75,11 +75,12 @@ def test_a_changed_setting_is_named_and_only_shared_work_is_reused(
         assert batches_run(model, tmp_path, **change) == n_batches
 
 
-def test_a_model_with_one_weight_changed_reuses_nothing(model, tmp_path):
+@pytest.mark.parametrize("edit", [lambda row: row[5].add_(1), torch.neg_, lambda row: row.mul_(2)])
+def test_a_model_with_one_row_of_weights_changed_reuses_nothing(model, tmp_path, edit):
     sweep(model, tmp_path)
     edited = tiny_models.network("llama")
     with torch.no_grad():
-        edited.model.embed_tokens.weight[3, 5] += 1
+        edit(edited.model.embed_tokens.weight[3])
     assert batches_run(tiny_models.load(tiny_models.network("llama")), tmp_path) == 0
     assert batches_run(tiny_models.load(edited), tmp_path) == 8
 
@@ -116,6 +117,37 @@ def test_hooks_and_active_edits_are_refused(model, tmp_path):
     for altered in model.hooked.hooks(doubling), ii.steer(model, random_vector(), 1, 1):
         with altered, pytest.raises(ii.ModelError, match="run folder"):
             ii.collect(model, planted_model.stimuli(), run_folder=tmp_path)
+
+
+def test_a_pytorch_hook_outside_the_blocks_is_refused(model, tmp_path):
+    doubling = model.hooked.embed.register_forward_hook(lambda _, __, states: 2 * states)
+    with doubling, pytest.raises(ii.ModelError, match="run folder"):
+        sweep(model, tmp_path)
+
+
+def test_repeated_stimuli_resume_to_the_last_bit(model, tmp_path):
+    stimuli = ii.Stimuli(["A", "Ab c", "Ab c", "Ab c", "Abc d e f", "Abc d e f"], list("ababab"))
+    first, second = (ii.collect(model, stimuli, batch_size=3, run_folder=tmp_path) for _ in "12")
+    assert torch.equal(first.values, second.values)
+
+
+def test_work_that_two_runs_both_saved_is_used_once(model, tmp_path):
+    stimuli = planted_model.stimuli(6)
+    for size in 3, 5:
+        expected = ii.collect(model, stimuli, batch_size=size, run_folder=tmp_path / str(size))
+    shutil.copytree(tmp_path / "3", tmp_path / "5", dirs_exist_ok=True)
+    with on_prefill(model, pytest.fail):
+        found = ii.collect(model, stimuli, run_folder=tmp_path / "5")
+    assert torch.allclose(found.values, expected.values, atol=1e-3)
+
+
+def test_a_receiver_whose_weights_have_changed_is_refused():
+    model = tiny_models.load(tiny_models.network("llama"))
+    receiver = sc.Receiver(model, sc.Inventory(["red", "blue"]), cache=False)
+    with torch.no_grad():
+        next(model.hooked.blocks.parameters()).neg_()
+    with pytest.raises(ii.ModelError, match="Make a new Receiver"):
+        sc.binding_probe(receiver, 0.2)
 
 
 def test_localize_repeats_no_pass_and_no_fit(planted, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from unittest import mock
 
 import pytest
 import torch
@@ -108,6 +109,17 @@ def load(source, text_tokenizer=None, **options):
         warnings.simplefilter("ignore")
         source = source if HAS_BRIDGE else hooked_transformer(source, text_tokenizer)
         return ii.load_model(source, tokenizer=text_tokenizer, **options)
+
+
+def watching(model, action):
+    """Call `action` with the tokens of each forward pass. A hook would switch sharing off."""
+    embed, forward = model.hooked.embed, model.hooked.embed.forward
+
+    def watched(tokens, *args, **kwargs):
+        action(tokens)
+        return forward(tokens, *args, **kwargs)
+
+    return mock.patch.dict(vars(embed), forward=watched)
 
 
 @cache

@@ -1,6 +1,5 @@
 """What the runtime needs from a TransformerLens object, whichever of the two kinds it is."""
 
-import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from xxhash import xxh3_64
 
 from intent_interp import checks
 from intent_interp.errors import InputError
@@ -81,26 +81,22 @@ class Backend(ABC):
             raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
 
     def fingerprint(self) -> str:
-        """A hash of the configuration, and of each weight tensor's row checksums and a sample."""
+        """A hash of the configuration, and of every weight."""
         config = getattr(self._network, "config", self.hooked.cfg).to_dict()
         settings = {
             k: v for k, v in config.items() if not k.startswith("_") and k not in _CIRCUMSTANCES
         }
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+        digest = xxh3_64(json.dumps(settings, sort_keys=True, default=str).encode())
         for weights in self._network.parameters():
-            sample = weights.detach().flatten()[:: weights.numel() // 1000 | 1]
-            digest.update(sample.to("cpu", torch.float32).numpy().tobytes())
-            # Summed as integers, which every device does alike, so that one edited weight shows.
-            bits = weights.detach().view(getattr(torch, f"int{8 * weights.itemsize}"))
-            digest.update(bits.sum(dim=-1, dtype=bits.dtype).cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
+            digest.update(weights.detach().cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
 
     def has_user_hooks(self) -> bool:
-        """On any hook point, or, as PyTorch hooks, anywhere in a block."""
+        """On any hook point, or, as PyTorch hooks, on any module."""
         handles = (handle for point in self._points.values() for handle in point.fwd_hooks)
         functions = (
             getattr(function, "func", function)
-            for module in self.hooked.blocks.modules()
+            for module in self._modules()
             for function in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
         )
         return not all(getattr(handle, "is_ours", False) for handle in handles) or not all(
@@ -130,7 +126,7 @@ class Backend(ABC):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients and no dropout, with the model left afterwards as it was found."""
-        modules = {*self.hooked.modules(), *self._network.modules()}
+        modules = self._modules()
         training = [module for module in modules if module.training]
         try:
             for module in training:
@@ -150,6 +146,9 @@ class Backend(ABC):
 
         with self.hooked.unembed.register_forward_pre_hook(select):
             yield
+
+    def _modules(self) -> set[nn.Module]:
+        return {*self.hooked.modules(), *self._network.modules()}
 
     @abstractmethod
     def packs_trees(self, length: int) -> bool:

@@ -115,7 +115,14 @@ class BridgeBackend(Backend):
         return self.hooked(tokens, attention_mask=mask.long(), past_key_values=cache)
 
     def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
-        cache.reorder_cache(rows)
+        moved = torch.where(rows != torch.arange(len(rows)))[0]
+        # Sent to the device once, not once for each layer.
+        gaps, movers, rows = (each.to(self.device) for each in (moved, rows[moved], rows))
+        for layer in cache.layers:
+            if isinstance(layer, _ReservedLayer):
+                layer.shrink(len(rows), gaps, movers)
+            else:
+                layer.reorder_cache(rows)
 
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
         def announce(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -159,9 +166,8 @@ class _ReservedLayer(DynamicLayer):
         self.keys, self.values = self._store[:, :, :, : self._length]
         return self.keys, self.values
 
-    def reorder_cache(self, rows: Int[Tensor, " row"]) -> None:
-        """In place, copying only the rows that move. There can be no more rows than before."""
-        moved = torch.where(rows != torch.arange(len(rows)))[0]
-        self._store[:, moved] = self._store[:, rows[moved]]
-        self._store = self._store[:, : len(rows)]
+    def shrink(self, n_rows: int, gaps: Int[Tensor, " move"], movers: Int[Tensor, " move"]) -> None:
+        """In place, copying only the rows that move."""
+        self._store[:, gaps] = self._store[:, movers]
+        self._store = self._store[:, :n_rows]
         self.keys, self.values = self._store[:, :, :, : self._length]

@@ -1,14 +1,14 @@
 """Takes a request through its batches: past saved work, and on after running out of memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
 
 from intent_interp.errors import ModelError
-from intent_interp.journal import key_of, open_journal
+from intent_interp.journal import Journal, key_of, open_journal
 from intent_interp.runtime.active import active_edits, running
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request, batches
@@ -23,7 +23,7 @@ class Job:
         questions: For each row, plain data that together with the row decides its result.
         compute: Gives a CPU tensor for each row of a batch.
         deliver: Takes a row's place in the request, and its result.
-        on_saved: Told how many rows were found finished.
+        on_saved: Told how many rows need no work.
     """
 
     questions: Sequence[Any]
@@ -33,32 +33,34 @@ class Job:
 
 
 def run(backend: Backend, request: Request, job: Job) -> None:
-    pending = dict.fromkeys(range(len(request.rows)))
     journal = open_journal()
-    keys = _keys(backend, request, job) if journal else []
+    keys = _keys(backend, request, job, journal) if journal else range(len(request.rows))
+    # Repeats get one result, so that a resumed run equals the first to the last bit.
+    pending: dict[Any, list[int]] = defaultdict(list)
+    for index, key in enumerate(keys):
+        pending[key].append(index)
 
-    def finish(indices: Sequence[int], results: Sequence[Tensor]) -> None:
-        for index, result in zip(indices, results, strict=True):
-            job.deliver(index, result)
-            pending.pop(index, None)
+    def finish(work: Iterable[tuple[Any, Tensor]]) -> None:
+        for key, result in work:
+            for index in pending.pop(key):
+                job.deliver(index, result)
 
     if journal:
-        places = defaultdict(list)
-        for index, key in enumerate(keys):
-            places[key].append(index)
-        for key, result in journal.saved(places):
-            finish(places[key], [result] * len(places[key]))
+        finish(journal.saved(list(pending)))
         job.on_saved(len(keys) - len(pending))
     with running(backend):
         while pending:
-            for batch in batches(backend, request, list(pending)):
+            for batch in batches(backend, request, [first for first, *_ in pending.values()]):
                 if (results := _attempt(backend, job, batch)) is None:
-                    halved = replace(request.limits, batch_size=len(batch.rows) // 2)
+                    halved = replace(request.limits, max_rows=len(batch.rows) // 2)
                     request = replace(request, limits=halved)
                     break
+                work: dict[Any, Tensor] = {
+                    keys[index]: each for index, each in zip(batch.indices, results, strict=True)
+                }
                 if journal:
-                    journal.save({keys[i]: r for i, r in zip(batch.indices, results, strict=True)})
-                finish(batch.indices, results)
+                    journal.save(work)
+                finish(work.items())
 
 
 def _attempt(backend: Backend, job: Job, batch: Batch) -> Sequence[Tensor] | None:
@@ -76,13 +78,15 @@ def _attempt(backend: Backend, job: Job, batch: Batch) -> Sequence[Tensor] | Non
         ) from error
 
 
-def _keys(backend: Backend, request: Request, job: Job) -> list[str]:
+def _keys(backend: Backend, request: Request, job: Job, journal: Journal) -> list[str]:
     if backend.has_user_hooks() or active_edits(backend):
         raise ModelError(
             "A run folder cannot be used while hooks or edits are active on the model. "
             "Remove them, or leave run_folder= out."
         )
-    model = backend.fingerprint()
+    if backend.hooked not in journal.fingerprints:
+        journal.fingerprints[backend.hooked] = backend.fingerprint()
+    model = journal.fingerprints[backend.hooked]
     edits = {edit: key_of(edit) for edit in {edit for row in request.rows for edit in row.edits}}
     return [
         key_of(model, row.prompt, row.reply, [edits[edit] for edit in row.edits], question)

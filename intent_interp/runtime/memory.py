@@ -1,6 +1,7 @@
 """Cuts sorted rows into batches that fit in memory."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,16 +13,22 @@ from intent_interp import checks
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.packing import lane_width
 
-# Past this, a larger batch is no faster on a CPU.
+# Past this many bytes, a larger batch is no faster on a CPU.
 CPU_BUDGET = 4 * 2**30
+# Nor is it past this many replies, and a stopped run loses the batch in hand.
+CPU_REPLY_ROWS = 192
 
 
 @dataclass(frozen=True)
 class Limits:
-    """A batch holds `batch_size` rows if that is given, else what fits in `memory_budget` bytes."""
+    """A batch holds `batch_size` rows if that is given, else what fits in `memory_budget` bytes.
+
+    Either way, it holds no more than `max_rows`.
+    """
 
     batch_size: int | None = None
     memory_budget: int | None = None
+    max_rows: int = sys.maxsize
 
 
 class Size(NamedTuple):
@@ -77,12 +84,13 @@ def cuts(
     sizes: Sequence[Size], footprint: Footprint, limits: Limits, max_tokens: float
 ) -> list[slice]:
     if limits.batch_size is not None:
-        n_rows = checks.integer(limits.batch_size, "batch_size", at_least=1)
+        n_rows = min(checks.integer(limits.batch_size, "batch_size", at_least=1), limits.max_rows)
         return [slice(start, start + n_rows) for start in range(0, len(sizes), n_rows)]
     device = footprint.backend.device
     default = min(free_memory(device) / 2, CPU_BUDGET if device.type == "cpu" else math.inf)
     budget = limits.memory_budget or default
-    full = _fill(sizes, footprint, budget, max_tokens, len(sizes))
+    max_rows = CPU_REPLY_ROWS if device.type == "cpu" and footprint.new_tokens else len(sizes)
+    full = _fill(sizes, footprint, budget, max_tokens, min(max_rows, limits.max_rows))
     # A small last batch would cost almost as much time as a full one.
     even = _fill(sizes, footprint, budget, max_tokens, math.ceil(len(sizes) / len(full)))
     return even if len(even) == len(full) else full

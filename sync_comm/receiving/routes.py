@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.errors import InputError, ModelError
 from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT, Message
@@ -53,8 +53,13 @@ class Routes:
 
     def describe(self) -> dict[str, Any]:
         """The receiver's part of a result's provenance."""
-        given = {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
-        return describe(self.channel) | given
+        record = describe(self.channel)
+        if record["fingerprint"] != self.store.record["fingerprint"]:
+            raise ModelError(
+                "The model's weights have changed since this receiver was made, so its word "
+                "directions and cached prompt are out of date. Make a new Receiver."
+            )
+        return record | {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
 
     def text(self, messages: Sequence[Message]) -> list[Delivery]:
         """The words themselves in the slots. Unless weights are printed, weight 0 is left out."""

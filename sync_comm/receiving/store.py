@@ -32,7 +32,7 @@ class DirectionStore:
     """`cache` is a folder, or `None` to keep nothing on disk."""
 
     def __init__(self, channel: Channel, inventory: Inventory, cache: Path | None) -> None:
-        self._channel, self._inventory, self._record = channel, inventory, describe(channel)
+        self._channel, self._inventory, self.record = channel, inventory, describe(channel)
         self._folder = None if cache is None else cache / self._key()
         self._directions: dict[int, Tensor] = {}
         self.adopted: dict[str, Any] | None = None
@@ -47,9 +47,9 @@ class DirectionStore:
             )
         if tuple(given.words) != self._inventory.words:
             raise InputError("This dictionary was fitted for another inventory.")
-        if there["layout"] != self._record["layout"]:
+        if there["layout"] != self.record["layout"]:
             warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
-        if there["fingerprint"] != self._record["fingerprint"]:
+        if there["fingerprint"] != self.record["fingerprint"]:
             source = f"{there['model']} in {there['dtype']}"
             warnings.warn(f"This dictionary was fitted on other weights: {source}.", stacklevel=3)
         self._directions |= zip(given.layers, given.values, strict=True)
@@ -57,7 +57,7 @@ class DirectionStore:
 
     def dictionary(self, layers: Sequence[int]) -> Dictionary:
         values = self.directions(layers)
-        record = {**self._record, "dictionary": self.adopted}
+        record = {**self.record, "dictionary": self.adopted}
         return Dictionary(values, list(layers), list(self._inventory.words), record)
 
     def directions(self, layers: Sequence[int]) -> Float[Tensor, "layer word d_model"]:
@@ -78,7 +78,7 @@ class DirectionStore:
         channel = self._channel
         text = channel.opening + " ".join([channel.layout.filler, *self._inventory])
         tokens = channel.runtime.encoder.row(text, chat=channel.layout.chat).prompt
-        parts = [self._record[key] for key in ("fingerprint", "dtype", "layout")]
+        parts = [self.record[key] for key in ("fingerprint", "dtype", "layout")]
         return key_of(METHOD_VERSION, *parts, self._inventory.words, tokens)
 
 

@@ -77,9 +77,7 @@ def test_finished_rows_are_dropped_and_the_rest_are_unchanged(kind, monkeypatch)
     monkeypatch.setattr(pair.reference, "stop_tokens", stops)
     prompts, lanes = [f"Prompt {n}" + "!" * n for n in range(10)], []
     vector = 5 * random_vector()
-    with pair.model.hooked.embed.register_forward_pre_hook(
-        lambda _, args: lanes.append(len(args[0]))
-    ):
+    with tiny_models.watching(pair.model, lambda tokens: lanes.append(len(tokens))):
         found = ii.sweep(pair.model, prompts, vector, layers=1, alphas=1, max_new_tokens=12).replies
     changes = [[], [(1, "reply", lambda states: states + vector)]]
     expected = [pair.reference.generate(p, 12, change) for change in changes for p in prompts]

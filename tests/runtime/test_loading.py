@@ -68,6 +68,17 @@ def test_a_gpu_is_picked_and_agrees_with_the_cpu(folder, model):
         assert fast.generate(PROMPTS, max_new_tokens=6) == model.generate(PROMPTS, max_new_tokens=6)
 
 
+@pytest.mark.gpu
+@needs_bridge
+@pytest.mark.skipif(loading._best_device().type == "cpu", reason="needs CUDA or MPS")
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_half_precision_on_a_gpu_is_close_and_resumes(folder, model, dtype, tmp_path):
+    fast = ii.load_model(folder, dtype=dtype)
+    first, second = (ii.collect(fast, STIMULI, run_folder=tmp_path).values for _ in range(2))
+    assert relative_error(first, ii.collect(model, STIMULI).values) < 0.1
+    assert torch.equal(first, second)
+
+
 @needs_bridge
 def test_booting_warns_and_leaves_the_users_tokenizer_as_it_was(folder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")

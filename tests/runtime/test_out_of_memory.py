@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from tiny_models import load, network, watching
 from torch.testing import assert_close
 
 import intent_interp as ii
@@ -15,12 +16,12 @@ WORK = {
 
 
 def failing_above(model, n_tokens, failures):
-    def allocate(_, args):
-        if args[0].numel() > n_tokens:
-            failures.append(args[0].numel())
+    def allocate(tokens):
+        if tokens.numel() > n_tokens:
+            failures.append(tokens.numel())
             torch.empty(2**60, dtype=torch.uint8)
 
-    return model.hooked.embed.register_forward_pre_hook(allocate)
+    return watching(model, allocate)
 
 
 @pytest.mark.parametrize("work", WORK)
@@ -40,10 +41,32 @@ def test_one_prompt_that_does_not_fit_is_an_error(model):
         model.generate(PROMPTS)
 
 
-def test_other_errors_are_not_retried(model, forwarded):
-    with (
-        model.hooked.embed.register_forward_pre_hook(lambda *_: torch.ones(2) @ torch.ones(3)),
-        pytest.raises(RuntimeError, match="size"),
-    ):
+def test_halving_keeps_the_memory_budget():
+    model, sizes = load(network("llama"), memory_budget=4e6), []
+    prompts = [f"{n}" for n in range(64)] + [f"z{n} " + "long " * 40 for n in range(32)]
+    stimuli = ii.Stimuli(prompts, list("ab" * 48))
+    with watching(model, lambda tokens: sizes.append(tokens.numel())):
+        ii.collect(model, stimuli)
+    largest = max(sizes)
+    sizes.clear()
+
+    def fail_once(tokens):
+        sizes.append(tokens.numel())
+        if len(sizes) == 1:
+            raise MemoryError
+
+    with watching(model, fail_once):
+        ii.collect(model, stimuli)
+    assert max(sizes) <= 1.1 * largest
+
+
+def test_other_errors_are_not_retried(model):
+    passes = []
+
+    def fail(tokens):
+        passes.append(tokens)
+        torch.ones(2) @ torch.ones(3)
+
+    with watching(model, fail), pytest.raises(RuntimeError, match="size"):
         model.generate(PROMPTS)
-    assert len(forwarded) == 1
+    assert len(passes) == 1
