@@ -13,7 +13,7 @@ INVENTORY = sc.Inventory.default()
 DEVELOPMENT, CONFIRMATION = sc.load_scenes("development", 24), sc.load_scenes("confirmation", 144)
 DEPTHS = [0.1, 0.2, 0.35, 0.5, 0.8]
 # The best cell of "sync-depth".
-DEPTH, GAMMA = 0.1, 1.0
+DEPTH, GAMMA = 0.1, 2.0
 
 receiver = sc.Receiver(
     ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"), INVENTORY, depth=DEPTH, gamma=GAMMA
