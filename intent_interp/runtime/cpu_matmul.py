@@ -1,6 +1,6 @@
 """Sends float32 linear layers on x86 CPUs through oneDNN.
 
-PyTorch gives them to MKL, which on AMD processors runs at under half oneDNN's rate.
+PyTorch gives them to MKL, which on AMD processors can run at half oneDNN's rate or less.
 """
 
 from collections.abc import Iterable, Iterator
@@ -36,6 +36,8 @@ def _qualifies(module: nn.Module) -> bool:
         and module.weight.is_cpu
         and module.weight.dtype == torch.float32
         and module.weight.numel() >= MIN_WEIGHTS
+        # On a slice of a joint projection, as in GPT-2, oneDNN is a thousand times slower.
+        and module.weight.is_contiguous()
     )
 
 
