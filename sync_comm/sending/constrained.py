@@ -1,23 +1,37 @@
 """A sender that cannot leave the inventory, for small and base models.
 
 The model continues a list of key words. At each step it may only add an inventory word that it has
-not used yet, or, after the first, end the line. It takes whichever it finds likeliest.
+not used yet, or, after the first, end the line. An option's score is its log-probability, plus, for
+a word, how much likelier the description makes it as a first word than an empty one does. Without
+that evidence, a small model skips facts and sends common words.
 """
 
 from collections.abc import Sequence
 
 import torch
 from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor
 
 from intent_interp.runtime import Row, Runtime
 from sync_comm.inventory import Inventory
 
+# A small model repeats its examples' key words, so none of these is in the default inventory.
 EXAMPLES = (
-    ("The ladder is tall and has been painted white.", "tall, white"),
-    ("Although it feels soft, the mat is woven from rubber.", "soft, rubber"),
-    ("That flask holds tea and is rather heavy.", "tea, heavy"),
-    ("A potter formed the jug from clay and glazed it brown.", "clay, brown"),
-    ("Its lid is square, and the crate smells of cheese.", "square, cheese"),
+    ("The ladder is rickety and has been painted turquoise.", "rickety, turquoise"),
+    ("Although it feels coarse, the mat is woven from hemp.", "coarse, hemp"),
+    ("That flask holds cider and is rather bulky.", "cider, bulky"),
+    ("A potter formed the jug from porcelain and glazed it beige.", "porcelain, beige"),
+    ("Its lid is oval, and the crate smells of garlic.", "oval, garlic"),
+    ("The sauce is tangy.", "tangy"),
+    ("Carved from marble, the bench is chilly and damp.", "marble, chilly, damp"),
+    ("They picked velvet for the cushion and walnut for its frame.", "velvet, walnut"),
+)
+EMPTY_DESCRIPTIONS = (
+    "This is a thing.",
+    "Here is something.",
+    "It is what it is.",
+    "Nothing more is known about it.",
 )
 OPENING = "".join(f"Sentence: {text}\nKey words: {words}\n\n" for text, words in EXAMPLES)
 CUE = "Key words:"
@@ -27,31 +41,34 @@ def choose_words(
     runtime: Runtime, descriptions: Sequence[str], inventory: Inventory, max_words: int
 ) -> list[list[str]]:
     """Each description's words, in the order chosen."""
+    prefix = runtime.cached(runtime.encoder.row(OPENING + "Sentence:", chat=False))
 
-    def encoded(text: str) -> Row:
-        return runtime.encoder.row(text, chat=False)
+    def log_probs(
+        lists: dict[str, list[str]], options: list[tuple[int, ...]]
+    ) -> Float[Tensor, "text option"]:
+        prompts = [runtime.encoder.row(_prompt(*each), chat=False) for each in lists.items()]
+        rows = [Row(each.prompt, option) for each in prompts for option in options]
+        found = runtime.log_probs(rows, prefix=prefix)
+        return rearrange(found, "1 (text option) -> text option", text=len(lists))
 
-    def continuations(lead: str, texts: list[str]) -> list[tuple[int, ...]]:
-        return [runtime.encoder.continuation(lead, text) for text in texts]
-
-    first = continuations(CUE, [f" {word}" for word in inventory])
+    first = [runtime.encoder.continuation(CUE, f" {word}") for word in inventory]
     # Some tokenizers have one token for the blank line that ends an example.
-    later = continuations(f"{CUE} tall", [*(f", {word}" for word in inventory), "\n", "\n\n"])
+    endings = [*(f", {word}" for word in inventory), "\n", "\n\n"]
+    later = [runtime.encoder.continuation(f"{CUE} tall", text) for text in endings]
     chosen: dict[str, list[str]] = {text: [] for text in descriptions}
-    unfinished, prefix = list(chosen), runtime.cached(encoded(OPENING + "Sentence:"))
+    opening = log_probs(chosen, first)
+    prior = log_probs({text: [] for text in EMPTY_DESCRIPTIONS}, first).double().softmax(dim=1)
+    evidence = dict(zip(chosen, opening.log_softmax(dim=1) - prior.mean(dim=0).log(), strict=True))
+
     for step in range(max_words):
-        options = later if step else first
-        prompts = [encoded(_prompt(text, chosen[text])).prompt for text in unfinished]
-        scores = runtime.log_probs(
-            [Row(p, option) for p in prompts for option in options], prefix=prefix
-        )
-        scores = rearrange(scores, "1 (text option) -> text option", text=len(prompts))
-        for text, row in zip(unfinished, scores, strict=True):
-            row[[inventory.index(word) for word in chosen[text]]] = -torch.inf
-            if (best := int(row.argmax())) < len(inventory):
-                chosen[text].append(inventory.words[best])
-        if not (unfinished := [text for text in unfinished if len(chosen[text]) > step]):
+        if not (going := {text: words for text, words in chosen.items() if len(words) == step}):
             break
+        found = log_probs(going, later) if step else opening
+        for (text, words), scores in zip(going.items(), found, strict=True):
+            scores[: len(inventory)] += evidence[text]
+            scores[[inventory.index(word) for word in words]] = -torch.inf
+            if (best := int(scores.argmax())) < len(inventory):
+                words.append(inventory.words[best])
     return [chosen[text] for text in descriptions]
 
 

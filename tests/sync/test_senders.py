@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 from tiny_models import load, network
 
 import intent_interp as ii
@@ -91,26 +93,39 @@ def test_the_json_sender_runs_on_a_model():
     assert reply == model.generate(prompts[0], max_new_tokens=256)
 
 
-def test_constrained_decoding_takes_the_likeliest_option_at_each_step(tiny, monkeypatch):
+def test_constrained_decoding_takes_the_best_scoring_option_at_each_step(tiny, monkeypatch):
     monkeypatch.setattr(constrained, "OPENING", "")
-    words, reference = ["a", "b", "c", "ab"], tiny.reference
+    words, reference = ["a", "b", "c", "d"], tiny.reference
+
+    def log_prob(text, chosen, option):
+        prompt = f"Sentence: {text}\nKey words:" + ",".join(f" {word}" for word in chosen)
+        return float(reference.log_prob(reference.tokenizer.encode(prompt), option))
+
+    def first_word(text):
+        return softmax([log_prob(text, [], f" {word}") for word in words])
+
+    prior = sum(map(first_word, constrained.EMPTY_DESCRIPTIONS)) / 4
     for text in ("One thing.", "Another.", "A third thing here."):
-        chosen = []
+        chosen, evidence = [], dict(zip(words, np.log(first_word(text) / prior), strict=True))
         while len(chosen) < 3:
-            prompt = f"Sentence: {text}\nKey words:" + ",".join(f" {word}" for word in chosen)
-            options = {w: f"{',' if chosen else ''} {w}" for w in words if w not in chosen}
-            options |= {None: "\n"} if chosen else {}
-            best = max(
-                options,
-                key=lambda w: reference.log_prob(reference.tokenizer.encode(prompt), options[w]),
-            )
-            if best is None:
+            scores = {
+                word: log_prob(text, chosen, f"{',' if chosen else ''} {word}") + evidence[word]
+                for word in words
+                if word not in chosen
+            }
+            scores |= {None: log_prob(text, chosen, "\n")} if chosen else {}
+            if (best := max(scores, key=scores.get)) is None:
                 break
             chosen.append(best)
         message = (
             sc.Sender(tiny.model, sc.Inventory(words), max_words=3).select({"A": text}).message
         )
         assert words_of(message) == {"A": set(chosen)}
+
+
+def test_no_key_word_of_the_examples_can_be_sent():
+    key_words = {word for _, words in constrained.EXAMPLES for word in words.split(", ")}
+    assert not key_words & set(sc.Inventory.default())
 
 
 @pytest.mark.pretrained
