@@ -4,23 +4,26 @@ from pathlib import Path
 
 import plotly.io
 
-import intent_interp as ii
+import sync_comm as sc
 
 HERE = Path(__file__).parent
-# Each PNG's saved result, and the kind of plot.
-FIGURES = {
-    "recognize-evaluate": ("recognize-evaluate", "depth"),
-    "recognize-evaluate-probe": ("recognize-evaluate", "probe"),
-    "reply-language": ("reply-language", "depth"),
-    "reply-language-dose": ("reply-language", "dose"),
-    "reply-language-heatmap": ("reply-language", "heatmap"),
+saved = {path.parent.name: sc.load(path.parent) for path in HERE.glob("*/result.json")}
+figures = {
+    "recognize-evaluate": saved["recognize-evaluate"].plot(),
+    "recognize-evaluate-probe": saved["recognize-evaluate"].plot("probe"),
+    "reply-language": saved["reply-language"].plot(),
+    "reply-language-dose": saved["reply-language"].plot("dose"),
+    "reply-language-heatmap": saved["reply-language"].plot("heatmap"),
+    "sync-depth": saved["sync-depth"].plot(probe=saved["sync-binding"]),
+    "sync-depth-heatmap": saved["sync-depth"].plot("heatmap"),
+    "sync-routes": saved["sync-routes"].plot(),
+    "sync-gpt2": saved["sync-gpt2"].plot(),
+    "sync-senders": saved["sync-senders"].plot(),
 }
-
-figures = [ii.load(HERE / folder).plot(kind) for folder, kind in FIGURES.values()]
 plotly.io.write_images(
-    figures,
-    [HERE / f"{name}.png" for name in FIGURES],
-    width=[figure.layout.width for figure in figures],
-    height=[figure.layout.height for figure in figures],
+    list(figures.values()),
+    [HERE / f"{name}.png" for name in figures],
+    width=[figure.layout.width for figure in figures.values()],
+    height=[figure.layout.height for figure in figures.values()],
     scale=2,
 )

@@ -49,6 +49,7 @@ def demo(
     sender: ModelName = DEMO_SENDER,
     receiver: ModelName = DEMO_RECEIVER,
     depth: Depth = "0.1",
+    gamma: Gamma = 2.0,
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
@@ -60,9 +61,8 @@ def demo(
         for name, description in DEMO_OBJECTS.items():
             typer.echo(f"{name}: {description} -> {', '.join(message.words[name])}")
         typer.echo(f"Packet, {len(packet)} bytes: {packet.hex()}")
-        link = sc.Receiver(
-            ii.load_model(receiver, device=device, dtype=dtype), inventory, depth=chosen
-        )
+        loaded = ii.load_model(receiver, device=device, dtype=dtype)
+        link = sc.Receiver(loaded, inventory, depth=chosen, gamma=gamma)
         _print_answers(link.read(sc.Message.from_bytes(packet, inventory)), DEMO_QUESTIONS)
 
 
