@@ -6,10 +6,11 @@ STIMULI ?= recognize-evaluate
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-hooked-transformer lint notebooks figures
+.PHONY: demo test test-hooked-transformer lint bench notebooks figures
 
 demo: .venv/installed
-	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) --out results/$(STIMULI)
+	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
+		--out results/$(STIMULI) --run-folder results/$(STIMULI)-work
 
 test: .venv/installed
 	.venv/bin/pytest
@@ -22,6 +23,10 @@ lint: .venv/installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+
+# For example: make bench ARGS="sweep --model random-qwen2.5-3b"
+bench: .venv/installed .venv-peers/installed
+	PYTHONPATH=.venv-peers TQDM_DISABLE=1 .venv/bin/python -m benchmarks $(ARGS)
 
 # Needs Chrome or Chromium, for the pictures that show where Plotly cannot run.
 notebooks: .venv/installed
@@ -40,4 +45,8 @@ figures: .venv/installed
 .venv-tl3/installed: pyproject.toml constraints-tl3.txt
 	test -d .venv-tl3 || $(PYTHON) -m venv .venv-tl3
 	.venv-tl3/bin/python -m pip install --quiet -c constraints-tl3.txt -e ".[test]"
+	touch $@
+
+.venv-peers/installed: benchmarks/peers.txt | .venv/installed
+	.venv/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers -r $<
 	touch $@

@@ -1,0 +1,1 @@
+"""Times the toolkit against its peers. `docs/performance.md` has the method and the figures."""
