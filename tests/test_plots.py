@@ -295,3 +295,8 @@ def test_drawing_changes_neither_the_tables_nor_plotly(draw, probe, settings, re
     before = state()
     draw(name).to_json()
     assert state() == before
+
+
+def test_a_p_value_is_not_split_over_two_lines():
+    width = text.width_of("It steers, p =", 12)
+    assert text.wrap("It steers, p = 0.01", width, 12) == ["It steers,", "p = 0.01"]

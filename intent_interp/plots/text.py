@@ -5,6 +5,7 @@ first and escapes second, so that no line break falls inside an entity.
 """
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -93,8 +94,8 @@ def _ems(character: str) -> float:
 
 
 def _words(text: str, width: int, size: int) -> Iterator[str]:
-    """The words, with any that is wider than a line (a path, Chinese) in pieces."""
-    for word in _one_line(text).split():
+    """The words, with "p = 0.01" as one, and any that is wider than a line (a path) in pieces."""
+    for word in re.findall(r"p [=<] \S+|\S+", _one_line(text)):
         piece = ""
         for character in word:
             if piece and width_of(piece + character, size) > width:

@@ -33,7 +33,7 @@ class BridgeBackend(Backend):
         source = self._config.name_or_path or self._config.model_type
         # A folder's full path would tie saved results to one machine.
         self.name = Path(source).resolve().name if Path(source).is_dir() else source
-        self.revision = getattr(self._config, "_commit_hash", None)
+        self.revision = vars(bridge.original_model).get("_intent_interp_revision")
         self.n_ctx = bridge.cfg.n_ctx
         settings = getattr(bridge.original_model, "generation_config", self._config)
         stop = settings.eos_token_id

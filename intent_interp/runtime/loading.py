@@ -164,6 +164,7 @@ def _pretrained(
 ) -> tuple[nn.Module, Any]:
     _require_working_bridge()
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+    from transformers.utils import cached_file, extract_commit_hash
 
     device = device or _best_device()
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub name on Windows)
@@ -185,6 +186,9 @@ def _pretrained(
         network = AutoModelForCausalLM.from_pretrained(
             name, revision=revision, dtype=dtype, device_map=device
         )
+        # transformers keeps no record of the commit that it loaded.
+        config_file = cached_file(name, "config.json", revision=revision)
+        vars(network)["_intent_interp_revision"] = extract_commit_hash(config_file, None)
     return network, tokenizer
 
 

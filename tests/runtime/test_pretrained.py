@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from huggingface_hub import scan_cache_dir
 from reference import Reference, adding
 from tiny_models import HAS_BRIDGE
 from torch.testing import assert_close
@@ -77,3 +78,11 @@ def test_an_unmasked_list_of_strings_is_steered_at_each_last_real_token(real):
             after = model.hooked.run_with_cache(PROMPTS, names_filter=name)[1][name]
     changed = (after - before).mean(dim=-1).round().nonzero().tolist()
     assert changed == [[row, length - 1] for row, length in enumerate(lengths)]
+
+
+@pytest.mark.skipif(not HAS_BRIDGE, reason="A HookedTransformer is not loaded by name.")
+def test_provenance_has_the_commit_that_was_loaded(real):
+    model, _ = real
+    record = ii.collect(model, ii.Stimuli(PROMPTS, list("aba")), layers=0).provenance
+    [cached] = [repo for repo in scan_cache_dir().repos if repo.repo_id == record["model"]]
+    assert record["revision"] == cached.refs["main"].commit_hash
