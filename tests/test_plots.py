@@ -298,5 +298,5 @@ def test_drawing_changes_neither_the_tables_nor_plotly(draw, probe, settings, re
 
 
 def test_a_p_value_is_not_split_over_two_lines():
-    width = text.width_of("It steers, p =", 12)
+    width = round(text.width_of("It steers, p =", 12)) + 1
     assert text.wrap("It steers, p = 0.01", width, 12) == ["It steers,", "p = 0.01"]
