@@ -1,4 +1,5 @@
 import dataclasses
+from unittest import mock
 
 import pandas as pd
 import planted_model
@@ -7,10 +8,11 @@ from planted_model import IDLE, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
+from intent_interp.analyses.localization.search import search
 from intent_interp.analyses.localization.split import split
 from intent_interp.analyses.localization.verdict import decide
 from intent_interp.analyses.settings import settings_table
-from intent_interp.analyses.trials import Setting
+from intent_interp.analyses.trials import Setting, Trials
 
 STIMULI, MANY = planted_model.stimuli(), planted_model.stimuli(24)
 
@@ -48,6 +50,40 @@ def test_a_dose_that_breaks_the_model_is_halved_and_never_selected(planted):
     )
     assert result.search.table["alpha"].tolist() == [0, 0.125, 0.25, 0.5]
     assert (result.outcome, result.layer) == ("no effect", None)
+
+
+def trials_with_window(opens, closes):
+    """Coherent replies succeed from the dose `opens`. From `closes`, half are incoherent."""
+
+    def run_settings(settings, *_):
+        rows = [
+            (*setting, unit, setting.alpha < closes or unit % 2 == 0)
+            for setting in settings
+            for unit in range(8)
+        ]
+        replies = pd.DataFrame(rows, columns=["layer", "alpha", "unit", "coherent"])
+        return replies.assign(score=1.0 * (replies["coherent"] & (replies["alpha"] >= opens)))
+
+    trials = mock.Mock(Trials, run_settings=run_settings)
+    trials.at_most.return_value = trials
+    return trials
+
+
+@pytest.mark.parametrize(
+    ("window", "tried", "selected"),
+    [
+        ((0.35, 0.45), [0.25, 0.375, 0.5], Setting(0, 0.375)),
+        ((0.4, 0.45), [0.25, 0.375, 0.4375, 0.5], Setting(0, 0.4375)),
+        ((0.3, 0.35), [0.25, 0.3125, 0.375, 0.5], Setting(0, 0.3125)),
+        ((0.26, 0.27), [0.25, 0.3125, 0.375, 0.5], None),
+        ((0.9, 0.45), [0.25, 0.5], None),
+    ],
+)
+def test_a_window_narrower_than_a_doubling_is_found_in_two_splits(window, tried, selected):
+    trials = trials_with_window(*window)
+    found = search(trials, mock.Mock(), [0], None, n_prompts=8, n_finalists=1, seed=0)
+    assert sorted(set(found.ladder["alpha"])) == [0, *tried]
+    assert found.selected == selected
 
 
 def test_layers_that_do_nothing_give_a_bounded_null(planted):

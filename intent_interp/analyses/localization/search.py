@@ -12,6 +12,8 @@ from intent_interp.runtime import Edit
 
 FIRST_DOSES = (0.25, 0.5)
 LOWEST_DOSE, HIGHEST_DOSE = 1 / 32, 2.0
+# Neighbouring doses in this ratio or less are not split further.
+FINEST_STEP = 1.25
 
 EditFor = Callable[[int, float], Edit]
 
@@ -69,15 +71,29 @@ def _climb(
 
 
 def _next_rungs(table: pd.DataFrame) -> list[Setting]:
-    """Halve a dose that breaks the model; double one that holds and leaves room to gain."""
-    rungs = []
-    for _, rows in table.query("alpha > 0").groupby("layer"):
-        lowest, highest = rows.iloc[0], rows.iloc[-1]
-        if lowest["flag"] == INCOHERENT:
-            rungs.append(Setting(int(lowest["layer"]), lowest["alpha"] / 2))
-        elif highest["flag"] != INCOHERENT and rows["score"].max() < 1:
-            rungs.append(Setting(int(highest["layer"]), highest["alpha"] * 2))
-    return [rung for rung in rungs if LOWEST_DOSE <= rung.alpha <= HIGHEST_DOSE]
+    return [
+        Setting(int(rungs["layer"].iloc[0]), alpha)
+        for _, rungs in table.query("alpha > 0").groupby("layer")
+        if (alpha := _next_dose(rungs)) and LOWEST_DOSE <= alpha <= HIGHEST_DOSE
+    ]
+
+
+def _next_dose(rungs: pd.DataFrame) -> float | None:
+    """Halve a dose that breaks the model; double one that holds and leaves room to gain.
+
+    A layer may work only in a window narrower than a doubling. The sign of that is a dose that
+    scores best yet breaks the model, so the step up to it is split.
+    """
+    alphas, scores = rungs["alpha"].tolist(), rungs["score"].tolist()
+    broken = (rungs["flag"] == INCOHERENT).tolist()
+    if broken[0]:
+        return alphas[0] / 2
+    if not broken[-1]:
+        return alphas[-1] * 2 if max(scores) < 1 else None
+    first = broken.index(True)
+    if scores[first] > max(scores[:first]) and alphas[first] > FINEST_STEP * alphas[first - 1]:
+        return (alphas[first - 1] + alphas[first]) / 2
+    return None
 
 
 def _dose(rungs: pd.DataFrame) -> Setting:
