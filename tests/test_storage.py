@@ -112,7 +112,7 @@ def test_a_failed_save_leaves_the_earlier_result_whole(results, tmp_path, monkey
 
 def test_someone_elses_result_json_is_not_overwritten(results, tmp_path):
     (tmp_path / "result.json").write_text('{"accuracy": 1}')
-    with pytest.raises(ii.StorageError, match="not a saved result"):
+    with pytest.raises(ii.StorageError, match="not a file of intent-interp"):
         results["probe"].save(tmp_path)
     assert (tmp_path / "result.json").read_text() == '{"accuracy": 1}'
 

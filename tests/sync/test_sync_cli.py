@@ -13,7 +13,7 @@ INVENTORY = sc.Inventory(["a", "b"])
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tiny_models.network("llama", max_position_embeddings=1024).save_pretrained("model")
+    tiny_models.network("llama", max_position_embeddings=4096).save_pretrained("model")
     tiny_models.tokenizer().save_pretrained("model")
     (tmp_path / "words.txt").write_bytes(b"\xef\xbb\xbfa\r\n\r\n b \r\n")
     (tmp_path / "packet").write_bytes(sc.Message.from_words({"K": ["a"]}, INVENTORY).to_bytes())
