@@ -71,6 +71,7 @@ def ring(x: pd.Series, y: pd.Series, **options: Any) -> go.Scatter:
         y=y.tolist(),
         mode="markers",
         marker={"symbol": "circle-open", "size": 22, "color": theme.INK, "line": {"width": 1.6}},
+        cliponaxis=False,
         hoverinfo="skip",
         **options,
     )

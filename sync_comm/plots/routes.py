@@ -16,7 +16,7 @@ _ROLES = {
     "control": (theme.MUTED, "diamond", 9),
 }
 _ROW_HEIGHT = 38
-_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 54, 144, 210  # pixels right of the plot
+_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 54, 154, 220  # pixels right of the plot
 
 
 def success_by_route(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
