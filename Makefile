@@ -31,6 +31,7 @@ bench: .venv/installed .venv-peers/installed
 # Needs Chrome or Chromium, for the pictures that show where Plotly cannot run.
 notebooks: .venv/installed
 	PLOTLY_RENDERER=plotly_mimetype+png TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 \
+		PYTHONWARNINGS="ignore:IProgress not found" \
 		.venv/bin/jupyter execute --inplace notebooks/*.ipynb
 
 # Needs Chrome or Chromium.

@@ -1,13 +1,16 @@
 """`collect` and `probe` on the built-in set, at all layers."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit, permutation_test_score
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import PredefinedSplit, cross_val_predict, permutation_test_score
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import intent_interp as ii
@@ -46,22 +49,29 @@ def probe(models: Models) -> Iterator[dict[str, Any]]:
     ours = timed(lambda: ii.probe(activations, n_permutations=N_PERMUTATIONS))
     predictions = ours.output.predictions
     folds = PredefinedSplit(predictions.groupby("stimulus")["fold"].first())
-    pipeline = make_pipeline(StandardScaler(), PCA(40, svd_solver="full"), LogisticRegression(C=1))
+    labels = np.array(activations.stimuli.labels)
 
-    def n_right(layer: int) -> int:
-        per_fold, _, _ = permutation_test_score(
-            pipeline,
-            activations.at(layer).numpy(),
-            activations.stimuli.labels,
-            cv=folds,
-            n_permutations=FEW_PERMUTATIONS,
-            scoring=lambda fitted, features, labels: (fitted.predict(features) == labels).sum(),
-        )
-        return round(per_fold * folds.get_n_splits())
+    def pipeline(**solver: Any) -> Pipeline:
+        steps = StandardScaler(), PCA(40, svd_solver="full"), LogisticRegression(C=1, **solver)
+        return make_pipeline(*steps)
+
+    def permutation_test(layer: int) -> None:
+        features = activations.at(layer).numpy()
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            permutation_test_score(
+                pipeline(), features, labels, cv=folds, n_permutations=FEW_PERMUTATIONS
+            )
+
+    def converged(layer: int) -> list[str]:
+        """The default solver stops early. That flatters its time, but moves a few predictions."""
+        exact = pipeline(solver="newton-cholesky", tol=1e-10)
+        features = activations.at(layer).double().numpy()
+        return cross_val_predict(exact, features, labels, cv=folds).tolist()
 
     layers = activations.layers[::LAYER_STEP]
     share = len(layers) / len(activations.layers) * (FEW_PERMUTATIONS + 1) / (N_PERMUTATIONS + 1)
-    theirs = timed(lambda: [n_right(layer) for layer in layers], share)
-    expected = predictions.groupby("layer")["correct"].sum()[layers].tolist()
+    theirs = timed(lambda: [permutation_test(layer) for layer in layers], share)
+    correct = predictions.sort_values("stimulus").groupby("layer")["correct"].agg(list).tolist()
+    reference = [(labels == converged(layer)).tolist() for layer in activations.layers]
     yield ours.row("ours")
-    yield theirs.row("scikit-learn", share_equal(expected, theirs.output))
+    yield theirs.row("scikit-learn", share_equal(correct, reference))

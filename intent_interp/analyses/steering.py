@@ -25,6 +25,12 @@ class Comparison(Savable, kind="comparison"):
     table: pd.DataFrame
     provenance: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            f"{prompt}\n  unsteered: {unsteered!r}\n  steered:   {steered!r}"
+            for prompt, unsteered, steered in self.table.itertuples(index=False)
+        )
+
     def _repr_html_(self) -> str:
         title = display.title(self.provenance, "Unsteered and steered replies")
         return display.card(title, body=display.text_table(self.table))

@@ -154,6 +154,8 @@ def test_compare_shows_both_replies_as_text(model):
         "steered": steering.generate(prompts, max_new_tokens=4),
     }
     assert "&lt;b&gt;bold&lt;/b&gt; costs $5" in comparison._repr_html_()
+    assert repr(comparison).startswith(f"{prompts[0]}\n  unsteered: ")
+    assert repr(comparison).endswith(repr(comparison.table["steered"][0]))
 
 
 @pytest.mark.parametrize(
