@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 import typer
 
-from benchmarks import probing, scale, steering, sync
+from benchmarks import probing, profiling, scale, steering, sync
 from benchmarks.models import RANDOM_QWEN, Models
 from intent_interp import checks
 
@@ -19,12 +19,12 @@ RACES = {
     "dictionary": sync.dictionary,
     "delivery": sync.delivery,
 }
-WORKS = RACES | {"scale": scale.scale}
+WORKS = RACES | {"profile": profiling.profile, "scale": scale.scale}
 
 
 def main(
     works: Annotated[
-        list[str] | None, typer.Argument(help=f"Of {', '.join(WORKS)}. By default, all but scale.")
+        list[str] | None, typer.Argument(help=f"Of {', '.join(WORKS)}. By default, the first six.")
     ] = None,
     model: Annotated[
         str, typer.Option(help=f"A Llama-style chat model, or {RANDOM_QWEN}: no download.")

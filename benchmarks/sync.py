@@ -61,7 +61,7 @@ def delivery(models: Models) -> Iterator[dict[str, Any]]:
     # The check fits the dictionary and caches the opening, which a stream pays for once.
     if not receiver.check():
         raise RuntimeError("The receiver fails its own check, so its time would mean nothing.")
-    write, text = interleaved([partial(deliver, "write"), partial(deliver, "text")], 3)
+    write, text = interleaved([partial(deliver, "write"), partial(deliver, "text")], 5)
     # The routes need not agree, but one that names no object would win by saying less.
     for name, run in {"our text route": text, "ours": write}.items():
         valid = sum(answer is not None for answer in run.output) / len(expected)

@@ -61,6 +61,11 @@ class DirectionStore:
         return Dictionary(values, list(layers), list(self._inventory.words), record)
 
     def directions(self, layers: Sequence[int]) -> Float[Tensor, "layer word d_model"]:
+        if not set(layers) <= set(self._directions):
+            self._load_or_fit(layers)
+        return torch.stack([self._directions[layer] for layer in layers])
+
+    def _load_or_fit(self, layers: Sequence[int]) -> None:
         # A user's hook changes the directions, and no key can tell.
         folder = None if self._channel.runtime.backend.has_user_hooks() else self._folder
         for layer in set(layers) - set(self._directions) if folder else ():
@@ -71,7 +76,6 @@ class DirectionStore:
             self._directions |= zip(missing, fitted.values, strict=True)
             if folder:
                 _save_layers(fitted, folder)
-        return torch.stack([self._directions[layer] for layer in layers])
 
     def _key(self) -> str:
         """All that the directions depend on. A name alone would not tell a fine-tuned copy."""
