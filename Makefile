@@ -6,14 +6,20 @@ STIMULI ?= recognize-evaluate
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-hooked-transformer lint bench notebooks figures
+.PHONY: demo test test-runtime test-rest test-hooked-transformer lint bench notebooks figures
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
 		--out results/$(STIMULI) --run-folder results/$(STIMULI)-work
 
-test: .venv/installed
-	.venv/bin/pytest
+# In two halves, which `make --jobs=2` runs side by side.
+test: test-runtime test-rest
+
+test-runtime: .venv/installed
+	.venv/bin/pytest tests/runtime
+
+test-rest: .venv/installed
+	.venv/bin/pytest --ignore tests/runtime
 
 # The runtime's tests again, on transformer-lens 3.9 and its HookedTransformer.
 test-hooked-transformer: .venv-tl3/installed

@@ -1,7 +1,6 @@
 """Fitting a SYNC dictionary, and delivering a stream of messages."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,15 +9,7 @@ from einops import reduce
 
 import sync_comm as sc
 from benchmarks.models import Models
-from benchmarks.timing import (
-    Run,
-    at_best_batch,
-    combined,
-    interleaved,
-    share_close,
-    share_equal,
-    timed,
-)
+from benchmarks.timing import at_best_batch, combined, interleaved, share_close, share_equal, timed
 from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.dictionary import CONTEXTS, DUMMY_NAMES
 
@@ -60,28 +51,21 @@ def delivery(models: Models) -> Iterator[dict[str, Any]]:
     packets = [sc.Message.from_words(each.worlds[0].facts, INVENTORY).to_bytes() for each in scenes]
     expected = [answer for scene in scenes for answer in scene.worlds[0].answers]
 
-    def deliver(packet: bytes, scene: sc.Scene, route: str) -> list[str | None]:
-        reading = receiver.read(sc.Message.from_bytes(packet, INVENTORY), route=route)
-        return reading.ask(scene.questions)
+    def deliver(route: str) -> list[str | None]:
+        answers = []
+        for packet, scene in zip(packets, scenes, strict=True):
+            reading = receiver.read(sc.Message.from_bytes(packet, INVENTORY), route=route)
+            answers += reading.ask(scene.questions)
+        return answers
 
     # The check fits the dictionary and caches the opening, which a stream pays for once.
     if not receiver.check():
         raise RuntimeError("The receiver fails its own check, so its time would mean nothing.")
-    # Message by message, since a machine's speed drifts by more than the routes differ.
-    turns = [
-        interleaved([partial(deliver, packet, scene, route) for route in ("write", "text")], 7)
-        for packet, scene in zip(packets, scenes, strict=True)
-    ]
-    write, text = map(_in_sequence, zip(*turns, strict=True))
+    write, text = interleaved([partial(deliver, "write"), partial(deliver, "text")], 5)
     # The routes need not agree, but one that names no object would win by saying less.
     for name, run in {"our text route": text, "ours": write}.items():
         valid = sum(answer is not None for answer in run.output) / len(expected)
         yield run.row(name, valid=valid, right=share_equal(expected, run.output))
-
-
-def _in_sequence(runs: Sequence[Run]) -> Run:
-    answers = [answer for run in runs for answer in run.output]
-    return replace(combined(runs), seconds=sum(run.seconds for run in runs), output=answers)
 
 
 def _through_slot(word: str | None, n_slots: int, name: str, slot: int) -> str:
