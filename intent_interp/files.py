@@ -37,6 +37,15 @@ def verified(path: Path, fix: str) -> bytes:
     return content
 
 
+def as_json(record: dict[str, Any]) -> dict[str, Any]:
+    """As it will be when reopened: arrays become lists, and anything stranger becomes text."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return json.loads(json.dumps(record, default=plain))
+
+
 def read_manifest(path: Path, newest_version: int) -> dict[str, Any]:
     """A JSON object with a `format_version` that this release knows."""
     try:

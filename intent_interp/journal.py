@@ -19,8 +19,7 @@ import torch
 from torch import Tensor
 
 from intent_interp.errors import StorageError
-from intent_interp.files import digest, read_manifest, verified, write_atomically
-from intent_interp.storage import as_json
+from intent_interp.files import as_json, digest, read_manifest, verified, write_atomically
 
 FORMAT_VERSION = 1
 SETTINGS = "run.json"

@@ -18,7 +18,7 @@ import safetensors.torch
 from torch import Tensor
 
 from intent_interp.errors import StorageError
-from intent_interp.files import digest, read_manifest, verified, write_atomically
+from intent_interp.files import as_json, digest, read_manifest, verified, write_atomically
 from intent_interp.stimuli import Stimuli
 
 FORMAT_VERSION = 1
@@ -72,15 +72,6 @@ def provenance(source: dict[str, Any], **settings: Any) -> dict[str, Any]:
     libraries = ("intent-interp", "torch", "transformers", "transformer-lens", "scikit-learn")
     record = {**source, **settings, "versions": {name: version(name) for name in libraries}}
     return as_json(record)
-
-
-def as_json(record: dict[str, Any]) -> dict[str, Any]:
-    """As it will be when reopened: arrays become lists, and anything stranger becomes text."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    return json.loads(json.dumps(record, default=plain))
 
 
 def replaceable_files(folder: Path, kind: str) -> list[str]:

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from intent_interp import checks, display
 from intent_interp.errors import InputError
+from intent_interp.files import as_json
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Row, runtime_of
 from intent_interp.runtime.edits import STREAM_SITES, finite_tensor
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, as_json, provenance
+from intent_interp.storage import Savable, provenance
 
 READINGS = {
     "last": "the last prompt token",

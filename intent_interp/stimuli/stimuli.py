@@ -1,7 +1,7 @@
 """Labelled texts, with the structure that cross-validation and paired tests must respect."""
 
 import html
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,22 @@ from intent_interp.stimuli.columns import Key, as_list, key_column, list_values,
 
 @dataclass(frozen=True)
 class Task:
-    """What a built-in set supplies to `localize`.
+    """What a built-in set supplies to `localize` and the controls.
 
     Attributes:
         toward: The label to steer toward.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
         prompts: For each item, the prompt on which steering is measured. `None` means the texts
             labelled `toward`.
+        openers: First words of replies with the wanted behaviour, and of replies without it.
+        instruction: A system prompt that asks for the wanted behaviour outright.
     """
 
     toward: str
     scorer: Callable[..., Any]
     prompts: Mapping[str, str] | None = None
+    openers: tuple[Sequence[str], Sequence[str]] | None = None
+    instruction: str | None = None
 
 
 class Stimuli:
