@@ -31,8 +31,9 @@ def load_stimuli(
     row, labelled "positive" and "negative". Either may have `group` and `item`.
 
     Args:
-        source: "recognize-evaluate", "reply-language", a path or a DataFrame. A `Stimuli` is
-            returned as it is.
+        source: A built-in name, such as "recognize-evaluate", "vent-solve" or "reply-language"
+            (docs/stimuli.md lists them all), a path or a DataFrame. A `Stimuli` is returned as
+            it is.
         text, label, group, item: The names of those columns, where the table's own differ.
 
     Example:
