@@ -11,6 +11,7 @@ import pytest
 from intent_interp import plots
 from intent_interp.plots import frame, text, theme
 
+FIGURES = ["depth_figure", "dose_heatmap", "dose_response", "probe_curve"]
 MARKUP = "<b>a</b> &amp; %{x} $y$"
 OPPOSITE = "opposite sign does as well"
 SCORE_COLUMNS = ["score", "low", "high", "gain", "gain_low", "gain_high"]
@@ -256,7 +257,7 @@ def test_a_long_reply_is_cut_short_in_a_hover(draw, replies):
     assert len(hover) < 1000
 
 
-@pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.parametrize("name", FIGURES)
 def test_markup_in_users_text_is_shown_as_written(draw, replies, name):
     changes = {"title": MARKUP, "subtitle": MARKUP}
     if name != "probe_curve":
@@ -286,7 +287,7 @@ def test_a_long_heading_adds_height_and_leaves_the_plot_area_alone():
     assert long.height - short.height == long.margin.t - short.margin.t > 100
 
 
-@pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.parametrize("name", FIGURES)
 def test_drawing_changes_neither_the_tables_nor_plotly(draw, probe, settings, replies, name):
     def state():
         tables = [table.to_json() for table in (probe, settings, replies)]

@@ -1,7 +1,7 @@
 """Result tables in, Plotly figures out.
 
 Nothing here runs a model, computes a statistic, shows a figure or changes Plotly's defaults.
-The figures read three tables:
+The probe and steering figures read three tables, and every other figure lists its own columns:
 
 - ``probe``, a row per layer: ``layer, accuracy, low, high, p_value, p_corrected, null_low,
   null_high``.
@@ -12,9 +12,28 @@ The figures read three tables:
   a scorer, ``score``.
 """
 
+from .curves import curves_figure
 from .depth import depth_figure
 from .dose import dose_response
+from .estimates import forest_figure
+from .heads import head_heatmap
 from .heatmap import dose_heatmap
+from .lens import lens_grid
+from .null import null_histogram
+from .panel import Panel
 from .probe import probe_curve
+from .tokens import token_bars
 
-__all__ = ["depth_figure", "dose_heatmap", "dose_response", "probe_curve"]
+__all__ = [
+    "Panel",
+    "curves_figure",
+    "depth_figure",
+    "dose_heatmap",
+    "dose_response",
+    "forest_figure",
+    "head_heatmap",
+    "lens_grid",
+    "null_histogram",
+    "probe_curve",
+    "token_bars",
+]

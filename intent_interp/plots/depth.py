@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from . import frame, marks, steering, theme
+from . import frame, marks, scales, series, steering, theme
 from .lag import add_lag
+from .panel import Panel, extent
 from .probe import accuracy_axis, probe_traces
 from .text import percent, plain, signed, width_of
 
 _UPPER, _STRIP, _LOWER = 200, 66, 310  # heights in pixels
+_LENS_GAP, _LENS = 22, 140
 _DOSE_SIZE = 12
 _DOSE_ROW = 0.065  # the height of a row of dose labels, on the lower axis
 
@@ -32,14 +34,18 @@ def depth_figure(
     random: pd.DataFrame | None,
     title: str,
     subtitle: str = "",
+    lens: pd.DataFrame | None = None,
 ) -> go.Figure:
     """Probe accuracy above steered behaviour, on one layer axis, with the lag between them.
 
     `settings` holds, at each steered layer, alpha 0 and one dose with both signs; positive is
     toward the label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has
-    ``layer, alpha, score`` for each norm-matched random direction.
+    ``layer, alpha, score`` for each norm-matched random direction. `lens` adds a third panel
+    from ``series, x, value, low, high``: the logit lens's probability of a set of tokens at layer
+    ``x``, for up to three sets.
     """
-    axis = frame.layer_axis([*probe["layer"], *settings["layer"]])
+    lens_layers = [] if lens is None else lens["x"].astype(int).tolist()
+    axis = frame.layer_axis([*probe["layer"], *settings["layer"], *lens_layers])
     span = axis["range"]
     rows = steering.drawable(settings, replies)
     # The two signs stand a little apart, so that neither hides the other's interval.
@@ -54,15 +60,17 @@ def depth_figure(
         doses,
     ]
 
-    height = _UPPER + _STRIP + _LOWER
-    strip = (_LOWER / height, (_LOWER + _STRIP) / height)
+    below = _LENS_GAP + _LENS if lens_layers else 0
+    height = _UPPER + _STRIP + _LOWER + below
+    floor = below / height
+    strip = ((below + _LOWER) / height, (below + _LOWER + _STRIP) / height)
     figure = frame.new_figure(title, subtitle, height)
     figure.add_traces(probe_traces(probe, chance, bag_of_words, span))
     figure.add_traces([trace.update(yaxis="y2", legend="legend2") for trace in lower])
     figure.update_layout(
         xaxis=axis | {"anchor": "y2", "showgrid": True},
         yaxis=accuracy_axis(probe, chance, bag_of_words) | {"domain": (strip[1], 1)},
-        yaxis2=_behaviour_axis(settings, doses) | {"domain": (0, strip[0]), "anchor": "x"},
+        yaxis2=_behaviour_axis(settings, doses) | {"domain": (floor, strip[0]), "anchor": "x"},
         legend=frame.legend("Where it is represented"),
         legend2=frame.legend("Where it drives behaviour", top=strip[0]),
     )
@@ -77,9 +85,28 @@ def depth_figure(
         yref="y2",
     )
     bottom, top = figure.layout.yaxis2.range
-    zero = strip[0] * -bottom / (top - bottom)  # the onset's line stops above the dose labels
+    # The onset's line stops above the dose labels.
+    zero = floor + (strip[0] - floor) * -bottom / (top - bottom)
     add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip, zero)
+    if lens is not None and lens_layers:
+        _add_lens(figure, Panel("Lens probability", lens, "share"), span, _LENS / height)
     return figure
+
+
+def _add_lens(figure: go.Figure, panel: Panel, span: frame.Span, top: float) -> None:
+    rows = series.drawable(panel, "layer")
+    styles = series.styles(rows)
+    traces = [
+        *series.traces(rows, styles, span, frame.PLOT_WIDTH),
+        *series.keys(rows, styles, frame.LEGEND_TEXT_WIDTH),
+    ]
+    figure.add_traces([trace.update(yaxis="y3", legend="legend3") for trace in traces])
+    axis = scales.axis(extent(panel), panel.scale, most_steps=4, zoom=True)
+    figure.update_layout(
+        xaxis_anchor="y3",
+        yaxis3=axis | {"title": {"text": panel.axis}, "domain": (0, top), "anchor": "x"},
+        legend3=frame.legend("Where it becomes words", top=top),
+    )
 
 
 def _behaviour_axis(settings: pd.DataFrame, doses: go.Scatter) -> dict[str, Any]:

@@ -17,6 +17,7 @@ LEFT, RIGHT, BOTTOM, EDGE = 84, 222, 58, 16
 PLOT_WIDTH = WIDTH - LEFT - RIGHT
 GUTTER_X = 1 + 14 / PLOT_WIDTH
 LEGEND_TEXT_WIDTH = RIGHT - 72
+HOVER_WIDTH = 380
 LINE_HEIGHT = 1.3  # Plotly's, in ems
 SHARE_TICKS = [0, 0.25, 0.5, 0.75, 1]
 
@@ -37,8 +38,8 @@ def new_figure(
     # Bold letters are up to a tenth wider.
     heading = plain(title, int((WIDTH - 2 * EDGE) / 1.1), theme.TITLE_SIZE)
     standfirst = plain(subtitle, WIDTH - 2 * EDGE, theme.TEXT_SIZE)
-    below_title = EDGE + _height_of(heading, theme.TITLE_SIZE)
-    top = below_title + _height_of(standfirst, theme.TEXT_SIZE) + 20 + headroom
+    below_title = EDGE + height_of(heading, theme.TITLE_SIZE)
+    top = below_title + height_of(standfirst, theme.TEXT_SIZE) + 20 + headroom
     bottom = BOTTOM + footroom
     height = top + plot_height + bottom
     figure = go.Figure(layout={"template": theme.template(), "width": WIDTH, "height": height})
@@ -136,5 +137,21 @@ def share_axis(title: str, bottom: float = -0.04) -> dict[str, Any]:
     }
 
 
-def _height_of(markup: str, size: int) -> int:
+def stacked(heights: list[int], gaps: list[int]) -> tuple[list[Span], int]:
+    """The domains of panels from the top down, with gaps between them, and their whole height."""
+    total = top = sum(heights) + sum(gaps)
+    domains: list[Span] = []
+    for height, gap in zip(heights, [*gaps, 0], strict=True):
+        domains.append(((top - height) / total, top / total))
+        top -= height + gap
+    return domains, total
+
+
+def axis_suffix(index: int) -> str:
+    """Plotly calls its axes "y", "y2", "y3" and so on."""
+    return str(index + 1) if index else ""
+
+
+def height_of(markup: str, size: int) -> int:
+    """How many pixels tall wrapped text is, with a little air."""
     return round((markup.count("<br>") + 1) * size * LINE_HEIGHT) + 4 if markup else 0

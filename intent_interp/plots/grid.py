@@ -14,6 +14,7 @@ from . import frame, theme
 from .text import width_of
 
 BAR_LENGTH = 185
+DARK = 0.74  # the share of a colour scale beyond which text is white
 _LEAST_HEIGHT = 270  # of the colour bar and the legend under it
 _SLANT_ROOM = 32  # under the axis, for slanted labels
 _TITLE_ROOM = 48  # left of the row labels, for their axis's title
@@ -30,22 +31,26 @@ def new_figure(
     y: Axis,
     title: str,
     subtitle: str,
+    x_step: int = 1,
 ) -> go.Figure:
-    """The cells coloured by `scale`, with a colour bar and a legend of the hatches."""
+    """The cells coloured by `scale`, with a colour bar and a legend of the hatches.
+
+    Only every `x_step`-th column is labelled.
+    """
     columns, rows = x[1], y[1]
     row_height = min(44, max(17, 440 // len(rows)))
     height = max(row_height * len(rows), _LEAST_HEIGHT)
     left = max(frame.LEFT, _widest(rows) + _TITLE_ROOM)
     column_width = (frame.WIDTH - left - frame.RIGHT) / len(columns)
-    upright = _widest(columns) + 4 <= column_width
+    upright = _widest(columns) + 4 <= column_width * x_step
     footroom = 0 if upright else _SLANT_ROOM
     figure = frame.new_figure(title, subtitle, height, footroom=footroom, left=left)
     figure.add_traces(
-        [_colours(cells, scale), *hatches, _labels(cells, scale, column_width, row_height)]
+        [colours(cells, scale), *hatches, _labels(cells, scale, column_width, row_height)]
     )
     figure.update_layout(
-        xaxis=_axis(*x) | {"tickangle": 0 if upright else -45},
-        yaxis=_axis(*y),
+        xaxis=axis(*x, x_step) | {"tickangle": 0 if upright else -45},
+        yaxis=axis(*y),
         legend=frame.legend(top=1 - (BAR_LENGTH + 16) / height),
         barmode="overlay",
     )
@@ -80,7 +85,9 @@ def hatching(cells: pd.DataFrame, name: str, shape: str) -> go.Bar:
     )
 
 
-def _colours(cells: pd.DataFrame, scale: dict[str, Any]) -> go.Heatmap:
+def colours(cells: pd.DataFrame, scale: dict[str, Any]) -> go.Heatmap:
+    """The cells' colours and hovers."""
+
     def grid(column: str) -> pd.DataFrame:
         return cells.pivot(index="row", columns="column", values=column)
 
@@ -96,10 +103,10 @@ def _colours(cells: pd.DataFrame, scale: dict[str, Any]) -> go.Heatmap:
 
 
 def _labels(cells: pd.DataFrame, scale: dict[str, Any], width: float, height: int) -> go.Scatter:
-    widest = max(width_of(label, 1) for label in cells["label"])
-    dark = cells["z"].abs() > 0.74 * scale["zmax"]
+    widest = max(width_of(label, 1) for label in cells["label"]) or 1
+    dark = cells["z"].abs() > DARK * scale["zmax"]
     hatched = cells["z"].isna()
-    colours = pd.Series(theme.INK, cells.index).mask(dark, "white").mask(hatched, theme.MUTED)
+    inks = pd.Series(theme.INK, cells.index).mask(dark, "white").mask(hatched, theme.MUTED)
     return go.Scatter(
         x=cells["column"].tolist(),
         y=cells["row"].tolist(),
@@ -108,7 +115,7 @@ def _labels(cells: pd.DataFrame, scale: dict[str, Any], width: float, height: in
         mode="text",
         textfont={
             "size": max(6, min(theme.TEXT_SIZE - 1, height - 6, (width - 4) / widest)),
-            "color": colours.tolist(),
+            "color": inks.tolist(),
             "shadow": [theme.HALO if is_hatched else "none" for is_hatched in hatched],
         },
         hoverinfo="skip",
@@ -116,13 +123,13 @@ def _labels(cells: pd.DataFrame, scale: dict[str, Any], width: float, height: in
     )
 
 
-def _axis(title: str, labels: list[str]) -> dict[str, Any]:
+def axis(title: str, labels: list[str], step: int = 1) -> dict[str, Any]:
     """Evenly spaced cells, since the values that they stand for need not be."""
     return {
         "title": {"text": title},
         "range": (-0.5, len(labels) - 0.5),
-        "tickvals": list(range(len(labels))),
-        "ticktext": labels,
+        "tickvals": list(range(0, len(labels), step)),
+        "ticktext": labels[::step],
         "tickfont": {"size": theme.SMALL_SIZE},
         "showgrid": False,
         "showline": False,

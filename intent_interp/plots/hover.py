@@ -4,11 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from . import theme
+from . import frame, theme
 from .text import escape, plain, points, signed, with_interval
 
 EXAMPLES = 2
-_WIDTH = 380
 
 
 def setting_hovers(settings: pd.DataFrame, replies: pd.DataFrame) -> list[str]:
@@ -41,8 +40,8 @@ def _numbers(row: Any) -> str:
 
 
 def _example(row: Any) -> str:
-    prompt = plain(str(row.prompt), _WIDTH, theme.SMALL_SIZE, max_lines=2)
-    reply = plain(str(row.reply), _WIDTH, theme.SMALL_SIZE, max_lines=4) or "(empty)"
+    prompt = plain(str(row.prompt), frame.HOVER_WIDTH, theme.SMALL_SIZE, max_lines=2)
+    reply = plain(str(row.reply), frame.HOVER_WIDTH, theme.SMALL_SIZE, max_lines=4) or "(empty)"
     notes = [f"score {row.score:.2g}"] if hasattr(row, "score") else []
     notes += [] if row.coherent else ["incoherent"]
     heading = f"Reply ({', '.join(notes)})" if notes else "Reply"

@@ -64,6 +64,12 @@ def marker(symbol: str, colour: str, size: int, *, hollow: bool = False) -> dict
     }
 
 
+def series_marker(index: int, size: int, *, hollow: bool = False) -> dict[str, Any]:
+    """The marker of the series at `index` in a figure's legend."""
+    colour, symbol, factor = theme.SERIES[index % len(theme.SERIES)]
+    return marker(symbol, colour, round(size * factor), hollow=hollow)
+
+
 def ring(x: pd.Series, y: pd.Series, **options: Any) -> go.Scatter:
     """A circle around a selected point."""
     return go.Scatter(

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 # Tags and entities, hover templates (%{x}) and MathJax ($x$).
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
+_BLANKS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+
 # Widths in ems of the theme's font, rounded up so that a wrapped line never overruns.
 _WIDTHS = {
     character: ems
@@ -59,6 +61,12 @@ def wrap(text: str, width: int, size: int, max_lines: int | None = None) -> list
 def plain(text: str, width: int, size: int, max_lines: int | None = None) -> str:
     """Users' text, wrapped and escaped."""
     return "<br>".join(map(escape, wrap(text, width, size, max_lines)))
+
+
+def visible(token: str) -> str:
+    """A token, still unescaped, with a sign or a code for each character that leaves no ink."""
+    signs = (_BLANKS.get(c) or (c if c.isprintable() else ascii(c)[1:-1]) for c in token)
+    return "".join(signs) or "∅"
 
 
 def percent(share: float) -> str:

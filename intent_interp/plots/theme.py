@@ -18,6 +18,19 @@ VERMILION = "#d55e00"
 GREEN = "#00785a"
 PURPLE = "#a8508a"
 
+# A colour, a marker and the factor that makes that marker look as large as the circle.
+SERIES = [
+    (BLUE, "circle", 1.0),
+    (VERMILION, "square", 0.9),
+    (GREEN, "diamond", 0.95),
+    (PURPLE, "triangle-up", 1.2),
+    ("#e69f00", "triangle-down", 1.2),
+    ("#56b4e9", "cross", 1.1),
+    (INK, "star", 1.1),
+    ("#7f5a2a", "hourglass", 1.0),
+    (GREY, "bowtie", 1.0),
+]
+
 # The centre is not white, so that "no change" and "not tried" look different.
 DIVERGING = ["#b34700", "#f0a868", "#f1f1ef", "#7db8dc", "#005a8f"]
 SEQUENTIAL = ["#f1f1ef", "#7db8dc", "#005a8f"]

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import frame, marks, theme
+from intent_interp.plots import forest, frame, marks, theme
 from intent_interp.plots.text import escape, percent
 
-from . import forest, success
+from . import success
 
 _ROLES = {
     "write": (success.WRITE_COLOUR, "circle", 11),

@@ -3,10 +3,8 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import frame, marks, theme
+from intent_interp.plots import forest, frame, marks, theme
 from intent_interp.plots.text import escape, percent, with_interval
-
-from . import forest
 
 _MEASURES = {
     "recall": ("Recall", "higher is better"),

@@ -1,13 +1,14 @@
 """The page of a forest plot: named rows from the top down, each with a dot and its interval."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import frame, marks, theme
-from intent_interp.plots.text import escape, width_of, wrap
+from . import frame, marks, theme
+from .text import escape, width_of, wrap
 
 _LABEL_SIZE = theme.TEXT_SIZE - 1
 _LABEL_WIDTH, _LABEL_GAP = 224, 10
@@ -27,8 +28,7 @@ def new_figure(
     if not labels:
         raise ValueError("The table has no rows to draw.")
     max_lines = int(row_height / (_LABEL_SIZE * frame.LINE_HEIGHT))
-    wrapped = [_lines(label, max_lines) for label in labels]
-    widest = max((width_of(line, _LABEL_SIZE) for lines in wrapped for line in lines), default=0)
+    wrapped = [label_lines(label, max_lines) for label in labels]
     height = row_height * len(labels)
     figure = frame.new_figure(
         title,
@@ -36,25 +36,40 @@ def new_figure(
         height,
         headroom=36,
         footroom=axis_room + _LEGEND_HEIGHT + 8 - frame.BOTTOM,
-        left=frame.EDGE + math.ceil(widest) + _LABEL_GAP,
+        left=label_room([line for lines in wrapped for line in lines]),
         right=right,
     )
     figure.update_layout(
-        yaxis={
-            "range": (len(labels) - 0.5, -0.5),
-            "tickvals": list(range(len(labels))),
-            "ticktext": ["<br>".join(map(escape, lines)) for lines in wrapped],
-            "ticks": "",
-            "ticklabelstandoff": _LABEL_GAP - 2,
-            "showgrid": False,
-            "showline": False,
-        },
-        legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -axis_room / height},
+        yaxis=label_axis(wrapped, range(len(labels))) | {"range": (len(labels) - 0.5, -0.5)},
+        legend=legend_below(axis_room / height),
     )
     return figure
 
 
-def _lines(label: str, max_lines: int) -> list[str]:
+def label_axis(wrapped: list[list[str]], places: Iterable[float]) -> dict[str, Any]:
+    """A vertical axis that is nothing but labels, each given as its unescaped lines."""
+    return {
+        "tickvals": list(places),
+        "ticktext": ["<br>".join(map(escape, lines)) for lines in wrapped],
+        "ticks": "",
+        "ticklabelstandoff": _LABEL_GAP - 2,
+        "showgrid": False,
+        "showline": False,
+    }
+
+
+def label_room(lines: list[str]) -> int:
+    """The left margin that labels need."""
+    widest = max((width_of(line, _LABEL_SIZE) for line in lines), default=0)
+    return frame.EDGE + math.ceil(widest) + _LABEL_GAP
+
+
+def legend_below(distance: float) -> dict[str, Any]:
+    """A row of keys under the plot, at a distance that is a share of its height."""
+    return {"orientation": "h", "x": 0.5, "xanchor": "center", "y": -distance}
+
+
+def label_lines(label: str, max_lines: int) -> list[str]:
     """A label that is too wide for one line breaks before its bracket, if both parts then fit."""
     lines = wrap(label, _LABEL_WIDTH, _LABEL_SIZE, max_lines)
     name, bracket, rest = label.partition(" (")
@@ -90,7 +105,9 @@ def dots(rows: pd.DataFrame, marker: dict[str, Any], **options: Any) -> go.Scatt
     )
 
 
-def add_heading(figure: go.Figure, heading: str, gloss: str, **place: Any) -> None:
+def add_heading(
+    figure: go.Figure, heading: str, gloss: str, yref: str = "paper", **place: Any
+) -> None:
     """A column's heading above the first row, with a smaller line that explains it."""
     small = f"font-size:{theme.SMALL_SIZE}px;color:{theme.MUTED}"
     figure.add_annotation(
@@ -98,7 +115,7 @@ def add_heading(figure: go.Figure, heading: str, gloss: str, **place: Any) -> No
         font={"size": _LABEL_SIZE},
         align=place["xanchor"],
         y=1,
-        yref="paper",
+        yref=yref,
         yanchor="bottom",
         yshift=4,
         **place,

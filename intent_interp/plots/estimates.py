@@ -1,0 +1,210 @@
+"""Estimates side by side: stacked forest plots, with their values printed beside them."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from ..errors import InputError
+from . import forest, frame, marks, scales, theme
+from .panel import Panel, band_of, estimates, extent, reference_of
+from .text import escape, plain, width_of, wrap
+
+_LINE, _LABEL_LINE, _PADDING = 18, 18, 16  # a row's heights, in pixels
+_HEADING, _TICKS, _GAP = 40, 34, 14  # above a panel, under it, and before the next
+_NOTE_WIDTH, _KEY_WIDTH, _COLUMN_GAP = 140, 200, 18
+_UNITS = {"share": "share", "points": "points", "number": "value"}
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Where the printed columns end, in pixels right of the plot."""
+
+    value: int
+    interval: int
+    note: int
+
+
+def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.Figure:
+    """Panels of dots and intervals, one above the other, each on its own horizontal axis.
+
+    A panel's rows have ``label, value`` and optionally ``low, high`` (a 95% interval), ``series``
+    and ``note``. Labels run from the top in the table's order. Rows that share a label stand
+    together, told apart by their series. A note is printed beside its value.
+    """
+    if not panels:
+        raise InputError("There is nothing to draw: pass at least one Panel.")
+    tables = [estimates(panel, "label", series="", note="") for panel in panels]
+    series = [name for name in pd.concat(tables)["series"].unique() if name]
+    tables = [_placed(rows, series) for rows in tables]
+    columns = _columns(panels, tables)
+    left = forest.label_room([line for rows in tables for lines in rows["lines"] for line in lines])
+    right = columns.note + frame.EDGE
+    width = frame.WIDTH - left - right
+
+    # An axis's title is centred on the plot, and may reach into the margins on both sides.
+    room = width + 2 * (min(left, right) - frame.EDGE)
+    titles = [plain(scales.titled(p.axis, p.scale), room, theme.TEXT_SIZE) for p in panels]
+    feet = [_TICKS + frame.height_of(words, theme.TEXT_SIZE) for words in titles]
+    heights = [int(rows["bottom"].max()) for rows in tables]
+    domains, height = frame.stacked(heights, [foot + _GAP + _HEADING for foot in feet[:-1]])
+    keys, key_room = _keys(series, width)
+    footroom = feet[-1] + key_room + 10 - frame.BOTTOM
+    figure = frame.new_figure(
+        title, subtitle, height, headroom=_HEADING - 6, footroom=footroom, left=left, right=right
+    )
+    for index, (panel, rows) in enumerate(zip(panels, tables, strict=True)):
+        n = frame.axis_suffix(index)
+        x = scales.axis(extent(panel), panel.scale, most_steps=max(width // 55, 2))
+        figure.layout[f"xaxis{n}"] = x | {
+            "title": {"text": titles[index]},
+            "anchor": f"y{n}",
+            "tickangle": 0,
+            "showgrid": True,
+        }
+        labels = rows.drop_duplicates("label")
+        y = forest.label_axis(labels["lines"].tolist(), labels["middle"].tolist())
+        figure.layout[f"yaxis{n}"] = y | {
+            "range": (heights[index], 0),
+            "domain": domains[index],
+            "anchor": f"x{n}",
+        }
+        _add_guides(figure, panel, rows, n, width)
+        figure.add_traces(_dots(rows, panel.scale, series, n))
+        _add_columns(figure, rows, panel.scale, columns, n)
+    figure.add_traces(keys)
+    figure.update_layout(showlegend=bool(keys), legend=forest.legend_below(feet[-1] / height))
+    return figure
+
+
+def _placed(rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
+    """The rows in order, with ``y`` and their label's ``middle, bottom`` in pixels from the top."""
+    order = {name: index for index, name in enumerate(series)}
+    placed, top = [], 0
+    for label, group in rows.groupby(rows["label"].map(str), sort=False):
+        group = group.sort_values("series", key=lambda names: names.map(order), kind="stable")
+        lines = forest.label_lines(str(label), max_lines=3)
+        notes = [wrap(note, _NOTE_WIDTH, theme.SMALL_SIZE, max_lines=3) for note in group["note"]]
+        own = pd.Series([_LINE * max(len(note), 1) for note in notes], group.index)
+        height = max(own.sum(), _LABEL_LINE * len(lines)) + _PADDING
+        middle = top + height / 2
+        top += height
+        y = middle - own.sum() / 2 + own.cumsum() - own / 2
+        texts = pd.DataFrame({"lines": [lines] * len(group), "notes": notes}, group.index)
+        group = group.assign(label=str(label), y=y, middle=middle, bottom=top)
+        placed.append(group.assign(lines=texts["lines"], notes=texts["notes"]))
+    return pd.concat(placed)
+
+
+def _has_intervals(rows: pd.DataFrame) -> bool:
+    return bool(rows[["low", "high"]].notna().to_numpy().any())
+
+
+def _columns(panels: list[Panel], tables: list[pd.DataFrame]) -> _Columns:
+    values, intervals, notes = ["Estimate"], [], []
+    for panel, rows in zip(panels, tables, strict=True):
+        values += [scales.printed(value, panel.scale) for value in rows["value"]]
+        notes += [line for lines in rows["notes"] for line in lines]
+        if _has_intervals(rows):
+            ends = zip(rows["low"], rows["high"], strict=True)
+            intervals += ["Interval ", *(scales.interval(*pair, panel.scale) for pair in ends)]
+
+    def room(texts: list[str]) -> int:
+        widths = [width_of(words, theme.SMALL_SIZE) + _COLUMN_GAP for words in texts]
+        return math.ceil(max(widths, default=0))
+
+    value = room(values) + 4
+    return _Columns(value, value + room(intervals), value + room(intervals) + room(notes))
+
+
+def _marker(name: str, series: list[str]) -> dict[str, object]:
+    if not name and series:  # a row outside every series must not pass for the first
+        return marks.marker("hexagon", theme.MUTED, 10)
+    return marks.series_marker(series.index(name) if name else 0, 10)
+
+
+def _keys(series: list[str], width: int) -> tuple[list[go.Scatter], int]:
+    """The legend's entries, and the height that they need."""
+    names = [plain(name, _KEY_WIDTH, theme.SMALL_SIZE, max_lines=2) for name in series]
+    keys = [
+        marks.key(shown, _marker(name, series), legendgroup=name)
+        for name, shown in zip(series, names, strict=True)
+    ]
+    heights = [frame.height_of(name, theme.SMALL_SIZE) for name in names]
+    across = sum(min(width_of(name, theme.SMALL_SIZE), _KEY_WIDTH) + 50 for name in series)
+    return keys, (max(heights, default=0) if across <= width else sum(heights)) + 8 * bool(keys)
+
+
+def _dots(rows: pd.DataFrame, scale: str, series: list[str], n: str) -> list[go.Scatter]:
+    hovers = [
+        "<br>".join(
+            filter(
+                None,
+                [
+                    f"<b>{plain(row['label'], frame.HOVER_WIDTH, theme.SMALL_SIZE)}</b>",
+                    escape(row["series"]),
+                    scales.described(row["value"], row["low"], row["high"], scale),
+                    plain(row["note"], frame.HOVER_WIDTH, theme.SMALL_SIZE),
+                ],
+            )
+        )
+        for row in rows.to_dict("records")
+    ]
+    place = {"xaxis": f"x{n}", "yaxis": f"y{n}", "showlegend": False, "cliponaxis": False}
+    return [
+        forest.dots(
+            group, _marker(str(name), series), name=escape(str(name)), legendgroup=name, **place
+        )
+        for name, group in rows.assign(x=rows["value"], hover=hovers).groupby("series", sort=False)
+    ]
+
+
+def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, width: int) -> None:
+    """The band under its name, the reference, and rules between labels that hold several rows."""
+    upright = {"xref": f"x{n}", "yref": f"y{n} domain", "y0": 0, "y1": 1, "layer": "below"}
+    if (band := band_of(panel)) is not None:
+        fill = theme.translucent(theme.GREY, 0.2)
+        line = {"color": fill, "width": 1}
+        figure.add_shape(name="band", x0=band[0], x1=band[1], fillcolor=fill, line=line, **upright)
+        start, end = figure.layout[f"xaxis{n}"].range
+        half = min(width_of(panel.band_name, theme.SMALL_SIZE) / width, 1) / 2
+        figure.add_annotation(
+            name="band",
+            text=plain(panel.band_name, width, theme.SMALL_SIZE, max_lines=2),
+            font={"size": theme.SMALL_SIZE, "color": theme.MUTED},
+            align="center",
+            x=min(max((sum(band) / 2 - start) / (end - start), half), 1 - half),
+            xref=f"x{n} domain",
+            xanchor="center",
+            y=1,
+            yref=f"y{n} domain",
+            yanchor="bottom",
+        )
+    if (x := reference_of(panel)) is not None:
+        line = {"color": theme.MUTED, "width": 1.3, "dash": "3px,3px"}
+        figure.add_shape(name="reference", type="line", x0=x, x1=x, line=line, opacity=1, **upright)
+    if rows["label"].duplicated().any():
+        across = {"xref": f"x{n} domain", "yref": f"y{n}", "x0": 0, "x1": 1, "layer": "below"}
+        for y in rows["bottom"].unique()[:-1].tolist():
+            figure.add_shape(type="line", y0=y, y1=y, line={"color": theme.GRID}, **across)
+
+
+def _add_columns(
+    figure: go.Figure, rows: pd.DataFrame, scale: str, columns: _Columns, n: str
+) -> None:
+    first, second = (forest.beside(f"x{n}", end) for end in (columns.value, columns.interval))
+    third = forest.beside(f"x{n}", columns.interval + _COLUMN_GAP) | {"xanchor": "left"}
+    forest.add_heading(figure, "Estimate", _UNITS[scale], **first, yref=f"y{n} domain")
+    if bounded := _has_intervals(rows):
+        forest.add_heading(figure, "Interval", "95%", **second, yref=f"y{n} domain")
+    for row in rows.to_dict("records"):
+        y, yref = row["y"], f"y{n}"
+        value = f"<b>{scales.printed(row['value'], scale)}</b>"
+        forest.add_value(figure, "value", value, y, yref=yref, **first)
+        if bounded:
+            interval = scales.interval(row["low"], row["high"], scale)
+            forest.add_value(figure, "interval", interval, y, theme.MUTED, yref=yref, **second)
+        if row["notes"]:
+            note = "<br>".join(map(escape, row["notes"]))
+            forest.add_value(figure, "note", note, y, theme.MUTED, yref=yref, **third)

@@ -1,0 +1,107 @@
+"""The layer × head grid of what ablating each attention head does."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from ..errors import InputError
+from . import frame, grid, scales, theme
+from .panel import require
+from .probe import SIGNIFICANCE
+from .text import plain
+
+_LEAST_LIMIT = 0.25  # a narrower colour scale of points would paint noise as an effect
+_MOST_PRINTED = {"points": 20, "number": 16}  # heads whose cells still have room for a value
+_MOST_TICKS = 24
+
+
+def head_heatmap(
+    table: pd.DataFrame, *, measure: str, scale: str, title: str, subtitle: str = ""
+) -> go.Figure:
+    """Each head's effect, outlined where its corrected p is under 0.05.
+
+    `table` has ``layer, head, effect, low, high, p_corrected, control``. ``p_corrected`` is NaN
+    where there is no test, and ``control`` marks the control layer. `measure` says what the effect
+    is. `scale` is "points" (coloured around zero) or "number" (from zero, such as KL in nats).
+    """
+    if scale not in _MOST_PRINTED:
+        raise InputError(f'scale is "points" or "number", not {scale!r}.')
+    require(table, "layer", "head", "effect", "low", "high", "p_corrected", "control")
+    layers, heads = sorted(set(table["layer"])), sorted(set(table["head"]))
+    controls = set(table.loc[table["control"].astype(bool), "layer"])
+    cells = table.reset_index(drop=True).astype(
+        dict.fromkeys(["effect", "low", "high", "p_corrected"], float)
+    )
+    cells["row"] = cells["layer"].map(layers.index)
+    cells["column"] = cells["head"].map(heads.index)
+    cells["z"] = cells["effect"].where(cells["effect"].abs() < math.inf)
+    cells["significant"] = cells["p_corrected"] < SIGNIFICANCE
+    cells["hover"] = [_hover(row, scale) for row in cells.itertuples()]
+    colours = _colours(cells["z"], measure, scale)
+    cells["label"] = _labels(cells, scale, colours["zmax"])
+    significant = cells[cells["significant"]]
+    return grid.new_figure(
+        cells,
+        colours,
+        [] if significant.empty else [_outlines(significant)],
+        x=("Head", [str(head) for head in heads]),
+        y=(
+            "Layer",
+            [f"{layer} (control)" if layer in controls else str(layer) for layer in layers],
+        ),
+        title=title,
+        subtitle=subtitle,
+        x_step=math.ceil(len(heads) / _MOST_TICKS),
+    )
+
+
+def _colours(effects: pd.Series, measure: str, scale: str) -> dict[str, Any]:
+    largest = max(scales.finite(effects.abs()), default=0.0)
+    limit = max(largest, _LEAST_LIMIT) if scale == "points" else largest or 1.0
+    span = (-limit if scale == "points" else 0, limit)
+    words = plain(scales.titled(measure, scale), frame.RIGHT - 44, theme.SMALL_SIZE, max_lines=4)
+    ticks = scales.ticks(span, scales.round_step((span[1] - span[0]) / 5), scale)
+    return {
+        "colorscale": theme.DIVERGING if scale == "points" else theme.SEQUENTIAL,
+        "zmin": span[0],
+        "zmax": span[1],
+        "colorbar": frame.colour_bar(words, grid.BAR_LENGTH, **ticks),
+    }
+
+
+def _labels(cells: pd.DataFrame, scale: str, limit: float) -> list[str]:
+    """Values where they fit. Elsewhere strong effects keep their sign, which grey would lose."""
+    effects = cells["z"].tolist()
+    if cells["column"].nunique() > _MOST_PRINTED[scale]:
+        signed = cells["significant"] | (cells["z"].abs() >= 0.4 * limit)
+        return [
+            "" if scale != "points" or not shown else "+" if z > 0 else "−" if z < 0 else ""
+            for z, shown in zip(effects, signed, strict=True)
+        ]
+    if scale == "points":
+        return [scales.printed(z, scale) for z in effects]
+    # The same decimals in every cell, enough for two digits of the largest.
+    decimals = max(1 - math.floor(math.log10(limit)), 0)
+    return ["n/a" if math.isnan(z) else f"{z:z.{decimals}f}".replace("-", "−") for z in effects]
+
+
+def _outlines(cells: pd.DataFrame) -> go.Bar:
+    return go.Bar(
+        x=cells["column"].tolist(),
+        y=[1] * len(cells),
+        base=(cells["row"] - 0.5).tolist(),
+        width=1,
+        name=f"corrected p &lt; {SIGNIFICANCE}",
+        marker={"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}},
+        hoverinfo="skip",
+    )
+
+
+def _hover(row: Any, scale: str) -> str:
+    test = "no test" if math.isnan(row.p_corrected) else f"corrected p = {row.p_corrected:.2g}"
+    return (
+        f"<b>Layer {row.layer}, head {row.head}</b>{' (control layer)' if row.control else ''}"
+        f"<br>{scales.described(row.effect, row.low, row.high, scale)}<br>{test}"
+    )

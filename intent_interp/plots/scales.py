@@ -1,0 +1,87 @@
+"""The scales that values are shown on: how each prints a number and lays out an axis."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from . import frame
+from .text import percent, points
+
+NAMES = ("share", "points", "number")
+_LEAST_POINTS = 0.1  # a narrower axis would blow noise up into an effect
+
+
+def finite(values: Iterable[float | None]) -> list[float]:
+    """The values that can be drawn."""
+    return [float(value) for value in values if value is not None and math.isfinite(value)]
+
+
+def printed(value: float, scale: str) -> str:
+    """A value as a reader sees it: "25%", "+25" or "0.25"."""
+    if not math.isfinite(value):
+        return "n/a"
+    if scale == "points":
+        return points(value)
+    if scale == "share":
+        small = 0 < abs(value) < 0.0095  # would pass for 0%
+        return _minus(f"{100 * value:.2g}%" if small else percent(value))
+    return _minus(f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value + 0.0:.3g}")
+
+
+def interval(low: float, high: float, scale: str) -> str:
+    """Both ends, or one "n/a" if neither is known."""
+    return f"{printed(low, scale)} to {printed(high, scale)}" if finite([low, high]) else "n/a"
+
+
+def described(value: float, low: float, high: float, scale: str) -> str:
+    """A value for a hover, with its unit and any interval."""
+    words = printed(value, scale) + (" points" if scale == "points" and finite([value]) else "")
+    return f"{words} ({interval(low, high, scale)})" if finite([low, high]) else words
+
+
+def titled(measure: str, scale: str) -> str:
+    """An axis's title, with the unit where the ticks do not show it."""
+    unit_missing = scale == "points" and "points" not in measure.lower()
+    return f"{measure} (percentage points)" if unit_missing else measure
+
+
+def axis(values: list[float], scale: str, most_steps: int, *, zoom: bool = False) -> dict[str, Any]:
+    """A range that holds the values, with round ticks. Shares run to 100% unless `zoom` is set."""
+    low, high = min(values, default=0.0), max(values, default=0.0)
+    if scale == "share":
+        low, high = min(low, 0), high if zoom and 0 < high <= 0.5 else max(high, 1)
+    elif scale == "points":
+        low, high = min(low, 0), max(high, 0)
+        short = max(2 * _LEAST_POINTS - (high - low), 0) / 2
+        low, high = low - short, high + short
+    elif low == high:
+        low, high = (min(2 * low, 0), max(2 * high, 0)) if low else (-1, 1)
+    whole = scale == "share" and (low, high) == (0, 1)
+    step = (0.25 if most_steps >= 4 else 0.5) if whole else round_step((high - low) / most_steps)
+    if scale == "share" and high < 1:
+        high = step * math.ceil(high / step)
+    span = frame.span_of([low, high], least=0.0)
+    return {"range": span, **ticks(span, step, scale)}
+
+
+def ticks(span: frame.Span, step: float, scale: str) -> dict[str, Any]:
+    """A tick at each multiple of `step`."""
+    multiples = range(math.ceil(span[0] / step - 1e-9), math.floor(span[1] / step + 1e-9) + 1)
+    values = [float(f"{multiple * step:.12g}") for multiple in multiples]
+    return {"tickvals": values, "ticktext": [_tick(value, scale) for value in values]}
+
+
+def round_step(least: float) -> float:
+    """The smallest of 1, 2, 5, 10, 20, … (or 0.1, 0.2, …) that is at least `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
+
+
+def _tick(value: float, scale: str) -> str:
+    if scale == "share":
+        return _minus(f"{100 * value:g}%")
+    return _minus(f"{100 * value:+g}" if scale == "points" and value else f"{value:,g}")
+
+
+def _minus(number: str) -> str:
+    return number.replace("-", "−")
