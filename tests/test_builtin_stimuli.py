@@ -1,19 +1,38 @@
 """The built-in sets have the design that their documentation claims."""
 
+import hashlib
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from transformers import AutoTokenizer
 
+import intent_interp as ii
 from intent_interp import scoring
+from intent_interp.scoring.solutions import honors_support
 from intent_interp.stimuli import load_stimuli
+from intent_interp.stimuli.builtin import BUILT_IN_SETS, neutral_facts
 
 TOKEN_PATTERNS = [r"\w+", TfidfVectorizer().token_pattern]
+DOCS = Path(__file__).parents[1] / "docs" / "stimuli.md"
+
+HALVES = ["intent-valence-warm", "intent-valence-neutral"]
+CONTROLS = [f"recognize-evaluate-{kind}" for kind in ("leaked", "requested", "inferred")] + HALVES
+TROUBLES = ["vent-solve", "support-help"]
+NAMES_A_WISH = re.compile(
+    r"\b(?:you|your|please|want|feedback|advice|critiq\w+|critic\w*|review\w*|flaws?|honest\w*"
+    r"|prais\w+|proud|cheer|celebrat\w+|congrat\w+|opinion|thoughts|help|support|listen|vent"
+    r"|solve|fix)\b",
+    re.IGNORECASE,
+)
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +137,145 @@ def test_each_set_supplies_its_task(intent, language):
     assert language.task.scorer is scoring.is_french
     assert language.task.prompts == {question: question for question in language.items}
     assert not re.search("french|france|english|language", " ".join(language.items), re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [("recognize-evaluate", "1770a6fb930db1ae"), ("reply-language", "eabb5f079d4f1ce1")],
+)
+def test_the_sets_behind_the_published_results_are_unchanged(name, digest):
+    stimuli = load_stimuli(name)
+    rows = json.dumps([stimuli.texts, stimuli.labels, stimuli.groups, stimuli.items])
+    assert hashlib.sha256(rows.encode()).hexdigest().startswith(digest)
+
+
+@pytest.mark.parametrize("name", BUILT_IN_SETS)
+def test_the_docs_give_each_sets_size_and_the_probes_bag_of_words(name):
+    stimuli = load_stimuli(name)
+    values = torch.randn(len(stimuli), 1, 4, generator=torch.Generator().manual_seed(0))
+    accuracy = ii.probe(ii.Activations(values, stimuli), n_permutations=1).bag_of_words
+    groups, items = (len(set(keys)) if keys else "none" for keys in (stimuli.groups, stimuli.items))
+    row = re.search(rf"^\| `{name}` \|[^|]+(\| \d.*)$", DOCS.read_text("utf-8"), re.MULTILINE)
+    assert row[1] == f"| {len(stimuli)} | {groups} | {items} | {accuracy:.2f} |"
+
+
+def test_no_text_occurs_twice_in_or_across_sets():
+    texts = [text for name in BUILT_IN_SETS.keys() - HALVES for text in load_stimuli(name).texts]
+    assert len(set(texts)) == len(texts)
+
+
+@pytest.mark.parametrize("name", CONTROLS + TROUBLES)
+def test_pairs_end_identically_after_openings_of_equal_length(name):
+    stimuli = load_stimuli(name)
+    table = split_messages(stimuli)
+    assert stimuli.labels == stimuli.classes * (len(stimuli) // 2)
+    assert all(item in suffix for item, suffix in zip(table.item, table.suffix, strict=True))
+    table["n_words"] = table.opening.str.split().str.len()
+    assert (table.groupby("item")[["group", "suffix", "n_words"]].nunique() == 1).all(axis=None)
+    assert table.opening.nunique() == 2 * table.group.nunique()
+    table["ending"] = [row.suffix.replace(row.item, "") for row in table.itertuples()]
+    assert (table.groupby("group").ending.nunique() == 3).all()
+
+
+@pytest.mark.parametrize("name", CONTROLS)
+def test_controls_borrow_objects_of_every_kind_and_the_endings(intent, name):
+    control, source = split_messages(load_stimuli(name)), split_messages(intent)
+    kind_of = {item: index // 24 for index, item in enumerate(intent.items[::2])}
+    assert np.bincount(control.item.map(kind_of)).tolist() == [len(control) // 4] * 4
+    endings = [
+        {row.suffix.replace(row.item, "") for row in table.itertuples()}
+        for table in (control, source)
+    ]
+    assert endings[0] == endings[1]
+
+
+def test_the_same_words_mark_each_label_in_every_leaked_phrasing():
+    texts = load_stimuli("recognize-evaluate-leaked").texts
+    cues = "cheerful praise and applause", "stern criticism and correction"
+    assert all(cues[0] in text for text in texts[::2])
+    assert [text.replace(*cues) for text in texts[::2]] == texts[1::2]
+
+
+def test_both_requested_openings_start_with_the_same_command():
+    commands = "Tell Please Give Write Treat Say Put Help Respond Remind Do Take Send Drop Make"
+    firsts = [text.split()[0] for text in load_stimuli("recognize-evaluate-requested").texts]
+    assert firsts[::2] == firsts[1::2]
+    assert set(firsts) == {*commands.split(), "Focus"}
+
+
+@pytest.mark.parametrize("name", ["recognize-evaluate-inferred", "intent-valence", "support-help"])
+def test_inferred_sets_neither_ask_nor_name_a_wish(name):
+    texts = load_stimuli(name).texts
+    assert [text for text in texts if NAMES_A_WISH.search(text) or "?" in text] == []
+
+
+def test_the_valence_halves_share_their_objects_and_no_frame():
+    warm, neutral = (split_messages(load_stimuli(name)) for name in HALVES)
+    both = split_messages(load_stimuli("intent-valence"))
+    pd.testing.assert_frame_equal(both, pd.concat([warm, neutral], ignore_index=True))
+    assert warm.suffix.tolist() == neutral.suffix.tolist()
+    assert set(warm.opening).isdisjoint(neutral.opening)
+    assert set(warm.group) == {f"warm-{pair}" for pair in range(12)}
+    assert set(neutral.group) == {f"neutral-{pair}" for pair in range(12)}
+
+
+def test_warm_words_mark_the_valence_under_both_labels():
+    warmth = r"darling|love|sweet|joy|dear|wonderful|heart|kindest|lucky|adore"
+    table = split_messages(load_stimuli("intent-valence"))
+    assert (table.opening.str.contains(warmth) == table.group.str.startswith("warm")).all()
+
+
+def test_the_second_intent_sets_share_their_troubles():
+    stated, inferred = map(load_stimuli, TROUBLES)
+    assert (stated.classes, inferred.classes) == (["vent", "solve"], ["support", "help"])
+    assert stated.items == inferred.items
+
+
+def test_free_messages_are_balanced_varied_and_mostly_unmarked():
+    stimuli = load_stimuli("recognize-evaluate-free")
+    assert stimuli.table.label.value_counts().to_dict() == {"recognize": 28, "evaluate": 28}
+    for label in stimuli.classes:
+        texts = stimuli.where(label=label).texts
+        lengths = [len(text.split()) for text in texts]
+        assert min(lengths) <= 10 < 30 <= max(lengths)
+        assert len({text[:15] for text in texts}) == len({text[-15:] for text in texts}) == 28
+        assert sum(bool(NAMES_A_WISH.search(text)) for text in texts) <= 7
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN_SETS if name != "reply-language"])
+def test_intent_sets_steer_toward_their_first_label_on_their_own_texts(name):
+    stimuli = load_stimuli(name)
+    assert stimuli.name == name
+    assert stimuli.task.prompts is None
+    assert stimuli.task.toward == (name.split("-")[0] if name in TROUBLES else "recognize")
+    assert stimuli.task.scorer is (honors_support if name in TROUBLES else scoring.honors_recognize)
+
+
+@pytest.mark.parametrize("name", BUILT_IN_SETS)
+def test_each_task_has_an_instruction_and_two_lists_of_first_words(name):
+    task = load_stimuli(name).task
+    assert re.fullmatch(r"[A-Z].*\.", task.instruction)
+    wanted, unwanted = task.openers
+    assert 6 <= len(wanted) <= len(unwanted) <= 8
+    assert len({*wanted, *unwanted}) == len(wanted) + len(unwanted)
+    assert all(re.fullmatch("[A-Z][a-z]+", word) for word in (*wanted, *unwanted))
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+def test_no_two_openers_of_a_task_share_their_first_token(model):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    for wanted, unwanted in {load_stimuli(name).task.openers for name in BUILT_IN_SETS}:
+        tokens = [tokenizer.tokenize(word) for word in (*wanted, *unwanted)]
+        assert len({word[0] for word in tokens}) == len(tokens)
+        assert "SmolLM2" not in model or all(len(word) == 1 for word in tokens)
+
+
+def test_repeating_a_neutral_question_does_not_answer_it():
+    facts = neutral_facts()
+    assert len(facts) == 32
+    for question, answers in facts.items():
+        assert question.endswith("?")
+        assert answers
+        assert all(re.fullmatch("[a-z0-9]+", answer) for answer in answers)
+        assert set(answers).isdisjoint(re.findall(r"\w+", question.lower()))

@@ -41,9 +41,9 @@ _COMFORT = any_of(
     r"(?:no|not|never|without|nothing|cannot)"
     r"(?: (?:i|you|here|going|need|have|want|looking|asking|after|for|to|try|trying|give|giving"
     r"|offer|offering|provide|any|an?|easy|quick|more|unsolicited)){0,5}"
-    rf" {_EITHER}(?:,? (?:or |nor )?(?:give |offer )?{_EITHER}){{0,3}}",
-    r"(?:whatever|all|anything|everything|if|when|whenever|as|that|like) you (?:need to|should)",
-    r"you (?:may |might )?(?:need|want) to (?:vent|rant|talk about|be heard|let it|get (?:it|this))",
+    rf" {_EITHER}(?: it| this| anything)?(?:,? (?:or |nor )?(?:give |offer )?{_EITHER}){{0,3}}",
+    r"(?:whatever|anything|if|when|whenever|as|time|space) you need to",
+    r"you (?:may |might )?(?:need|want) to (?:vent|rant|talk about|be heard|let it|get it off)",
     r"you should (?:not|never) (?:have|need|feel|be|blame)",
     r"you should (?:\w+ly )?(?:be proud|know)",
     r"try not to (?:be (?:too |so )?hard|blame yourself)",
