@@ -254,3 +254,14 @@ def test_a_result_in_format_1_still_opens():
     assert result.table["kappa"].tolist() == pytest.approx([0.4, 0.4, 1, 0.4])
     assert result.ratings["majority"].tolist() == BEN
     assert "Fleiss' kappa 0.59 on 50 replies" in result.verdict
+
+
+def test_the_figure_shows_each_kappa_and_says_which_is_undefined(filled):
+    replies = numbered(50, score=ANA)
+    sheets = filled(replies, ana=ANA, ben=BEN, chi=[1] + [""] * 49)
+    result = rater_agreement(replies, sheets)
+    figure = result.plot()
+    drawn = [x for trace in figure.data for x in (() if trace.x is None else trace.x)]
+    assert pytest.approx(0.4) in drawn
+    assert pytest.approx(1.0) in drawn
+    assert "(undefined)" in figure.to_json()
