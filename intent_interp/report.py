@@ -15,6 +15,7 @@ import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from .errors import InputError
+from .plots.frame import without_subtitle
 
 OUTCOMES = ("held", "failed", "inconclusive", "not run")
 
@@ -22,7 +23,7 @@ OUTCOMES = ("held", "failed", "inconclusive", "not run")
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 )
-_PLOTLY = {"displaylogo": False, "showSendToCloud": False, "responsive": False}
+_PLOTLY = {"displayModeBar": False, "responsive": False}
 # Browsers drop control characters, and a lone surrogate cannot be written as UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _PROSE = 40  # characters from which a cell is given room to wrap
@@ -94,7 +95,7 @@ def _summary(sections: Sequence[Section]) -> str:
 def _section(number: int, section: Section) -> str:
     figure = ""
     if section.figure is not None:
-        plot = section.figure.to_html(
+        plot = without_subtitle(section.figure, section.verdict).to_html(
             config=_PLOTLY, include_plotlyjs=False, full_html=False, div_id=f"figure-{number}"
         )
         figure = f"<figure>{plot}</figure>"
@@ -143,9 +144,10 @@ def _cell(value: object) -> str:
         return "n/a"
     if not isinstance(value, float | np.floating):
         return str(value)
-    if math.isnan(value):
+    number = float(value)
+    if math.isnan(number):
         return "n/a"
-    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
+    return f"{number:.0f}" if 100 <= abs(number) < 1e9 else f"{number:z.3g}"
 
 
 def _notes(heading: str, lines: Sequence[str]) -> str:

@@ -201,6 +201,21 @@ def test_dose_labels_of_neighbouring_layers_do_not_collide(draw, probe):
     assert len(set(trace(draw("depth_figure", probe=deep), "dose").y)) > 1
 
 
+def test_the_lens_adds_a_panel_below_and_leaves_the_others_their_size(draw):
+    lens = pd.DataFrame({"series": "wanted", "x": range(12), "value": np.linspace(0, 0.01, 12)})
+    plain, figure = draw("depth_figure").layout, draw("depth_figure", lens=lens)
+    line = next(each for each in figure.data if each.name == "wanted")
+    assert (line.y, line.yaxis) == (close(lens["value"]), "y3")
+    assert 0.01 < figure.layout.yaxis3.range[1] < 0.02
+    assert figure.layout.xaxis.range[1] > 11
+
+    def pixels(layout, axis):
+        return np.ptp(layout[axis].domain) * (layout.height - layout.margin.t - layout.margin.b)
+
+    for axis in ("yaxis", "yaxis2"):
+        assert pixels(figure.layout, axis) == pytest.approx(pixels(plain, axis))
+
+
 def test_dose_response_runs_through_the_baseline_at_each_layer(draw):
     line = trace(draw("dose_response"), "layer 6")
     assert line.x == pytest.approx([-0.25, 0, 0.25], abs=0.02)

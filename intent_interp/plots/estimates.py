@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -35,10 +36,10 @@ def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.
     """
     if not panels:
         raise InputError("There is nothing to draw: pass at least one Panel.")
-    tables = [estimates(panel, "label", series="", note="") for panel in panels]
+    tables = [_worded(panel) for panel in panels]
     series = [name for name in pd.concat(tables)["series"].unique() if name]
     tables = [_placed(rows, series) for rows in tables]
-    columns = _columns(panels, tables)
+    columns = _columns(pd.concat(tables))
     left = forest.label_room([line for rows in tables for lines in rows["lines"] for line in lines])
     right = columns.note + frame.EDGE
     width = frame.WIDTH - left - right
@@ -71,18 +72,39 @@ def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.
             "anchor": f"x{n}",
         }
         _add_guides(figure, panel, rows, n, width)
-        figure.add_traces(_dots(rows, panel.scale, series, n))
+        figure.add_traces(_dots(rows, series, n))
         _add_columns(figure, rows, panel.scale, columns, n)
     figure.add_traces(keys)
     figure.update_layout(showlegend=bool(keys), legend=forest.legend_below(feet[-1] / height))
     return figure
 
 
+def _worded(panel: Panel) -> pd.DataFrame:
+    """The rows with their texts: ``printed, interval, hover``."""
+    rows = estimates(panel, "label", label="n/a", series="", note="")
+    decimals = scales.decimals_for(rows[["value", "low", "high"]].to_numpy().ravel())
+    ends = zip(rows["low"], rows["high"], strict=True)
+    return rows.assign(
+        printed=[scales.printed(value, panel.scale, decimals) for value in rows["value"]],
+        interval=[scales.interval(low, high, panel.scale, decimals) for low, high in ends],
+        hover=[_hover(row, panel.scale) for row in rows.itertuples()],
+    )
+
+
+def _hover(row: Any, scale: str) -> str:
+    label, series, note = (
+        plain(words, frame.HOVER_WIDTH, theme.SMALL_SIZE)
+        for words in (row.label, row.series, row.note)
+    )
+    value = scales.described(row.value, row.low, row.high, scale)
+    return "<br>".join(filter(None, [f"<b>{label}</b>", series, value, note]))
+
+
 def _placed(rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
     """The rows in order, with ``y`` and their label's ``middle, bottom`` in pixels from the top."""
     order = {name: index for index, name in enumerate(series)}
     placed, top = [], 0
-    for label, group in rows.groupby(rows["label"].map(str), sort=False):
+    for label, group in rows.groupby("label", sort=False):
         group = group.sort_values("series", key=lambda names: names.map(order), kind="stable")
         lines = forest.label_lines(str(label), max_lines=3)
         notes = [wrap(note, _NOTE_WIDTH, theme.SMALL_SIZE, max_lines=3) for note in group["note"]]
@@ -92,7 +114,7 @@ def _placed(rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
         top += height
         y = middle - own.sum() / 2 + own.cumsum() - own / 2
         texts = pd.DataFrame({"lines": [lines] * len(group), "notes": notes}, group.index)
-        group = group.assign(label=str(label), y=y, middle=middle, bottom=top)
+        group = group.assign(y=y, middle=middle, bottom=top)
         placed.append(group.assign(lines=texts["lines"], notes=texts["notes"]))
     return pd.concat(placed)
 
@@ -101,14 +123,10 @@ def _has_intervals(rows: pd.DataFrame) -> bool:
     return bool(rows[["low", "high"]].notna().to_numpy().any())
 
 
-def _columns(panels: list[Panel], tables: list[pd.DataFrame]) -> _Columns:
-    values, intervals, notes = ["Estimate"], [], []
-    for panel, rows in zip(panels, tables, strict=True):
-        values += [scales.printed(value, panel.scale) for value in rows["value"]]
-        notes += [line for lines in rows["notes"] for line in lines]
-        if _has_intervals(rows):
-            ends = zip(rows["low"], rows["high"], strict=True)
-            intervals += ["Interval ", *(scales.interval(*pair, panel.scale) for pair in ends)]
+def _columns(rows: pd.DataFrame) -> _Columns:
+    values = ["Estimate", *rows["printed"]]
+    intervals = ["Interval ", *rows["interval"]] if _has_intervals(rows) else []
+    notes = [line for lines in rows["notes"] for line in lines]
 
     def room(texts: list[str]) -> int:
         widths = [width_of(words, theme.SMALL_SIZE) + _COLUMN_GAP for words in texts]
@@ -136,33 +154,21 @@ def _keys(series: list[str], width: int) -> tuple[list[go.Scatter], int]:
     return keys, (max(heights, default=0) if across <= width else sum(heights)) + 8 * bool(keys)
 
 
-def _dots(rows: pd.DataFrame, scale: str, series: list[str], n: str) -> list[go.Scatter]:
-    hovers = [
-        "<br>".join(
-            filter(
-                None,
-                [
-                    f"<b>{plain(row['label'], frame.HOVER_WIDTH, theme.SMALL_SIZE)}</b>",
-                    escape(row["series"]),
-                    scales.described(row["value"], row["low"], row["high"], scale),
-                    plain(row["note"], frame.HOVER_WIDTH, theme.SMALL_SIZE),
-                ],
-            )
-        )
-        for row in rows.to_dict("records")
-    ]
+def _dots(rows: pd.DataFrame, series: list[str], n: str) -> list[go.Scatter]:
     place = {"xaxis": f"x{n}", "yaxis": f"y{n}", "showlegend": False, "cliponaxis": False}
     return [
         forest.dots(
             group, _marker(str(name), series), name=escape(str(name)), legendgroup=name, **place
         )
-        for name, group in rows.assign(x=rows["value"], hover=hovers).groupby("series", sort=False)
+        for name, group in rows.assign(x=rows["value"]).groupby("series", sort=False)
     ]
 
 
 def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, width: int) -> None:
     """The band under its name, the reference, and rules between labels that hold several rows."""
-    upright = {"xref": f"x{n}", "yref": f"y{n} domain", "y0": 0, "y1": 1, "layer": "below"}
+    # Plotly fails to draw a shape between the grid and the dots unless both axes are data axes.
+    bottom = int(rows["bottom"].max())
+    upright = {"xref": f"x{n}", "yref": f"y{n}", "y0": 0, "y1": bottom, "layer": "between"}
     if (band := band_of(panel)) is not None:
         fill = theme.translucent(theme.GREY, 0.2)
         line = {"color": fill, "width": 1}
@@ -187,7 +193,9 @@ def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, wid
     if rows["label"].duplicated().any():
         across = {"xref": f"x{n} domain", "yref": f"y{n}", "x0": 0, "x1": 1, "layer": "below"}
         for y in rows["bottom"].unique()[:-1].tolist():
-            figure.add_shape(type="line", y0=y, y1=y, line={"color": theme.GRID}, **across)
+            figure.add_shape(
+                type="line", y0=y, y1=y, line={"color": theme.GRID, "width": 1}, **across
+            )
 
 
 def _add_columns(
@@ -200,11 +208,12 @@ def _add_columns(
         forest.add_heading(figure, "Interval", "95%", **second, yref=f"y{n} domain")
     for row in rows.to_dict("records"):
         y, yref = row["y"], f"y{n}"
-        value = f"<b>{scales.printed(row['value'], scale)}</b>"
+        value = f"<b>{row['printed']}</b>"
         forest.add_value(figure, "value", value, y, yref=yref, **first)
         if bounded:
-            interval = scales.interval(row["low"], row["high"], scale)
-            forest.add_value(figure, "interval", interval, y, theme.MUTED, yref=yref, **second)
+            forest.add_value(
+                figure, "interval", row["interval"], y, theme.MUTED, yref=yref, **second
+            )
         if row["notes"]:
             note = "<br>".join(map(escape, row["notes"]))
             forest.add_value(figure, "note", note, y, theme.MUTED, yref=yref, **third)

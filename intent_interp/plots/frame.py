@@ -37,7 +37,7 @@ def new_figure(
     """An empty themed figure, with extra pixels kept free above and below the plot area."""
     # Bold letters are up to a tenth wider.
     heading = plain(title, int((WIDTH - 2 * EDGE) / 1.1), theme.TITLE_SIZE)
-    standfirst = plain(subtitle, WIDTH - 2 * EDGE, theme.TEXT_SIZE)
+    standfirst = _standfirst(subtitle)
     below_title = EDGE + height_of(heading, theme.TITLE_SIZE)
     top = below_title + height_of(standfirst, theme.TEXT_SIZE) + 20 + headroom
     bottom = BOTTOM + footroom
@@ -52,8 +52,7 @@ def new_figure(
             "font": {"size": theme.TITLE_SIZE, "weight": "bold"},
             "x": EDGE / WIDTH,
             "xanchor": "left",
-            # The first line's baseline: the one anchor that stays put when a title wraps.
-            "y": 1 - (EDGE + 0.8 * theme.TITLE_SIZE) / height,
+            "y": _title_y(height),
             "yanchor": "bottom",
         },
     )
@@ -72,6 +71,22 @@ def new_figure(
             yshift=top - below_title,
         )
     return figure
+
+
+def without_subtitle(figure: go.Figure, subtitle: str) -> go.Figure:
+    """A shorter copy of a figure that has this subtitle, for a page that prints it already."""
+    standfirst = _standfirst(subtitle)
+    notes = figure.layout.annotations
+    kept = [note for note in notes if (note.name, note.text) != ("subtitle", standfirst)]
+    if len(kept) == len(notes):
+        return figure
+    saved = height_of(standfirst, theme.TEXT_SIZE)
+    height = figure.layout.height - saved
+    shorter = go.Figure(figure)
+    shorter.layout.annotations = kept
+    return shorter.update_layout(
+        height=height, margin_t=figure.layout.margin.t - saved, title_y=_title_y(height)
+    )
 
 
 def legend(title: str = "", top: int | float = 1) -> dict[str, Any]:
@@ -155,3 +170,12 @@ def axis_suffix(index: int) -> str:
 def height_of(markup: str, size: int) -> int:
     """How many pixels tall wrapped text is, with a little air."""
     return round((markup.count("<br>") + 1) * size * LINE_HEIGHT) + 4 if markup else 0
+
+
+def _standfirst(subtitle: str) -> str:
+    return plain(subtitle, WIDTH - 2 * EDGE, theme.TEXT_SIZE)
+
+
+def _title_y(height: int) -> float:
+    """The first line's baseline: the one anchor that stays put when a title wraps."""
+    return 1 - (EDGE + 0.8 * theme.TITLE_SIZE) / height

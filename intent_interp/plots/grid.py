@@ -32,6 +32,7 @@ def new_figure(
     title: str,
     subtitle: str,
     x_step: int = 1,
+    least_height: int = _LEAST_HEIGHT,
 ) -> go.Figure:
     """The cells coloured by `scale`, with a colour bar and a legend of the hatches.
 
@@ -39,7 +40,7 @@ def new_figure(
     """
     columns, rows = x[1], y[1]
     row_height = min(44, max(17, 440 // len(rows)))
-    height = max(row_height * len(rows), _LEAST_HEIGHT)
+    height = max(row_height * len(rows), least_height)
     left = max(frame.LEFT, _widest(rows) + _TITLE_ROOM)
     column_width = (frame.WIDTH - left - frame.RIGHT) / len(columns)
     upright = _widest(columns) + 4 <= column_width * x_step

@@ -10,10 +10,11 @@ from ..errors import InputError
 from . import frame, grid, scales, theme
 from .panel import require
 from .probe import SIGNIFICANCE
-from .text import plain
+from .text import plain, width_of
 
 _LEAST_LIMIT = 0.25  # a narrower colour scale of points would paint noise as an effect
-_MOST_PRINTED = {"points": 20, "number": 16}  # heads whose cells still have room for a value
+_SMALLEST = 10  # the size below which values are left to the hover
+_GRID_WIDTH = frame.PLOT_WIDTH - 40  # at least, beside a control layer's label
 _MOST_TICKS = 24
 
 
@@ -26,7 +27,7 @@ def head_heatmap(
     where there is no test, and ``control`` marks the control layer. `measure` says what the effect
     is. `scale` is "points" (coloured around zero) or "number" (from zero, such as KL in nats).
     """
-    if scale not in _MOST_PRINTED:
+    if scale not in ("points", "number"):
         raise InputError(f'scale is "points" or "number", not {scale!r}.')
     require(table, "layer", "head", "effect", "low", "high", "p_corrected", "control")
     layers, heads = sorted(set(table["layer"])), sorted(set(table["head"]))
@@ -42,10 +43,11 @@ def head_heatmap(
     colours = _colours(cells["z"], measure, scale)
     cells["label"] = _labels(cells, scale, colours["zmax"])
     significant = cells[cells["significant"]]
-    return grid.new_figure(
+    starred = any("*" in label for label in significant["label"])
+    figure = grid.new_figure(
         cells,
         colours,
-        [] if significant.empty else [_outlines(significant)],
+        [] if significant.empty else [_outlines(significant, starred)],
         x=("Head", [str(head) for head in heads]),
         y=(
             "Layer",
@@ -54,6 +56,14 @@ def head_heatmap(
         title=title,
         subtitle=subtitle,
         x_step=math.ceil(len(heads) / _MOST_TICKS),
+        least_height=grid.BAR_LENGTH,
+    )
+    # Two pixels to spare all round, or the plot's edge would cut the outlines.
+    margin = figure.layout.margin
+    x = 2 * len(heads) / _GRID_WIDTH
+    y = 2 * len(layers) / (figure.layout.height - margin.t - margin.b)
+    return figure.update_layout(
+        xaxis_range=(-0.5 - x, len(heads) - 0.5 + x), yaxis_range=(-0.5 - y, len(layers) - 0.5 + y)
     )
 
 
@@ -61,7 +71,9 @@ def _colours(effects: pd.Series, measure: str, scale: str) -> dict[str, Any]:
     largest = max(scales.finite(effects.abs()), default=0.0)
     limit = max(largest, _LEAST_LIMIT) if scale == "points" else largest or 1.0
     span = (-limit if scale == "points" else 0, limit)
-    words = plain(scales.titled(measure, scale), frame.RIGHT - 44, theme.SMALL_SIZE, max_lines=4)
+    words = plain(measure, frame.RIGHT - 44, theme.SMALL_SIZE, max_lines=3)
+    if unit := scales.titled(measure, scale).removeprefix(measure).strip():
+        words += f"<br>{unit}"
     ticks = scales.ticks(span, scales.round_step((span[1] - span[0]) / 5), scale)
     return {
         "colorscale": theme.DIVERGING if scale == "points" else theme.SEQUENTIAL,
@@ -73,27 +85,27 @@ def _colours(effects: pd.Series, measure: str, scale: str) -> dict[str, Any]:
 
 def _labels(cells: pd.DataFrame, scale: str, limit: float) -> list[str]:
     """Values where they fit. Elsewhere strong effects keep their sign, which grey would lose."""
-    effects = cells["z"].tolist()
-    if cells["column"].nunique() > _MOST_PRINTED[scale]:
-        signed = cells["significant"] | (cells["z"].abs() >= 0.4 * limit)
-        return [
-            "" if scale != "points" or not shown else "+" if z > 0 else "−" if z < 0 else ""
-            for z, shown in zip(effects, signed, strict=True)
-        ]
-    if scale == "points":
-        return [scales.printed(z, scale) for z in effects]
-    # The same decimals in every cell, enough for two digits of the largest.
-    decimals = max(1 - math.floor(math.log10(limit)), 0)
-    return ["n/a" if math.isnan(z) else f"{z:z.{decimals}f}".replace("-", "−") for z in effects]
+    pairs = list(zip(cells["z"], cells["significant"], strict=True))
+    decimals = scales.decimals_for(cells["z"])
+    values = [scales.printed(z, scale, decimals) + "*" * starred for z, starred in pairs]
+    widest = max(width_of(value, _SMALLEST) for value in values)
+    if (widest + 4) * cells["column"].nunique() <= _GRID_WIDTH:
+        return values
+    if scale != "points":
+        return [""] * len(cells)
+    return [
+        ("+" if z > 0 else "−") if abs(z) > (0 if starred else 0.4 * limit) else ""
+        for z, starred in pairs
+    ]
 
 
-def _outlines(cells: pd.DataFrame) -> go.Bar:
+def _outlines(cells: pd.DataFrame, starred: bool) -> go.Bar:
     return go.Bar(
         x=cells["column"].tolist(),
         y=[1] * len(cells),
         base=(cells["row"] - 0.5).tolist(),
         width=1,
-        name=f"corrected p &lt; {SIGNIFICANCE}",
+        name=f"corrected p &lt; {SIGNIFICANCE}" + " (*)" * starred,
         marker={"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}},
         hoverinfo="skip",
     )

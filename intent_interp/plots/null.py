@@ -13,7 +13,7 @@ from .text import plain, signed
 
 _HEIGHT, _HEADROOM = 280, 22
 _CONTROLS = {
-    "random": ("random directions", theme.HATCH, ""),
+    "random": ("random directions", theme.GREY, ""),
     "shuffled": ("shuffled labels", theme.VERMILION, "/"),
 }
 
@@ -75,7 +75,7 @@ def _bars(counts: pd.Series, kind: str, width: float, whole: bool) -> go.Bar:
         scales.interval(x - half, x + half, "number") if half else scales.printed(x, "number")
         for x in centres
     ]
-    pattern = {"shape": shape, "bgcolor": "white", "fgcolor": colour, "size": 5, "solidity": 0.55}
+    pattern = {"shape": shape, "bgcolor": "white", "fgcolor": colour, "size": 5, "solidity": 0.3}
     return go.Bar(
         x=centres,
         y=counts.tolist(),

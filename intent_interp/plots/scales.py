@@ -16,8 +16,17 @@ def finite(values: Iterable[float | None]) -> list[float]:
     return [float(value) for value in values if value is not None and math.isfinite(value)]
 
 
-def printed(value: float, scale: str) -> str:
-    """A value as a reader sees it: "25%", "+25" or "0.25"."""
+def decimals_for(values: Iterable[float]) -> int:
+    """The decimals that a column of numbers shares: two or three digits of the largest."""
+    known = finite(values)
+    if all(value.is_integer() for value in known):
+        return 0
+    power = math.floor(math.log10(max(map(abs, known))))
+    return max(2 - power, 0) if power >= 0 else 1 - power
+
+
+def printed(value: float, scale: str, decimals: int | None = None) -> str:
+    """A value as a reader sees it: "25%", "+25" or "0.25". `decimals` is for the last kind."""
     if not math.isfinite(value):
         return "n/a"
     if scale == "points":
@@ -25,12 +34,15 @@ def printed(value: float, scale: str) -> str:
     if scale == "share":
         small = 0 < abs(value) < 0.0095  # would pass for 0%
         return _minus(f"{100 * value:.2g}%" if small else percent(value))
-    return _minus(f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value + 0.0:.3g}")
+    if decimals is not None:
+        return _minus(f"{value:z,.{decimals}f}")
+    return _minus(f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:z.3g}")
 
 
-def interval(low: float, high: float, scale: str) -> str:
+def interval(low: float, high: float, scale: str, decimals: int | None = None) -> str:
     """Both ends, or one "n/a" if neither is known."""
-    return f"{printed(low, scale)} to {printed(high, scale)}" if finite([low, high]) else "n/a"
+    ends = [printed(end, scale, decimals) for end in (low, high)]
+    return " to ".join(ends) if finite([low, high]) else "n/a"
 
 
 def described(value: float, low: float, high: float, scale: str) -> str:

@@ -1,13 +1,11 @@
 """A direction in the model's own words: the tokens that it promotes and suppresses most."""
 
-import math
-
 import pandas as pd
 import plotly.graph_objects as go
 
 from . import forest, frame, scales, theme
 from .panel import require
-from .text import escape, signed, visible
+from .text import escape, visible
 
 _ROW_HEIGHT = 22
 _VALUE_END = 70  # pixels right of the plot
@@ -20,10 +18,13 @@ def token_bars(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Fig
     """
     require(table, "token", "logit")
     rows = table.astype({"logit": float}).sort_values("logit", ascending=False, kind="stable")
+    decimals = scales.decimals_for(rows["logit"])
     rows = rows.assign(
         y=range(len(rows)),
         token=rows["token"].map(visible),
-        printed=[signed(logit) if math.isfinite(logit) else "n/a" for logit in rows["logit"]],
+        printed=[
+            "+" * (logit > 0) + scales.printed(logit, "number", decimals) for logit in rows["logit"]
+        ],
     )
     figure = forest.new_figure(
         rows["token"].tolist(),
