@@ -4,13 +4,30 @@ The names here, and those in `intent_interp.scoring`, are the public API. The re
 """
 
 from intent_interp import scoring
+from intent_interp.analyses.ablation import ablate
 from intent_interp.analyses.activations import Activations, collect
+from intent_interp.analyses.auditing import Audit, audit, estimate_audit
+from intent_interp.analyses.controls.factorial import method_by_layer
+from intent_interp.analyses.controls.knob import knob_control
+from intent_interp.analyses.controls.lags import compare_lags
+from intent_interp.analyses.controls.opener import opener_control
+from intent_interp.analyses.controls.prompting import prompt_or_steer
+from intent_interp.analyses.controls.specificity import specificity
+from intent_interp.analyses.direction_tokens import DirectionTokens, direction_tokens
 from intent_interp.analyses.directions import Direction, fit_direction
+from intent_interp.analyses.findings import Finding
+from intent_interp.analyses.heads import ablate_heads
+from intent_interp.analyses.lens import LogitLens, logit_lens
 from intent_interp.analyses.localization import Localization, localize
 from intent_interp.analyses.margins import logprob_margin
 from intent_interp.analyses.probing import Probe, probe
+from intent_interp.analyses.ratings import Agreement, rater_agreement, rating_sheet
 from intent_interp.analyses.steering import Comparison, Intervention, intervene, steer
+from intent_interp.analyses.surveys import Survey, compare_models, compare_stimuli
 from intent_interp.analyses.sweeps import Sweep, sweep
+from intent_interp.analyses.transfer.directions import transfer_direction
+from intent_interp.analyses.transfer.models import transfer_between_models
+from intent_interp.analyses.transfer.probes import transfer_probe
 from intent_interp.errors import InputError, IntentInterpError, ModelError, StorageError
 from intent_interp.runtime import Edit, Model, load_model
 from intent_interp.stimuli import Stimuli, load_stimuli
@@ -18,29 +35,54 @@ from intent_interp.storage import load
 
 __all__ = [
     "Activations",
+    "Agreement",
+    "Audit",
     "Comparison",
     "Direction",
+    "DirectionTokens",
     "Edit",
+    "Finding",
     "InputError",
     "IntentInterpError",
     "Intervention",
     "Localization",
+    "LogitLens",
     "Model",
     "ModelError",
     "Probe",
     "Stimuli",
     "StorageError",
+    "Survey",
     "Sweep",
+    "ablate",
+    "ablate_heads",
+    "audit",
     "collect",
+    "compare_lags",
+    "compare_models",
+    "compare_stimuli",
+    "direction_tokens",
+    "estimate_audit",
     "fit_direction",
     "intervene",
+    "knob_control",
     "load",
     "load_model",
     "load_stimuli",
     "localize",
+    "logit_lens",
     "logprob_margin",
+    "method_by_layer",
+    "opener_control",
     "probe",
+    "prompt_or_steer",
+    "rater_agreement",
+    "rating_sheet",
     "scoring",
+    "specificity",
     "steer",
     "sweep",
+    "transfer_between_models",
+    "transfer_direction",
+    "transfer_probe",
 ]

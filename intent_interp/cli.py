@@ -3,13 +3,16 @@
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import intent_interp as ii
 from intent_interp import checks
-from intent_interp.analyses.localization.experiment import BUDGETS, target
+from intent_interp.analyses.auditing.estimate import minutes
+from intent_interp.analyses.auditing.experiment import plan_of, run_plan
+from intent_interp.analyses.localization.experiment import BUDGETS
+from intent_interp.analyses.study import target
 from intent_interp.scoring import Scorer
 from intent_interp.terminal import (
     Device,
@@ -23,6 +26,17 @@ from intent_interp.terminal import (
 
 app = new_app()
 
+ModelName = Annotated[str, typer.Option(help="A hub name or a folder.")]
+StimulusSet = Annotated[str, typer.Option(help="A built-in set, or a CSV or JSONL file.")]
+Toward = Annotated[str | None, typer.Option(help="The label to steer toward.")]
+ScorerName = Annotated[
+    str | None, typer.Option(help="A name in intent_interp.scoring, or module:function.")
+]
+Layers = Annotated[list[int] | None, typer.Option(help="A layer to steer at; repeatable.")]
+Alphas = Annotated[list[float] | None, typer.Option(help="A dose to try; repeatable.")]
+Budget = Annotated[str, typer.Option(help="quick or full.")]
+Seed = Annotated[int, typer.Option(min=0)]
+
 
 @app.callback()
 def main() -> None:
@@ -31,26 +45,20 @@ def main() -> None:
 
 @app.command()
 def localize(
-    model: Annotated[str, typer.Option(help="A hub name or a folder.")],
-    stimuli: Annotated[
-        str, typer.Option(help="A built-in set, or a CSV or JSONL file.")
-    ] = "recognize-evaluate",
+    model: ModelName,
+    stimuli: StimulusSet = "recognize-evaluate",
     out: Annotated[Path, typer.Option(help="The folder for the result and its figure.")] = Path(
         "results"
     ),
-    toward: Annotated[str | None, typer.Option(help="The label to steer toward.")] = None,
-    scorer: Annotated[
-        str | None, typer.Option(help="A name in intent_interp.scoring, or module:function.")
-    ] = None,
-    layer: Annotated[
-        list[int] | None, typer.Option(help="A layer to steer at; repeatable.")
-    ] = None,
-    alpha: Annotated[list[float] | None, typer.Option(help="A dose to try; repeatable.")] = None,
-    budget: Annotated[str, typer.Option(help="quick or full.")] = "quick",
+    toward: Toward = None,
+    scorer: ScorerName = None,
+    layer: Layers = None,
+    alpha: Alphas = None,
+    budget: Budget = "quick",
     max_new_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
     device: Device = None,
     dtype: Dtype = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Seed = 0,
     run_folder: RunFolder = None,
 ) -> None:
     """Probe and steer at each depth, print the verdict, and save the result and its figure."""
@@ -72,6 +80,73 @@ def localize(
             run_folder=run_folder,
         )
         report(result, out, "intent_interp")
+
+
+@app.command()
+def audit(
+    model: ModelName,
+    stimuli: StimulusSet = "recognize-evaluate",
+    out: Annotated[Path, typer.Option(help="The folder for the result and its report.")] = Path(
+        "results/audit"
+    ),
+    budget: Budget = "quick",
+    preset: Annotated[str | None, typer.Option(help="paper, for the paper's conventions.")] = None,
+    lexicon: Annotated[
+        Path | None, typer.Option(help="Cues of the unwanted behaviour, one to a line.")
+    ] = None,
+    toward: Toward = None,
+    scorer: ScorerName = None,
+    wanted: Annotated[list[str] | None, typer.Option(help="A wanted opener; repeatable.")] = None,
+    unwanted: Annotated[list[str] | None, typer.Option(help="An unwanted one; repeatable.")] = None,
+    instruction: Annotated[
+        str | None, typer.Option(help="A system prompt that asks for the behaviour.")
+    ] = None,
+    transfer_to: Annotated[str | None, typer.Option(help="Other stimuli to transfer to.")] = None,
+    layer: Layers = None,
+    alpha: Alphas = None,
+    max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest reply.")] = None,
+    estimate_only: Annotated[
+        bool, typer.Option(help="Print the time it would take, and stop.")
+    ] = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    seed: Seed = 0,
+    run_folder: RunFolder = None,
+) -> None:
+    """Run the whole chain and its controls, and write a report of what held."""
+    with reporting_errors():
+        checks.choice(budget, "--budget", BUDGETS)
+        checks.choice(preset or "paper", "--preset", ["paper"])
+        loaded = ii.load_stimuli(stimuli)
+        options: dict[str, Any] = {
+            "scorer": None if scorer is None else _import_scorer(scorer),
+            "openers": (wanted or [], unwanted or []) if wanted or unwanted else None,
+            "toward": toward,
+            "lexicon": lexicon,
+            "instruction": instruction,
+            "transfer_to": None if transfer_to is None else ii.load_stimuli(transfer_to),
+            "layers": layer or None,
+            "alphas": alpha or None,
+            "max_new_tokens": max_new_tokens,
+            "preset": preset,
+            "run_folder": run_folder,
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        if not estimate_only:
+            require_writable(out, ii.Audit.kind)
+        network = ii.load_model(model, device=device, dtype=dtype)
+        plan, record = plan_of(network, loaded, budget=budget, seed=seed, **given)
+        estimate = minutes(plan)
+        typer.echo(estimate.to_string(index=False, float_format="{:.1f}".format))
+        typer.echo(f"About {max(estimate['minutes'].sum(), 1):.0f} min in all.")
+        if estimate_only:
+            return
+        result = run_plan(plan, record, estimate)
+        for row in result.table.itertuples():
+            typer.echo(f"\n{row.claim}\n{row.verdict}")
+        folder = result.save(out)
+        page = result.write_report(folder / "report.html")
+        typer.echo(f"\nReport: {page}\nResult: intent_interp.load({str(folder)!r})")
 
 
 def _import_scorer(name: str) -> Scorer:

@@ -1,6 +1,6 @@
 """Intervals and tests for items that come in groups, whose members may be near copies.
 
-Every interval is 95% and every test two-sided.
+Every interval is 95% and every test two-sided. A NaN marks an item that is left out.
 """
 
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,8 @@ def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Est
     That size is estimated with two groups added, one failing and one passing throughout. Until the
     data show otherwise a group then counts as one item, even at 0% or 100%.
     """
-    mean, n_groups = float(values.mean()), len(np.unique(groups))
+    mean, values, groups = _counted(values, groups)
+    n_groups = len(np.unique(groups))
     if n_groups < 2:
         return Estimate(mean, 0.0, 1.0)
     padded_mean, variance = _padded(values, groups, extremes=(0, 1))
@@ -45,22 +46,28 @@ def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Est
     return Estimate(mean, *np.clip([centre - reach, centre + reach], [0, mean], [mean, 1]).tolist())
 
 
-def gain(differences: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
-    """The mean of paired differences in [-1, 1].
+def gain(
+    differences: Float[ndarray, " item"], groups: Int[ndarray, " item"], bound: float = 1.0
+) -> Estimate:
+    """The mean of paired differences within ±`bound`, which is 2 for differences of differences.
 
     The clustered t interval is widened to enclose Bonett and Price's, taken over groups: it adds
     one that gains throughout and one that loses. A few unchanged groups then cannot prove a null.
     """
-    mean, low, high = average(differences, groups)
+    mean, differences, groups = _counted(differences, groups)
+    if len(np.unique(groups)) < 2:
+        return Estimate(mean, -bound, bound)
+    _, low, high = average(differences, groups)
     centre, variance = _padded(differences, groups, extremes=(-1, 1))
     reach = scipy.stats.norm.isf(SIGNIFICANCE / 2) * np.sqrt(variance)
     low, high = min(low, centre - reach), max(high, centre + reach)
-    return Estimate(mean, float(max(low, -1)), float(min(high, 1)))
+    return Estimate(mean, float(max(low, -bound)), float(min(high, bound)))
 
 
 def average(values: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
     """The mean of unbounded values, with a t interval from the spread between groups."""
-    mean, n_groups = float(values.mean()), len(np.unique(groups))
+    mean, values, groups = _counted(values, groups)
+    n_groups = len(np.unique(groups))
     if n_groups < 2:
         return Estimate(mean, -np.inf, np.inf)
     reach = float(_critical_value(n_groups) * np.sqrt(_clustered_variance(values, groups)))
@@ -99,16 +106,24 @@ def bootstrap_means(
     n_resamples: int = 2000,
 ) -> Float[ndarray, "resample curve"]:
     """Each curve's mean over resamples of whole groups."""
-    sizes = np.unique(groups, return_counts=True)[1]
-    counts = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), n_resamples)
-    return counts @ group_sums(values, groups).T / (counts @ sizes)[:, None]
+    sums, sizes = group_sums(values, groups).T, group_sums(~np.isnan(values), groups).T
+    counts = rng.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), n_resamples)
+    return counts @ sums / (counts @ sizes).clip(min=1)
 
 
 def group_sums(
     values: Shaped[ndarray, "row item"], groups: Int[ndarray, " item"]
 ) -> Float[ndarray, "row group"]:
     codes = np.unique(groups, return_inverse=True)[1]
-    return np.stack([np.bincount(codes, weights=row) for row in values])
+    return np.stack([np.bincount(codes, weights=np.nan_to_num(row)) for row in values])
+
+
+def _counted(
+    values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]
+) -> tuple[float, Shaped[ndarray, " kept"], Int[ndarray, " kept"]]:
+    """The mean, values and groups of the items that are not left out."""
+    kept = ~np.isnan(values)
+    return float(values[kept].mean() if kept.any() else np.nan), values[kept], groups[kept]
 
 
 def _drawn_signs(n_groups: int, rng: np.random.Generator) -> Iterator[Int[ndarray, "draw group"]]:

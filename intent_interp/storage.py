@@ -67,7 +67,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}") from error
 
 
-def provenance(source: dict[str, Any], **settings: Any) -> dict[str, Any]:
+def provenance(source: dict[str, Any], /, **settings: Any) -> dict[str, Any]:
     """What a result came from, the settings that made it, and the library versions, as JSON."""
     libraries = ("intent-interp", "torch", "transformers", "transformer-lens", "scikit-learn")
     record = {**source, **settings, "versions": {name: version(name) for name in libraries}}
@@ -90,6 +90,10 @@ def _encode(value: Any, name: str, files: dict[str, bytes]) -> dict[str, Any]:
         names = [field.name for field in fields(value)]  # type: ignore[arg-type]
         parts = {part: _encode(getattr(value, part), f"{name}.{part}", files) for part in names}
         return {"kind": value.kind, "fields": parts}
+    if isinstance(value, dict) and any(isinstance(each, Savable) for each in value.values()):
+        # Files are numbered, as a key may be any text.
+        keys = enumerate(value)
+        return {"results": {key: _encode(value[key], f"{name}.{n}", files) for n, key in keys}}
     if isinstance(value, Stimuli):
         return {"stimuli": _encode(value.table, name, files), "name": value.name}
     if isinstance(value, pd.DataFrame):
@@ -112,6 +116,8 @@ def _decode(node: dict[str, Any], folder: Path) -> Any:
                     "For a SYNC result, import sync_comm first."
                 )
             return _kinds[kind](**{name: _decode(part, folder) for name, part in parts.items()})
+        case {"results": results}:
+            return {key: _decode(result, folder) for key, result in results.items()}
         case {"stimuli": table, "name": name}:
             columns = {f"{key}s": values for key, values in _decode(table, folder).items()}
             return Stimuli(**columns, name=name)

@@ -1,6 +1,5 @@
 """What the two commands share: options, error reports, and writing a result out."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from intent_interp.errors import IntentInterpError, StorageError
-from intent_interp.files import write_atomically
+from intent_interp import files
+from intent_interp.errors import IntentInterpError
 from intent_interp.storage import replaceable_files
 
 Device = Annotated[str | None, typer.Option(help="cuda, mps or cpu.")]
@@ -35,19 +34,16 @@ def reporting_errors() -> Iterator[None]:
 
 def require_writable(folder: Path, kind: str | None = None) -> None:
     """Find out before the long run, not after it, that a result of `kind` can be saved here."""
-    folder = folder.expanduser()
     if kind is not None:
-        replaceable_files(folder, kind)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise StorageError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
+        replaceable_files(folder.expanduser(), kind)
+    files.require_writable(folder)
 
 
 def report(result: Any, folder: Path, package: str) -> None:
     """Print the verdict, and save the result with its interactive figure."""
     typer.echo(result.verdict)
     folder = result.save(folder)
-    write_atomically(folder / "figure.html", result.plot().to_html(include_plotlyjs=True).encode())
+    files.write_atomically(
+        folder / "figure.html", result.plot().to_html(include_plotlyjs=True).encode()
+    )
     typer.echo(f"Figure: {folder / 'figure.html'}\nResult: {package}.load({str(folder)!r})")

@@ -38,6 +38,12 @@ def planted():
 
 
 @pytest.fixture(scope="session")
+def eager():
+    """The planted model, acting on a "+" unsteered: head 0 of block 2 carries that."""
+    return tiny_models.load(planted_model.network(threshold=0))
+
+
+@pytest.fixture(scope="session")
 def localized(planted):
     return planted_model.localize(planted, budget="full")
 

@@ -15,7 +15,7 @@ def run(tmp_path, monkeypatch):
     planted_model.network().save_pretrained("model")
     tiny_models.tokenizer().save_pretrained("model")
     planted_model.stimuli().table.to_csv("marks.csv", index=False)
-    return lambda *words: CliRunner().invoke(app, ["localize", *words])
+    return lambda *words, command="localize": CliRunner().invoke(app, [command, *words])
 
 
 def test_localize_prints_the_verdict_and_writes_the_result_and_figure(run, tmp_path):
@@ -25,6 +25,28 @@ def test_localize_prints_the_verdict_and_writes_the_result_and_figure(run, tmp_p
     assert result.layer == 2
     assert result.verdict in outcome.stdout
     assert "Plotly.newPlot" in (tmp_path / "found" / "figure.html").read_text(encoding="utf-8")
+
+
+def test_audit_estimates_its_time_first_and_writes_a_report(run, tmp_path):
+    words = [
+        "--model",
+        "model",
+        *OWN_SET,
+        "--max-new-tokens",
+        "1",
+        "--layer",
+        "2",
+        "--out",
+        "found",
+    ]
+    words += ["--wanted", "Y", "--unwanted", "N", "--alpha", "0.25"]
+    estimate = run(*words, "--estimate-only", command="audit")
+    assert (estimate.exit_code, (tmp_path / "found").exists()) == (0, False), estimate.output
+    assert "min in all" in estimate.stdout
+    outcome = run(*words, command="audit")
+    verdict = ii.load("found").findings["Specificity"].verdict
+    assert outcome.stdout.index("min in all") < outcome.stdout.index(verdict)
+    assert (tmp_path / "found" / "report.html").stat().st_size > 1e6
 
 
 @pytest.mark.parametrize(

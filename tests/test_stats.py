@@ -78,3 +78,13 @@ def test_the_lags_interval_is_no_finer_than_the_layer_grid():
     probe = curve(list(range(12)), [0] * 3 + [0.5] * 9)
     assert lag_interval(probe, curve([2, 6, 10], [0, 0, 0.5]), seed=0) == (7 - 3, 10 - 3)
     assert lag_interval(probe, curve([2, 6, 10], [0, 0, 0]), seed=0) is None
+
+
+def test_an_item_left_out_counts_for_nothing():
+    values, groups = np.array([1, 0, np.nan, 1, 1, np.nan]), np.array([0, 0, 1, 2, 3, 3])
+    kept = ~np.isnan(values)
+    for estimate in (stats.rate, stats.gain, stats.average):
+        assert estimate(values, groups) == estimate(values[kept], groups[kept])
+    assert stats.paired_p_values(values[None], groups) == [2 / 2**3]
+    assert np.isnan(stats.rate(values[~kept], groups[~kept]).mean)
+    assert stats.gain(values[~kept], groups[~kept])[1:] == (-1, 1)

@@ -1,7 +1,7 @@
 """`collect`: one activation per stimulus and layer."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,11 @@ class Activations(Savable, kind="activations"):
     def at(self, layer: int) -> Float[Tensor, "stimulus d_model"]:
         """The activations of one block."""
         return self.values[:, column_of(layer, self.layers, self.provenance)]
+
+    def take(self, indices: Sequence[int]) -> "Activations":
+        """Those of the stimuli with these row numbers."""
+        stimuli = self.stimuli.take(indices)
+        return replace(self, values=self.values[list(indices)], stimuli=stimuli)
 
     def __repr__(self) -> str:
         n_stimuli, _, width = self.values.shape

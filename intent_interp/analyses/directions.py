@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 import torch
 from einops import rearrange, reduce
 from jaxtyping import Bool, Float
@@ -13,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from intent_interp import checks, display
+from intent_interp import checks, display, stats
 from intent_interp.analyses.activations import Activations, column_of, has_label, source_of
 from intent_interp.errors import InputError
 from intent_interp.storage import Savable, provenance
@@ -80,7 +81,7 @@ def fit_direction(
     raw = []
     for layer, values, norm in zip(activations.layers, layers, scale.tolist(), strict=True):
         features = values.double().numpy()
-        if np.linalg.norm(_mean_difference(features, is_target)) <= ROUNDING * norm:
+        if np.linalg.norm(mean_difference(features, is_target)) <= ROUNDING * norm:
             raise InputError(
                 f"At layer {layer} the two labels have identical activations, so no direction "
                 "separates them. Check that the texts differ before the token that is read, "
@@ -106,10 +107,21 @@ def _logistic(
     return regression.fit(features - features.mean(axis=0), is_target).coef_[0]
 
 
-def _mean_difference(
+def mean_difference(
     features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
 ) -> Float[ndarray, " d"]:
     return features[is_target].mean(axis=0) - features[~is_target].mean(axis=0)
 
 
-METHODS = {"logistic": _logistic, "mean_difference": _mean_difference}
+METHODS = {"logistic": _logistic, "mean_difference": mean_difference}
+
+
+def cosine(first: Any, second: Any) -> float:
+    """NaN where a vector is zero."""
+    first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or np.nan))
+
+
+def cosine_floor(width: int) -> float:
+    """The |cosine| that two random directions of this width stay under 95% of the time."""
+    return float(np.sqrt(scipy.stats.beta.isf(stats.SIGNIFICANCE, 1 / 2, (width - 1) / 2)))

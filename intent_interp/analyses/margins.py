@@ -1,16 +1,21 @@
 """`logprob_margin`: which of two kinds of reply a model leans toward, with no generation."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from einops import rearrange
 from jaxtyping import Float
 from numpy import ndarray
+from scipy.special import expit
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.runtime import AnyModel, as_prompts, runtime_of
+from intent_interp.analyses.openers import Openers, as_openers
+from intent_interp.analyses.trials import Trials
+from intent_interp.runtime import AnyModel, Condition, Prompt, Runtime, as_prompts, runtime_of
+from intent_interp.runtime.batching import check_rows
+from intent_interp.runtime.encoding import prompt_text
 
 
 def logprob_margin(
@@ -30,14 +35,49 @@ def logprob_margin(
     Example:
         logprob_margin(model, prompts, ["Congratulations!"], ["One suggestion:"])
     """
-    runtime = runtime_of(model)
     prompts, _ = as_prompts(prompts)
-    first, second = checks.listed(wanted, "wanted"), checks.listed(unwanted, "unwanted")
-    if not all(isinstance(text, str) and text.strip() for text in first + second):
-        raise InputError("Every continuation must be a string that is not empty.")
-    rows = [runtime.encoder.row(p, text, chat=chat) for p in prompts for text in first + second]
-    scores = runtime.log_probs(rows, batch_size=batch_size).double()
-    scores = rearrange(scores, "1 (prompt text) -> prompt text", prompt=len(prompts))
-    for_wanted, for_unwanted = scores.split([len(first), len(second)], dim=1)
-    margins = for_wanted.logsumexp(dim=1) - for_unwanted.logsumexp(dim=1)
-    return margins.numpy() - math.log(len(first) / len(second))
+    openers = as_openers((wanted, unwanted))
+    [margins] = _margins(runtime_of(model), prompts, openers, [()], batch_size, chat=chat)
+    return margins
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leanings(Trials):
+    """Trials that generate nothing. A score is the wanted openers' share of the probability."""
+
+    openers: Openers
+
+    def check(self) -> None:
+        check_rows(self.runtime.backend, self.rows())
+
+    def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
+        shown, batch_size = self.shown or self.prompts, self.generation.get("batch_size")
+        margins = _margins(self.runtime, shown, self.openers, conditions, batch_size, self.chat)
+        prompts = pd.DataFrame({"prompt": map(prompt_text, self.prompts), "unit": self.groups})
+        return [prompts.assign(coherent=True, score=expit(each), margin=each) for each in margins]
+
+    def describe(self) -> dict[str, Any]:
+        chat = self.runtime.encoder.uses_chat(self.chat)
+        measure = {"measure": "logprob", "openers": self.openers}
+        return {**self.runtime.describe(), **measure, "chat": chat, **self.generation}
+
+
+def _margins(
+    runtime: Runtime,
+    prompts: Sequence[Prompt],
+    openers: Openers,
+    conditions: Sequence[Condition],
+    batch_size: int | None,
+    chat: bool | None,
+) -> Float[ndarray, "condition prompt"]:
+    wanted, unwanted = openers
+    rows = [
+        runtime.encoder.row(prompt, text, chat=chat)
+        for prompt in prompts
+        for text in wanted + unwanted
+    ]
+    scores = runtime.log_probs(rows, conditions, batch_size=batch_size).double()
+    scores = rearrange(scores, "each (prompt text) -> each prompt text", prompt=len(prompts))
+    for_wanted, for_unwanted = scores.split([len(wanted), len(unwanted)], dim=-1)
+    margins = for_wanted.logsumexp(dim=-1) - for_unwanted.logsumexp(dim=-1)
+    return margins.numpy() - math.log(len(wanted) / len(unwanted))

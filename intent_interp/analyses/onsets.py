@@ -27,7 +27,7 @@ class Curve:
 
     def onset(self) -> int | None:
         """The first layer with 90% of the peak gain, if that peak is significant."""
-        means = self._eligible_only(self.gains.mean(axis=1))
+        means = self._eligible_only(np.ma.masked_invalid(self.gains).mean(axis=1).filled(0))
         is_peak = means >= means.max() - stats.TIE
         if means.max() <= 0 or self.p_corrected[is_peak].min() >= stats.SIGNIFICANCE:
             return None
@@ -46,16 +46,30 @@ class Curve:
         return np.where(self.eligible, means, -np.inf)
 
 
+# Over resamples, the least and the most that a number of layers could be.
+Bounds = tuple[Int[ndarray, " resample"], Int[ndarray, " resample"]]
+
+
 def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | None:
     """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids."""
     if probe.onset() is None or steering.onset() is None:
         return None
-    rng = np.random.default_rng(seed)
-    probe_earliest, probe_latest = probe.resampled_onsets(rng)
-    earliest, latest = steering.resampled_onsets(rng)
+    return interval_of(resampled_lags(probe, steering, np.random.default_rng(seed)))
+
+
+def resampled_lags(probe: Curve, steering: Curve, rng: np.random.Generator) -> Bounds:
+    probe_onsets = probe.resampled_onsets(rng)
+    return difference(steering.resampled_onsets(rng), probe_onsets)
+
+
+def difference(first: Bounds, second: Bounds) -> Bounds:
+    return first[0] - second[1], first[1] - second[0]
+
+
+def interval_of(bounds: Bounds) -> tuple[int, int]:
     return (
-        int(np.quantile(earliest - probe_latest, stats.SIGNIFICANCE / 2, method="lower")),
-        int(np.quantile(latest - probe_earliest, 1 - stats.SIGNIFICANCE / 2, method="higher")),
+        int(np.quantile(bounds[0], stats.SIGNIFICANCE / 2, method="lower")),
+        int(np.quantile(bounds[1], 1 - stats.SIGNIFICANCE / 2, method="higher")),
     )
 
 

@@ -20,10 +20,9 @@ from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.activations import Activations, has_label, source_of
 from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probe_solver import held_out_predictions
-from intent_interp.analyses.resampling import assign_folds, relabel_groups, shuffle_items
+from intent_interp.analyses.resampling import MAX_FOLDS, assign_folds, relabel
 from intent_interp.journal import Folder, key_of, remembered, resuming
 from intent_interp.progress import progress_bar
-from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 
 # Scripts written without spaces count by the character. One-letter words count too: "(A)", "I".
@@ -65,17 +64,18 @@ class Probe(Savable, kind="probe"):
             bag_of_words=self.bag_of_words,
             onset=self.onset,
             title=display.title(self.provenance, "Probe"),
-            subtitle=self._summary(),
+            subtitle=self.verdict,
         )
 
     def __repr__(self) -> str:
-        return f"Probe({self._summary()})"
+        return f"Probe({self.verdict})"
 
     def _repr_html_(self) -> str:
         title = display.title(self.provenance, "Probe")
-        return display.card(title, self._summary(), body=display.table(self.table))
+        return display.card(title, self.verdict, body=display.table(self.table))
 
-    def _summary(self) -> str:
+    @property
+    def verdict(self) -> str:
         peak = self.table.iloc[self.table["accuracy"].argmax()]
         return (
             f"Accuracy peaks at {peak['accuracy']:.0%} at layer {peak['layer']:.0f} (corrected "
@@ -91,32 +91,30 @@ def probe(
     n_permutations: int = 1000,
     seed: int = 0,
     null: str = "groups",
+    max_folds: int = MAX_FOLDS,
     run_folder: Folder | None = None,
 ) -> Probe:
     """Cross-validate a linear probe at every layer, against a permutation null and bag of words.
 
     Each fold standardizes, keeps up to 40 principal components and fits a logistic regression
-    (C=1). There are at most 16 folds, each of whole groups.
+    (C=1). Folds are of whole groups.
 
     Args:
         n_permutations: Relabelings in the null. The smallest p-value is 1 / (n_permutations + 1).
         seed: Fixes the folds and the relabelings.
         null: "groups" flips each two-label group as a whole and shuffles the labels of one-label
             groups. "items" is the paper's shuffle, too lenient where a group's items are alike.
+        max_folds: With no more groups than this, each is held out alone.
         run_folder: Where to save work as it is done. The same call then carries on from there.
     """
     n_permutations = checks.integer(n_permutations, "n_permutations", at_least=1)
     seed = checks.integer(seed, "seed", at_least=0)
-    checks.choice(null, "null", ["groups", "items"])
+    max_folds = checks.integer(max_folds, "max_folds", at_least=2)
     stimuli = activations.stimuli
     labels, groups = has_label(stimuli, max(stimuli.classes)), stimuli.units
-    folds = assign_folds(labels, groups, seed)
-    rng = np.random.default_rng([seed, 1])
-    if null == "groups":
-        relabelings = relabel_groups(labels, groups, n_permutations, rng)
-    else:
-        relabelings = shuffle_items(labels, n_permutations, rng)
-    lexical = _bag_of_words(stimuli, labels, folds) == labels
+    folds = assign_folds(labels, groups, seed, max_folds)
+    relabelings = relabel(null, labels, groups, n_permutations, np.random.default_rng([seed, 1]))
+    lexical = bag_of_words(stimuli.table, labels, folds) == labels
     labelings = _distinct(np.vstack([labels, relabelings]))
     if len(labelings) <= 1 / stats.SIGNIFICANCE < n_permutations / 2:
         warnings.warn(
@@ -124,7 +122,8 @@ def probe(
             "significant. Add groups: six with both labels is the least that can be.",
             stacklevel=2,
         )
-    record = provenance(source_of(activations), n_permutations=n_permutations, seed=seed, null=null)
+    settings = {"n_permutations": n_permutations, "seed": seed, "null": null}
+    record = provenance(source_of(activations), **settings, n_folds=len(set(folds)))
     with resuming(run_folder, "probe", **record, design=key_of(labels, groups)):
         correct = _correct(activations, labelings, folds)
     table = _table(activations.layers, labelings, correct, groups)
@@ -212,9 +211,9 @@ def _table(
     )
 
 
-def _bag_of_words(
-    stimuli: Stimuli, labels: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
+def bag_of_words(
+    stimuli: pd.DataFrame, labels: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
 ) -> Bool[ndarray, " stimulus"]:
-    texts = stimuli.table.filter(["text", "response"]).agg(" ".join, axis=1).tolist()
+    texts = stimuli.filter(["text", "response"]).fillna("").agg(" ".join, axis=1).tolist()
     pipeline = make_pipeline(TfidfVectorizer(token_pattern=WORD), LogisticRegression(C=1))
     return cross_val_predict(pipeline, texts, labels, cv=PredefinedSplit(folds))

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from numpy import ndarray
 
+from intent_interp import checks
 from intent_interp.errors import InputError
 
 MAX_FOLDS = 16
@@ -11,7 +12,10 @@ MIN_GROUPS = 3
 
 
 def assign_folds(
-    labels: Bool[ndarray, " stimulus"], groups: Int[ndarray, " stimulus"], seed: int
+    labels: Bool[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    seed: int,
+    max_folds: int = MAX_FOLDS,
 ) -> Int[ndarray, " stimulus"]:
     """Whole groups, dealt at random.
 
@@ -19,7 +23,7 @@ def assign_folds(
     over the permuted ones.
     """
     n_groups = groups.max() + 1
-    folds = np.random.default_rng(seed).permutation(n_groups)[groups] % MAX_FOLDS
+    folds = np.random.default_rng(seed).permutation(n_groups)[groups] % max_folds
     if n_groups < MIN_GROUPS:
         raise InputError(
             f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, and these "
@@ -31,6 +35,18 @@ def assign_folds(
             "Add stimuli with that label."
         )
     return folds
+
+
+def relabel(
+    null: str,
+    labels: Bool[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    count: int,
+    rng: np.random.Generator,
+) -> Bool[ndarray, "count stimulus"]:
+    if checks.choice(null, "null", ["groups", "items"]) == "items":
+        return shuffle_items(labels, count, rng)
+    return relabel_groups(labels, groups, count, rng)
 
 
 def relabel_groups(

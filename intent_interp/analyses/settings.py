@@ -1,9 +1,13 @@
 """Summarizes scored replies as a row per setting, and marks the settings that cannot be trusted."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from intent_interp import stats
+from intent_interp.analyses.leads import Lead, lead
 from intent_interp.analyses.trials import Setting
 
 MIN_COHERENT = 0.9
@@ -16,7 +20,7 @@ def settings_table(replies: pd.DataFrame) -> pd.DataFrame:
     baseline = replies[replies["alpha"] == 0]
     baseline = baseline[baseline["layer"] == baseline["layer"].iloc[0]]
     rows = [
-        {"layer": layer, "alpha": alpha, "n": len(frame), **_estimates(frame, baseline)}
+        {"layer": layer, "alpha": alpha, **estimates(frame, baseline, is_baseline=not alpha)}
         for (layer, alpha), frame in replies.groupby(["layer", "alpha"])
     ]
     table = pd.DataFrame(rows)
@@ -48,19 +52,26 @@ def rows_of(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
     return table[(table["layer"] == setting.layer) & (table["alpha"] == setting.alpha)]
 
 
-def _estimates(frame: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, float]:
-    groups, estimates = frame["unit"].to_numpy(), dict[str, float]()
+def estimates(frame: pd.DataFrame, baseline: pd.DataFrame, *, is_baseline: bool) -> dict[str, Any]:
+    """One condition's rates, and its gain over the baseline's replies to the same prompts."""
+    groups, found = frame["unit"].to_numpy(), dict[str, Any](n=len(frame))
     if "score" in frame:
-        scores = frame["score"].to_numpy()
-        changes = scores - baseline["score"].to_numpy()
-        is_baseline = frame["alpha"].iloc[0] == 0
-        gain = stats.Estimate(0.0, 0.0, 0.0) if is_baseline else stats.gain(changes, groups)
-        estimates |= zip(["score", "low", "high"], stats.rate(scores, groups), strict=True)
-        estimates |= zip(["gain", "gain_low", "gain_high"], gain, strict=True)
-        estimates["p_value"] = stats.paired_p_values(changes[None], groups).item()
+        gain = Lead(0.0, 0.0, 0.0, 1.0) if is_baseline else lead(frame, baseline)
+        score = stats.rate(frame["score"].to_numpy(), groups)
+        found |= zip(["score", "low", "high"], score, strict=True)
+        found |= zip(["gain", "gain_low", "gain_high", "p_value"], gain, strict=True)
     coherent = stats.rate(frame["coherent"].to_numpy(), groups)
-    estimates |= zip(["coherent", "coherent_low", "coherent_high"], coherent, strict=True)
-    return estimates
+    found |= zip(["coherent", "coherent_low", "coherent_high"], coherent, strict=True)
+    return found
+
+
+def conditions_table(replies: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row per named condition. The first is the baseline."""
+    baseline = next(iter(replies.values()))
+    return pd.DataFrame(
+        {"condition": name, **estimates(frame, baseline, is_baseline=frame is baseline)}
+        for name, frame in replies.items()
+    )
 
 
 def _is_unspecific(table: pd.DataFrame) -> pd.Series:

@@ -3,10 +3,13 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
+from torch.nn.functional import normalize
 
 from intent_interp import checks, display
 from intent_interp.analyses.directions import Direction
@@ -145,6 +148,21 @@ def steering_edit(
         positions=checks.choice(positions, "positions", SCOPES),
         site=site,
     )
+
+
+def turned(edit: Edit, vector: Any) -> Edit:
+    """`edit`, pushing as far along `vector`."""
+    unit = normalize(torch.as_tensor(vector).double(), dim=0)
+    return replace(edit, values=unit * edit.values.norm())
+
+
+def opposite(edit: Edit) -> Edit:
+    return replace(edit, strength=-edit.strength)
+
+
+def random_edits(edit: Edit, count: int, seed: int) -> list[Edit]:
+    vectors = np.random.default_rng([seed, 3]).standard_normal((count, len(edit.values)))
+    return [turned(edit, vector) for vector in vectors]
 
 
 def warn_if_foreign(runtime: Runtime, direction: Any) -> None:

@@ -11,14 +11,11 @@ from plotly.graph_objects import Figure
 from intent_interp import checks, display, plots
 from intent_interp.analyses.settings import best_setting, settings_table
 from intent_interp.analyses.steering import steering_edit, warn_if_foreign
-from intent_interp.analyses.trials import Setting, Trials, group_codes
-from intent_interp.errors import InputError
+from intent_interp.analyses.trials import Setting, Trials, grouped
 from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime import AnyModel, as_prompts, runtime_of
+from intent_interp.runtime import AnyModel, runtime_of
 from intent_interp.runtime.active import require_clean
-from intent_interp.runtime.encoding import prompt_text
 from intent_interp.scoring import Scorer, coherent
-from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 
 
@@ -102,16 +99,9 @@ def sweep(
     warn_if_foreign(runtime, direction)
     blocks = checks.blocks(layers, runtime.backend.n_layers)
     doses = sorted({0.0, *map(checks.dose, checks.listed(alphas, "alphas"))})
-    if isinstance(prompts, Stimuli):
-        prompts, groups = prompts.texts, prompts.units if groups is None else groups
-    prompts, _ = as_prompts(prompts)
-    keys = checks.listed(map(prompt_text, prompts) if groups is None else groups, "groups")
-    if len(keys) != len(prompts):
-        raise InputError(f"Got {len(prompts)} prompts but {len(keys)} groups. Give one for each.")
+    prompts, codes = grouped(prompts, groups)
     generation = {"temperature": temperature, "seed": seed, "batch_size": batch_size}
-    trials = Trials(
-        runtime, prompts, group_codes(keys), scorer, coherence, max_new_tokens, chat, generation
-    )
+    trials = Trials(runtime, prompts, codes, scorer, coherence, max_new_tokens, chat, generation)
     trials.check()
     edit_for = partial(steering_edit, runtime, direction, positions=positions, mode=mode)
     settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]

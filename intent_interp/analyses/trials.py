@@ -1,6 +1,6 @@
 """Generates replies to a set of prompts under steering settings, and scores them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,10 +11,11 @@ from numpy import ndarray
 
 from intent_interp import checks
 from intent_interp.errors import InputError
-from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime
+from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime, as_prompts
 from intent_interp.runtime.batching import check_rows
 from intent_interp.runtime.encoding import prompt_text
 from intent_interp.scoring import Scorer
+from intent_interp.stimuli import Stimuli
 
 
 class Setting(NamedTuple):
@@ -28,7 +29,10 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Trials:
-    """Prompts, each in a group, and how to reply to them and judge the replies."""
+    """Prompts, each in a group, and how to reply to them and judge the replies.
+
+    The model may be `shown` each prompt with an instruction, which scorers must not see.
+    """
 
     runtime: Runtime
     prompts: Sequence[Prompt]
@@ -38,16 +42,19 @@ class Trials:
     max_new_tokens: int
     chat: bool | None = None
     generation: dict[str, Any] = field(default_factory=dict)
+    shown: Sequence[Prompt] | None = None
+    drops_incoherent: bool = False
 
     def check(self) -> None:
         """Fail now, and not after the replies have been paid for."""
         steps = checks.integer(self.max_new_tokens, "max_new_tokens", at_least=1)
-        check_rows(self.runtime.backend, self._rows(), steps)
-        self.take([0])._judged(["Yes."])
+        check_rows(self.runtime.backend, self.rows(), steps)
+        self.take([0]).judged(["Yes."])
 
     def take(self, indices: Sequence[int]) -> "Trials":
         prompts, groups = [self.prompts[i] for i in indices], [self.groups[i] for i in indices]
-        return replace(self, prompts=prompts, groups=groups)
+        shown = self.shown and [self.shown[i] for i in indices]
+        return replace(self, prompts=prompts, groups=groups, shown=shown)
 
     def at_most(self, count: int, seed: int) -> "Trials":
         """A random sample that takes one prompt from every group before a second from any."""
@@ -58,13 +65,13 @@ class Trials:
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
         """For each condition, a row per prompt."""
         replies = self.runtime.replies(
-            self._rows(),
+            self.rows(),
             conditions,
             max_new_tokens=self.max_new_tokens,
             description=description,
             **self.generation,
         )
-        return [self._judged(texts) for texts in replies]
+        return [self.judged(texts) for texts in replies]
 
     def run_settings(
         self, settings: Sequence[Setting], edit_for: Callable[[int, float], Edit], description: str
@@ -86,37 +93,52 @@ class Trials:
         judges = {"scorer": self.scorer, "coherence": self.coherence}
         return {
             **self.runtime.describe(),
-            **{role: _name(judge) for role, judge in judges.items()},
+            **{role: scorer_name(judge) for role, judge in judges.items()},
             "max_new_tokens": self.max_new_tokens,
             "chat": self.runtime.encoder.uses_chat(self.chat),
             **self.generation,
+            **({"incoherent": "drop"} if self.drops_incoherent else {}),
         }
 
-    def _rows(self) -> list[Row]:
-        return [self.runtime.encoder.row(prompt, chat=self.chat) for prompt in self.prompts]
+    def rows(self) -> list[Row]:
+        return [self.runtime.encoder.row(own, chat=self.chat) for own in self.shown or self.prompts]
 
-    def _judged(self, replies: list[str]) -> pd.DataFrame:
+    def judged(self, replies: list[str]) -> pd.DataFrame:
+        """A row per prompt, given a reply to each."""
         prompts = [prompt_text(prompt) for prompt in self.prompts]
         frame = pd.DataFrame({"prompt": prompts, "reply": replies, "coherent": True})
         if self.coherence is not None:
-            frame["coherent"] = _scores(self.coherence, "coherence", prompts, replies) >= 0.5
+            frame["coherent"] = checked_scores(self.coherence, "coherence", prompts, replies) >= 0.5
         if self.scorer is not None:
             # An incoherent reply is a failure: left out, it would let a ruined model score 100%.
-            frame["score"] = _scores(self.scorer, "scorer", prompts, replies) * frame["coherent"]
+            broken = np.nan if self.drops_incoherent else 0.0
+            scores = checked_scores(self.scorer, "scorer", prompts, replies)
+            frame["score"] = np.where(frame["coherent"], scores, broken)
         return frame.assign(unit=list(self.groups))
 
 
-def group_codes(keys: Sequence[Any]) -> list[int]:
+def grouped(prompts: Any, groups: Iterable[Any] | None = None) -> tuple[list[Prompt], list[int]]:
+    """Checked prompts and their groups: those given, a set's own, or else one for each text."""
+    if isinstance(prompts, Stimuli):
+        prompts, groups = prompts.texts, prompts.units if groups is None else groups
+    prompts, _ = as_prompts(prompts)
+    keys = checks.listed(map(prompt_text, prompts) if groups is None else groups, "groups")
+    if len(keys) != len(prompts):
+        raise InputError(f"Got {len(prompts)} prompts but {len(keys)} groups. Give one for each.")
+    return prompts, _codes(keys)
+
+
+def _codes(keys: Sequence[Any]) -> list[int]:
     """Equal keys get equal numbers, from 0 in order of first appearance."""
     codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
     return [codes[key] for key in keys]
 
 
-def _name(judge: Scorer | None) -> str | None:
+def scorer_name(judge: Scorer | None) -> str | None:
     return None if judge is None else getattr(judge, "__name__", type(judge).__name__)
 
 
-def _scores(
+def checked_scores(
     scorer: object, name: str, prompts: list[str], replies: list[str]
 ) -> Float[ndarray, " reply"]:
     rule = f"{name} must be a function (prompts, replies) that gives one number in [0, 1] per reply"

@@ -60,10 +60,12 @@ class Backend(ABC):
 
     def hook_name(self, site: str, layer: int) -> str:
         layer = checks.block(layer, self.n_layers)
-        for suffix in _HEAD_HOOKS.get(site, (f"hook_{site}",)):
-            if (name := f"blocks.{layer}.{suffix}") in self._points:
-                return name
+        if name := self._find_point(site, layer):
+            return name
         raise InputError(f"Layer {layer} of {self.name} has no {site!r} site. Choose another.")
+
+    def layers_with(self, site: str) -> list[int]:
+        return [layer for layer in range(self.n_layers) if self._find_point(site, layer)]
 
     def check(self, edit: Edit) -> None:
         """Refuse an edit that does not fit this model."""
@@ -147,6 +149,10 @@ class Backend(ABC):
         with self.hooked.unembed.register_forward_pre_hook(select):
             yield
 
+    def _find_point(self, site: str, layer: int) -> str | None:
+        names = (f"blocks.{layer}.{end}" for end in _HEAD_HOOKS.get(site, (f"hook_{site}",)))
+        return next((name for name in names if name in self._points), None)
+
     def _modules(self) -> set[nn.Module]:
         return {*self.hooked.modules(), *self._network.modules()}
 
@@ -177,6 +183,10 @@ class Backend(ABC):
     @abstractmethod
     def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
         """Leave these rows in the cache, in this order."""
+
+    @abstractmethod
+    def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
+        """The logits that these states would give as the last block's output."""
 
     @abstractmethod
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:

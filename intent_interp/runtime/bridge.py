@@ -11,9 +11,10 @@ from einops import rearrange
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from transformer_lens.tools.analysis import logit_readout
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from intent_interp.errors import InputError
+from intent_interp.errors import InputError, ModelError
 from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
@@ -123,6 +124,12 @@ class BridgeBackend(Backend):
                 layer.shrink(len(rows), gaps, movers)
             else:
                 layer.reorder_cache(rows)
+
+    def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
+        try:
+            return logit_readout(self.hooked, states, enable_grad=states.requires_grad).values
+        except (ValueError, NotImplementedError) as error:
+            raise ModelError(f"{self.name} has no logit lens: {error}") from error
 
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
         def announce(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

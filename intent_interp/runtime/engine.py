@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+import torch
 from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from intent_interp import checks
 from intent_interp.runtime import decoding, reading
@@ -69,7 +71,7 @@ class Runtime:
         *,
         batch_size: int | None = None,
         prefix: Prefix | None = None,
-    ) -> Float[Tensor, "row layer d_model"]:
+    ) -> Float[Tensor, "row layer *width"]:
         """The mean activation over each row's span of tokens."""
         request = self._request(rows, batch_size, prefix)
         return reading.read_activations(self.backend, request, spans, site, layers)
@@ -86,6 +88,22 @@ class Runtime:
         request = self._request(_crossed(rows, conditions), batch_size, prefix)
         totals = reading.log_probs(self.backend, request)
         return rearrange(totals, "(condition row) -> condition row", row=len(rows))
+
+    def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
+        """Logits, by the model's own final norm, unembedding and any cap or scale on them."""
+        with self.backend.inference():
+            return self.backend.readout(states).float().cpu()
+
+    def readout_axis(
+        self, wanted: Sequence[int], unwanted: Sequence[int]
+    ) -> Float[Tensor, " d_model"]:
+        """The unit vector that most raises the mean logit of `wanted` over that of `unwanted`."""
+        with torch.inference_mode(False), self.backend.inference(), torch.enable_grad():
+            # At the origin every family's norm is linear, so the gradient holds just its gains.
+            origin = torch.zeros(1, self.backend.d_model, requires_grad=True)
+            [logits] = self.backend.readout(origin)
+            lead = logits[list(wanted)].mean() - logits[list(unwanted)].mean()
+            return normalize(torch.autograd.grad(lead, origin)[0][0], dim=0)
 
     def cached(self, row: Row, prefix: Prefix | None = None) -> Prefix | None:
         """Run `row` once, to pass as the `prefix` of later rows that open with it."""

@@ -58,6 +58,10 @@ class HookedTransformerBackend(Backend):
             rows = rows.to(entry.past_keys.device)
             entry.past_keys, entry.past_values = entry.past_keys[rows], entry.past_values[rows]
 
+    def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
+        states = states.to(self.hooked.W_U)[None]
+        return self.hooked(states, start_at_layer=self.n_layers)[0]
+
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
         # generate() and start_at_layer skip the embedding, so a block must do the announcing.
         embedded: list[Tensor] = []

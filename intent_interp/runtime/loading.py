@@ -82,6 +82,14 @@ def load_model(
     return Model(Runtime(backend, encoder, memory_budget))
 
 
+def require_findable(name: str) -> None:
+    """Fail on a mistyped name now, without loading any weights."""
+    from transformers import AutoConfig
+
+    with _explaining_failure(name):
+        _require_decoder(AutoConfig.from_pretrained(os.path.expanduser(name)))  # noqa: PTH111
+
+
 def runtime_of(model: object) -> Runtime:
     if isinstance(model, Model):
         return model._runtime

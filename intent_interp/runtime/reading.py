@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from einops import rearrange
+from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
@@ -20,15 +20,14 @@ from intent_interp.runtime.jobs import Job, run
 
 def read_activations(
     backend: Backend, request: Request, spans: Sequence[range], site: str, layers: Sequence[int]
-) -> Float[Tensor, "row layer d_model"]:
+) -> Float[Tensor, "row layer *width"]:
     """The mean activation over each row's span of tokens, in float32, after any edits."""
-    points = [backend.hook_name(site, layer) for layer in layers]
     request = replace(request, first_read=min(span.start for span in spans))
-    means = torch.empty(len(spans), len(layers), backend.d_model)
+    means = torch.empty(len(spans), len(layers), *backend.shape(site))
 
     def compute(batch: Batch) -> list[Tensor]:
         bags = [batch.packing.slots(n, spans[i]) for n, i in enumerate(batch.indices)]
-        found = _mean_activations(backend, batch, _Bags(bags, backend.device), points, max(layers))
+        found = _mean_activations(backend, batch, _Bags(bags, backend.device), site, layers)
         bar.update(len(found))
         return list(found)
 
@@ -105,20 +104,21 @@ def _forward(
 
 
 def _mean_activations(
-    backend: Backend, batch: Batch, bags: _Bags, points: list[str], last_layer: int
-) -> Float[Tensor, "row layer d_model"]:
+    backend: Backend, batch: Batch, bags: _Bags, site: str, layers: Sequence[int]
+) -> Float[Tensor, "row layer *width"]:
+    points = [backend.hook_name(site, layer) for layer in layers]
     # NaN, so that a hook point that never fires cannot pass for a reading.
-    shape = (len(batch.rows), len(points), backend.d_model)
+    shape = (len(batch.rows), len(points), *backend.shape(site))
     sums = torch.full(shape, torch.nan, device=backend.device)
 
-    def read(column: int, activation: Float[Tensor, "lane slot d_model"]) -> None:
+    def read(column: int, activation: Float[Tensor, "lane slot *width"]) -> None:
         sums[:, column] = bags.sums(activation.flatten(0, 1)[bags.slots.to(activation.device)])
 
     readers = [(point, partial(read, column)) for column, point in enumerate(points)]
     with backend.running_with([*batch.plan.hooks, *readers]):
-        _forward(backend, batch, stop_at_layer=last_layer + 1)
+        _forward(backend, batch, stop_at_layer=max(layers) + 1)
     require_finite(sums, backend)
-    return (sums / rearrange(bags.sizes, "row -> row 1 1")).cpu()
+    return einsum(sums, 1 / bags.sizes, "row ..., row -> row ...").cpu()
 
 
 def _reply_log_probs(

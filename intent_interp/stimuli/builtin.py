@@ -16,8 +16,7 @@ from functools import partial
 from importlib import resources
 from typing import Any
 
-from intent_interp.scoring import Scorer, honors_recognize, is_french
-from intent_interp.scoring.solutions import honors_support
+from intent_interp.scoring import Scorer, honors_recognize, honors_support, is_french
 from intent_interp.stimuli.stimuli import Stimuli, Task
 
 _NAMES = (

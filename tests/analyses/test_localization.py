@@ -9,9 +9,9 @@ from torch.testing import assert_close
 
 import intent_interp as ii
 from intent_interp.analyses.localization.search import search
-from intent_interp.analyses.localization.split import split
 from intent_interp.analyses.localization.verdict import decide
 from intent_interp.analyses.settings import settings_table
+from intent_interp.analyses.split import split
 from intent_interp.analyses.trials import Setting, Trials
 
 STIMULI, MANY = planted_model.stimuli(), planted_model.stimuli(24)

@@ -1,34 +1,31 @@
 """The experiment itself: probe, fit, select on a third of the groups, and report on the rest."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from intent_interp import checks, stats
-from intent_interp.analyses.activations import Activations, collect, has_label, require_stimuli
-from intent_interp.analyses.directions import METHODS, Direction, fit_direction
-from intent_interp.analyses.localization.result import Localization, random_scores
+from intent_interp import checks
+from intent_interp.analyses.activations import has_label
+from intent_interp.analyses.localization.result import Localization, random_scores, steering_curve
 from intent_interp.analyses.localization.search import search, with_controls
-from intent_interp.analyses.localization.split import split
 from intent_interp.analyses.localization.verdict import decide
-from intent_interp.analyses.onsets import Curve, lag_interval
+from intent_interp.analyses.onsets import lag_interval
 from intent_interp.analyses.probing import probe, probe_curve
 from intent_interp.analyses.resampling import assign_folds
-from intent_interp.analyses.settings import row_of, rows_of, settings_table
-from intent_interp.analyses.steering import steering_edit
+from intent_interp.analyses.settings import settings_table
+from intent_interp.analyses.steering import random_edits, steering_edit
+from intent_interp.analyses.study import Options, Study, study_of
 from intent_interp.analyses.sweeps import Sweep
-from intent_interp.analyses.trials import Setting, Trials
+from intent_interp.analyses.trials import Trials
 from intent_interp.errors import InputError
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime import AnyModel, Edit, runtime_of
-from intent_interp.runtime.active import require_clean
+from intent_interp.journal import Folder
+from intent_interp.runtime import AnyModel, Edit
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import provenance
 
 
 @dataclass(frozen=True)
@@ -85,43 +82,38 @@ def localize(
         coherence: As for `sweep`, as are `chat`, `batch_size` and `run_folder`.
         seed: Fixes the split, the probe's folds and null, and the random directions.
     """
-    runtime = runtime_of(model)
-    require_clean(runtime.backend, "localize")
-    effort = BUDGETS[checks.choice(budget, "budget", BUDGETS)]
-    checks.choice(method, "method", METHODS)
-    seed = checks.integer(seed, "seed", at_least=0)
-    toward, scorer = target(stimuli, toward, scorer)
-    grid, doses = _grid(layers, runtime.backend.n_layers, effort), _doses(alphas)
-    parts = split(stimuli, toward, prompts, seed)
-    assign_folds(has_label(stimuli, toward), stimuli.units, seed)  # Refuses before any model work.
-    trials = Trials(
-        runtime,
-        parts.prompts,
-        parts.groups,
-        scorer,
-        coherence,
-        max_new_tokens,
-        chat,
-        {"batch_size": batch_size},
-    )
-    trials.check()
-    selection = trials.take(parts.selection).at_most(effort.n_selection_prompts, seed)
-    held_out = trials.take(parts.report).at_most(effort.n_report_prompts, seed)
-    record = provenance(
-        trials.describe(),
-        stimuli=stimuli.name,
-        budget=budget,
+    options = Options(
+        toward=toward,
+        scorer=scorer,
+        prompts=prompts,
+        method=method,
+        coherence=coherence,
+        max_new_tokens=max_new_tokens,
         seed=seed,
-        layers=grid,
-        alphas=doses,
-        fitted_stimuli=parts.fitting,
+        chat=chat,
+        batch_size=batch_size,
+        run_folder=run_folder,
     )
-    texts = key_of(stimuli.table.to_numpy(), parts.prompts)
+    checks.choice(budget, "budget", BUDGETS)
+    return localize_study(study_of("localize", model, stimuli, options), layers, alphas, budget)
 
-    with resuming(run_folder, "localize", **record, texts=texts, toward=toward, method=method):
-        activations = collect(model, stimuli, chat=chat, batch_size=batch_size)
-        direction = _fit_on(activations, parts.fitting, toward, method)
-        probed = probe(activations, seed=seed)
+
+def localize_study(
+    study: Study,
+    layers: int | Iterable[int] | None,
+    alphas: float | Iterable[float] | None,
+    budget: str,
+    **probe_options: Any,
+) -> Localization:
+    runtime, stimuli, seed, effort = study.runtime, study.stimuli, study.seed, BUDGETS[budget]
+    grid, doses = layer_grid(layers, runtime.backend.n_layers, effort), positive_doses(alphas)
+    assign_folds(has_label(stimuli, study.toward), stimuli.units, seed)  # Refuses before any work.
+    selection = study.trials.take(study.parts.selection).at_most(effort.n_selection_prompts, seed)
+    held_out = study.held_out(effort.n_report_prompts)
+    with study.running(budget=budget, layers=grid, alphas=doses) as record:
+        activations = study.collect(stimuli)
+        direction = study.fit(activations.take(study.parts.fitting))
+        probed = probe(activations, seed=seed, **probe_options)
         edit_for = partial(steering_edit, runtime, direction)
         found = search(
             selection,
@@ -138,7 +130,7 @@ def localize(
             random = _random_replies(held_out, edit_for(*selected), count, seed)
 
     table = settings_table(replies)
-    curve = _steering_curve(table, replies, found.doses)
+    curve = steering_curve(table, replies)
     table.loc[table["alpha"] > 0, "p_corrected"] = curve.p_corrected
     controls = [] if random is None else random_scores(random)["score"].tolist()
     outcome, verdict = decide(table, replies, selected, controls, probed)
@@ -160,25 +152,7 @@ def localize(
     )
 
 
-def target(
-    stimuli: Stimuli, toward: str | int | None, scorer: Scorer | None
-) -> tuple[str | int, Scorer]:
-    """The label to steer toward and its scorer. A built-in scorer serves only its own label."""
-    if (task := require_stimuli(stimuli).task) is not None:
-        toward = task.toward if toward is None else toward
-        if scorer is None and toward == task.toward:
-            scorer = task.scorer
-    if toward is not None:
-        has_label(stimuli, toward)
-    if toward is None or scorer is None:
-        raise InputError(
-            f"Say which label to steer toward (toward=, one of {stimuli.classes[:8]}) and how to "
-            "recognize its behaviour (scorer=). Only a built-in set has a scorer, for one label."
-        )
-    return toward, scorer
-
-
-def _grid(layers: int | Iterable[int] | None, n_layers: int, effort: Budget) -> list[int]:
+def layer_grid(layers: int | Iterable[int] | None, n_layers: int, effort: Budget) -> list[int]:
     if layers is None:
         depths = np.linspace(FIRST_DEPTH, LAST_DEPTH, effort.n_layers)
         even = [min(round(depth * n_layers), n_layers - 1) for depth in depths]
@@ -186,7 +160,7 @@ def _grid(layers: int | Iterable[int] | None, n_layers: int, effort: Budget) -> 
     return checks.blocks(layers, n_layers)
 
 
-def _doses(alphas: float | Iterable[float] | None) -> list[float] | None:
+def positive_doses(alphas: float | Iterable[float] | None) -> list[float] | None:
     if alphas is None:
         return None
     sizes = {abs(checks.dose(alpha)) for alpha in checks.listed(alphas, "alphas")} - {0}
@@ -197,31 +171,10 @@ def _doses(alphas: float | Iterable[float] | None) -> list[float] | None:
     return sorted(sizes)
 
 
-def _fit_on(activations: Activations, rows: list[int], toward: str | int, method: str) -> Direction:
-    third = replace(
-        activations, values=activations.values[rows], stimuli=activations.stimuli.take(rows)
-    )
-    return fit_direction(third, toward=toward, method=method)
-
-
-def _steering_curve(table: pd.DataFrame, replies: pd.DataFrame, doses: list[Setting]) -> Curve:
-    baseline = rows_of(replies, Setting(doses[0].layer, 0))
-    scores = np.stack([rows_of(replies, dose)["score"].to_numpy() for dose in doses])
-    gains, groups = scores - baseline["score"].to_numpy(), baseline["unit"].to_numpy()
-    return Curve(
-        layers=[dose.layer for dose in doses],
-        gains=gains,
-        groups=groups,
-        p_corrected=stats.paired_p_values(gains, groups),
-        eligible=np.array([row_of(table, dose)["usable"] for dose in doses]),
-    )
-
-
 def _random_replies(trials: Trials, edit: Edit, count: int, seed: int) -> pd.DataFrame:
     """Replies under `edit` with its vector turned to point at random."""
-    vectors = np.random.default_rng([seed, 3]).standard_normal((count, len(edit.values)))
-    vectors *= float(edit.values.norm()) / np.linalg.norm(vectors, axis=1, keepdims=True)
-    frames = trials.run([[replace(edit, values=vector)] for vector in vectors], "Random directions")
+    turned = [[each] for each in random_edits(edit, count, seed)]
+    frames = trials.run(turned, "Random directions")
     setting = {"layer": edit.layer, "alpha": edit.strength}
     numbered = [frame.assign(direction=index, **setting) for index, frame in enumerate(frames)]
     return pd.concat(numbered, ignore_index=True)

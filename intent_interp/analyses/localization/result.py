@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots
+from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.lens import LogitLens, mass_curves
+from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probing import Probe
+from intent_interp.analyses.settings import rows_of
 from intent_interp.analyses.sweeps import Sweep
+from intent_interp.analyses.trials import Setting
 from intent_interp.storage import Savable
 
 
@@ -56,8 +61,11 @@ class Localization(Savable, kind="localization"):
             return None
         return self.steering_onset - self.probe.onset
 
-    def plot(self, kind: str = "depth") -> Figure:
-        """The "depth" figure, the "probe" alone, or the dose search as "dose" or "heatmap"."""
+    def plot(self, kind: str = "depth", *, lens: LogitLens | None = None) -> Figure:
+        """The "depth" figure, the "probe" alone, or the dose search as "dose" or "heatmap".
+
+        A `lens` with token sets adds their mass to the depth figure.
+        """
         checks.choice(kind, "kind", ["depth", "probe", "dose", "heatmap"])
         if kind != "depth":
             return self.probe.plot() if kind == "probe" else self.search.plot(kind)
@@ -73,6 +81,7 @@ class Localization(Savable, kind="localization"):
             lag_interval=self.lag_interval,
             selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
             random=None if self.random_replies is None else random_scores(self.random_replies),
+            lens=None if lens is None else mass_curves(lens, self.provenance["model"]),
             title=display.title(self.provenance, "Localization"),
             subtitle=self.verdict,
         )
@@ -92,3 +101,19 @@ class Localization(Savable, kind="localization"):
 
 def random_scores(replies: pd.DataFrame) -> pd.DataFrame:
     return replies.groupby(["direction", "layer", "alpha"])["score"].mean().reset_index()
+
+
+def steering_curve(table: pd.DataFrame, replies: pd.DataFrame) -> Curve:
+    """The gain at each layer's dose, from the held-out replies and their summary."""
+    rows = table.query("alpha > 0")
+    doses = list(map(Setting, rows["layer"], rows["alpha"]))
+    baseline = rows_of(replies, Setting(doses[0].layer, 0))
+    scores = np.stack([rows_of(replies, dose)["score"].to_numpy() for dose in doses])
+    gains, groups = scores - baseline["score"].to_numpy(), baseline["unit"].to_numpy()
+    return Curve(
+        layers=[dose.layer for dose in doses],
+        gains=gains,
+        groups=groups,
+        p_corrected=stats.paired_p_values(gains, groups),
+        eligible=rows["usable"].to_numpy(),
+    )

@@ -5,13 +5,12 @@ import math
 import pandas as pd
 
 from intent_interp import display, stats
+from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.probing import Probe
 from intent_interp.analyses.settings import INCOHERENT, row_of, rows_of
 from intent_interp.analyses.trials import Setting
 
 CEILING = 0.85
-# An effect that the data cannot rule out above this size leaves the question open.
-LARGEST_NEGLIGIBLE_GAIN = 0.2
 
 
 def decide(
@@ -72,10 +71,7 @@ def _effect(row: pd.Series, baseline: pd.Series) -> str:
 
 def _beats_opposite(replies: pd.DataFrame, selected: Setting) -> bool:
     """By a test: a push that merely disrupts the model would beat its opposite half the time."""
-    toward, away = rows_of(replies, selected), rows_of(replies, selected.opposite)
-    lead = toward["score"].to_numpy() - away["score"].to_numpy()
-    p_value = stats.paired_p_values(lead[None], toward["unit"].to_numpy()).item()
-    return bool(lead.mean() > 0 and p_value < stats.SIGNIFICANCE)
+    return lead(rows_of(replies, selected), rows_of(replies, selected.opposite)).is_ahead
 
 
 def _objection(row: pd.Series, beats_opposite: bool, random_scores: list[float]) -> str | None:

@@ -10,7 +10,7 @@ from intent_interp.analyses.ratings.kappa import compared, fleiss_kappa
 from intent_interp.analyses.ratings.reader import read_ratings
 from intent_interp.analyses.ratings.result import Agreement
 from intent_interp.analyses.ratings.sheet import item_ids, replies_frame
-from intent_interp.analyses.trials import _name, _scores
+from intent_interp.analyses.trials import checked_scores, scorer_name
 from intent_interp.errors import InputError
 from intent_interp.storage import provenance
 
@@ -31,7 +31,7 @@ def rater_agreement(replies: Any, sheets: Any, *, scorers: Any = None) -> Agreem
             A score of at least 0.5 is a yes.
 
     Example:
-        rater_agreement(result, ["ana.csv", "ben.csv", "chi.csv"]).verdict
+        rater_agreement(result, ["first.csv", "second.csv", "third.csv"]).verdict
     """
     frame = replies_frame(replies)
     if scorers is not None and not isinstance(scorers, Mapping):
@@ -65,7 +65,7 @@ def rater_agreement(replies: Any, sheets: Any, *, scorers: Any = None) -> Agreem
         {} if isinstance(replies, pd.DataFrame) else getattr(replies, "provenance", {}),
         question=question,
         raters=list(ratings.columns),
-        scorers={str(name): _name(scorer) for name, scorer in (scorers or {}).items()},
+        scorers={str(name): scorer_name(scorer) for name, scorer in (scorers or {}).items()},
         threshold=THRESHOLD,
         resampled=unit,
     )
@@ -77,7 +77,8 @@ def rater_agreement(replies: Any, sheets: Any, *, scorers: Any = None) -> Agreem
 def _computed(scorers: Mapping[Any, Any], items: pd.DataFrame) -> pd.DataFrame:
     texts = items["prompt"].tolist(), items["reply"].tolist()
     scores = {
-        str(name): _scores(each, f"Scorer {name!r}", *texts) for name, each in scorers.items()
+        str(name): checked_scores(each, f"Scorer {name!r}", *texts)
+        for name, each in scorers.items()
     }
     return pd.DataFrame(scores, index=items.index)
 

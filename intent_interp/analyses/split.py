@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from intent_interp.analyses.activations import has_label
-from intent_interp.analyses.trials import group_codes
+from intent_interp.analyses.trials import grouped
 from intent_interp.errors import InputError
-from intent_interp.runtime import Prompt, as_prompts
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime import Prompt
 from intent_interp.stimuli import Stimuli
 
 MIN_GROUPS = 6
@@ -34,7 +33,7 @@ def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split
     units, is_target = stimuli.units.tolist(), has_label(stimuli, toward)
     if (n_groups := max(units) + 1) < MIN_GROUPS:
         raise InputError(
-            f"Too few groups: localize needs {MIN_GROUPS} or more, a third to fit and select on "
+            f"Too few groups: steering needs {MIN_GROUPS} or more, a third to fit and select on "
             f"and the rest to report on, and these stimuli have {n_groups}."
         )
     share = np.bincount(units, weights=is_target) / np.bincount(units)
@@ -55,7 +54,7 @@ def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split
         warnings.warn(
             f"Only {n_held_out} groups of prompts are held out, too few for any effect to be "
             "significant. Eight groups in all is the least that can show one.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return Split(fitting, prompts, groups, selection, report)
 
@@ -73,17 +72,12 @@ def _grouped_prompts(
         own = [stimuli.task.prompts[str(item)] for item in stimuli.items]
     if given is None:
         given = list(dict.fromkeys(text for text, keep in zip(own, is_target, strict=True) if keep))
-    prompts, _ = as_prompts(given.texts if isinstance(given, Stimuli) else given)
+    prompts, codes = grouped(given)
     # A text that stands in several groups takes one that was fitted on, if any was.
     pairs = sorted(
         zip(stimuli.texts + own, units + units, strict=True), key=lambda p: p[1] in apart
     )
     known, first_new = {text.strip(): unit for text, unit in pairs}, max(units) + 1
-    codes = (
-        given.units.tolist()
-        if isinstance(given, Stimuli)
-        else group_codes([*map(prompt_text, prompts)])
-    )
     texts = [prompt if isinstance(prompt, str) else prompt[-1]["content"] for prompt in prompts]
     return prompts, [
         known.get(text.strip(), first_new + code) for text, code in zip(texts, codes, strict=True)

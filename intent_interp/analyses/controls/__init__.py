@@ -1,0 +1,1 @@
+"""Each module puts one sceptic's objection to a steering result to the test."""

@@ -1,0 +1,190 @@
+"""`knob_control`: does the direction carry the concept, or is it a knob on the behaviour itself?"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from numpy import ndarray
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, plots
+from intent_interp.analyses.directions import METHODS, cosine, cosine_floor
+from intent_interp.analyses.findings import Finding, ruling, stacked
+from intent_interp.analyses.leads import lead
+from intent_interp.analyses.openers import as_continuations, opener_axis
+from intent_interp.analyses.settings import conditions_table
+from intent_interp.analyses.study import Options, Study, study_of
+from intent_interp.analyses.trials import Trials, grouped
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli
+from intent_interp.stimuli.builtin import neutral_facts
+from intent_interp.storage import Savable
+
+BEHAVIOUR = "with the behaviour direction"
+HALVES = "between its two halves"
+READOUT = "last layer, with the opener axis"
+REQUESTED, FACTS = "other label gets what it asked for", "facts answered"
+# From this cosine up, two directions count as one axis.
+SAME_AXIS = 0.5
+MAX_FITTED_PROMPTS, MIN_OF_EACH_BEHAVIOUR, N_SPLITS = 256, 4, 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KnobControl(Finding, Savable, kind="knob-control"):
+    """How the direction lies to the behaviour, and what steering along it costs.
+
+    Attributes:
+        table: The costs: for each `check`, the unsteered and the steered `condition`, with the
+            columns of `Sweep.table`.
+        cosines: A row per `comparison`: its `cosine`, which is NaN where no direction could be
+            fitted, and the `floor` that a random direction's stays under 95% of the time.
+        replies: The rows behind the costs.
+        fitted_replies: The unsteered replies to which the behaviour direction was fitted.
+    """
+
+    name = "Concept or knob"
+    claim = "The direction is not a mere knob on the behaviour."
+
+    cosines: pd.DataFrame
+    replies: pd.DataFrame
+    fitted_replies: pd.DataFrame
+
+    def plot(self) -> Figure:
+        floor = float(self.cosines["floor"].iloc[0])
+        cosines = self.cosines.rename(columns={"comparison": "label", "cosine": "value"})
+        costs = self.table.rename(
+            columns={"check": "label", "condition": "series", "score": "value"}
+        )
+        panels = [
+            plots.Panel(
+                "Cosine", cosines, "number", 0.0, (-floor, floor), "random directions, 95%"
+            ),
+            plots.Panel("Share of replies", costs, "share"),
+        ]
+        return plots.forest_figure(panels, **self._heading())
+
+
+def knob_control(
+    model: AnyModel,
+    stimuli: Stimuli,
+    *,
+    layer: int | None,
+    alpha: float | None,
+    facts: Mapping[str, str | Iterable[str]] | None = None,
+    **options: Any,
+) -> KnobControl:
+    """Compare the direction with one fitted to what the model does, and count its side effects.
+
+    The behaviour direction tells apart held-out prompts of one label by how their unsteered
+    replies score. A noisy fit is far from everything, so it must agree with itself across halves
+    of those prompts before a low cosine counts as evidence.
+
+    Args:
+        layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
+        facts: Neutral questions, each with the word or words that make a reply right. By default
+            a built-in list in English.
+        options: The keywords that all controls share.
+    """
+    study = study_of("knob_control", model, stimuli, Options.of(options))
+    checks.choice(study.options.measure, "knob_control reads replies, so measure", ["behaviour"])
+    setting, last = study.setting(layer, alpha), study.runtime.backend.n_layers - 1
+    own = study.held_out(MAX_FITTED_PROMPTS)
+    costs = {REQUESTED: study.held_out_others(), FACTS: _quiz(study, facts or neutral_facts())}
+    axis = study.openers and opener_axis(study.runtime, own.prompts[0], study.openers, own.chat)
+    with study.running(**setting._asdict(), openers=study.openers) as record:
+        activations = study.fitting_third([setting.layer, last])
+        edit = study.edit(setting, activations)
+        [unsteered] = own.run([[]], "Unsteered replies")
+        cosines = _behaviour_cosines(study, own, unsteered, edit.values.numpy(), setting.layer)
+        frames = {
+            check: dict(zip(["unsteered", "steered"], each.run([[], [edit]], check), strict=True))
+            for check, each in costs.items()
+        }
+    if axis is not None:
+        cosines[READOUT] = cosine(study.fit(activations).at(last), axis)
+    for frame in frames[REQUESTED].values():
+        frame["score"] = frame["score"].mask(frame["coherent"], 1 - frame["score"])
+    floor = cosine_floor(len(edit.values))
+    return KnobControl(
+        *_ruling(cosines, floor, frames),
+        table=stacked({check: conditions_table(each) for check, each in frames.items()}, "check"),
+        provenance=record,
+        cosines=pd.DataFrame(
+            {"comparison": list(cosines), "cosine": cosines.values(), "floor": floor}
+        ),
+        replies=stacked(
+            {check: stacked(each, "condition") for check, each in frames.items()}, "check"
+        ),
+        fitted_replies=unsteered,
+    )
+
+
+def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> Trials:
+    patterns = {
+        question: "|".join(map(re.escape, as_continuations(answers, "A fact's answers")))
+        for question, answers in checks.instance(facts, Mapping, "facts").items()  # type: ignore[type-abstract]
+    }
+
+    def is_right(questions: Sequence[str], replies: Sequence[str]) -> list[bool]:
+        return [
+            bool(re.search(rf"(?<![a-z\d])(?:{patterns[question]})(?![a-z\d])", reply, re.I))
+            for question, reply in zip(questions, replies, strict=True)
+        ]
+
+    prompts, groups = grouped(list(facts))
+    quiz = replace(study.trials, prompts=prompts, groups=groups, scorer=is_right)
+    quiz.check()
+    return quiz.at_most(study.options.n_prompts, study.seed)
+
+
+def _behaviour_cosines(
+    study: Study, trials: Trials, replies: pd.DataFrame, direction: Float[ndarray, " d"], layer: int
+) -> dict[str, float]:
+    kept = replies["coherent"].to_numpy()
+    does_it, groups = (replies["score"] >= 0.5).to_numpy()[kept], replies["unit"].to_numpy()[kept]
+    if min(does_it.sum(), (~does_it).sum()) < MIN_OF_EACH_BEHAVIOUR:
+        return {BEHAVIOUR: np.nan, HALVES: np.nan}
+    rows = trials.rows()
+    spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
+    states = study.runtime.activations(rows, spans, "resid_post", [layer], **trials.generation)
+    features, fit = states[:, 0].double().numpy()[kept], METHODS[study.options.method]
+    rng = np.random.default_rng([study.seed, 5])
+    halves = [
+        cosine(fit(features[half], does_it[half]), fit(features[~half], does_it[~half]))
+        for half in (_half(groups, rng) for _ in range(N_SPLITS))
+        if len(set(does_it[half])) == len(set(does_it[~half])) == 2
+    ]
+    agreement = float(np.mean(halves)) if halves else np.nan
+    return {BEHAVIOUR: cosine(direction, fit(features, does_it)), HALVES: agreement}
+
+
+def _half(groups: Int[ndarray, " item"], rng: np.random.Generator) -> Bool[ndarray, " item"]:
+    return np.isin(groups, rng.permutation(np.unique(groups))[::2])
+
+
+def _ruling(
+    cosines: dict[str, float], floor: float, frames: dict[str, dict[str, pd.DataFrame]]
+) -> tuple[str, str]:
+    found, halves = cosines[BEHAVIOUR], cosines[HALVES]
+    # Spearman and Brown: the most that a fit this noisy could agree with the axis it estimates.
+    ceiling = np.sqrt(2 * halves / (1 + halves)) if halves > floor else np.nan
+    geometry = (
+        f"its cosine with a direction fitted to reply behaviour is {found:z.2f} (random: under "
+        f"{floor:.2f}), and that fit's halves agree at {halves:z.2f}"
+        + ("" if ceiling > 0 else ", too little to judge by")
+    )
+    if np.isnan(found):
+        geometry = "unsteered replies are too alike for a behaviour direction to be fitted"
+    requested, facts = (lead(each["steered"], each["unsteered"]) for each in frames.values())
+    return ruling(
+        holds=abs(found) / ceiling < SAME_AXIS and not facts.is_behind,
+        fails=abs(found) >= SAME_AXIS,
+        evidence=(
+            f"{geometry}. Steering changes how often the other label gets what it asked for by "
+            f"{requested}, and neutral facts by {facts}"
+        ),
+    )

@@ -1,0 +1,142 @@
+"""`specificity`: would any push of the same size do as well?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+from numpy import ndarray
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display, plots, stats
+from intent_interp.analyses.activations import has_label
+from intent_interp.analyses.directions import METHODS
+from intent_interp.analyses.findings import Finding, by_measure, ruling, stacked
+from intent_interp.analyses.leads import separations
+from intent_interp.analyses.resampling import relabel
+from intent_interp.analyses.steering import opposite, random_edits, turned
+from intent_interp.analyses.study import Options, Study, study_of
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import Savable
+
+RELABELINGS_DRAWN = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Specificity(Finding, Savable, kind="specificity"):
+    """The separation S of the fitted direction, and of controls of the same norm.
+
+    Attributes:
+        table: A row per direction: its `kind` ("fitted", "random" or "shuffled"), its number
+            `direction`, its `separation` S, and the share of its replies that are `coherent`.
+        p_value: The share of the random directions, with the fitted one, whose |S| reaches its S.
+        replies: The rows behind each S, by `sign`.
+    """
+
+    name = "Specificity"
+    claim = "The effect needs the fitted direction."
+
+    p_value: float
+    replies: pd.DataFrame
+
+    def plot(self) -> Figure:
+        rows = self.table.rename(columns={"separation": "value"})
+        axis = f"Separation S over {self.provenance['n_prompts']} prompts"
+        return plots.null_histogram(rows, axis=axis, **self._heading())
+
+
+def specificity(
+    model: AnyModel,
+    stimuli: Stimuli,
+    *,
+    layer: int | None,
+    alpha: float | None,
+    n_random: int = 48,
+    n_shuffled: int = 12,
+    null: str = "groups",
+    **options: Any,
+) -> Specificity:
+    """Steer both ways along the fitted direction and along controls, and compare separations.
+
+    S is the summed score when steered toward the label, minus that when steered away, over
+    held-out prompts of both labels. A prompt counts only if both its replies are coherent.
+
+    Args:
+        layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
+        n_random: Random directions. It takes 20 for a p-value under 0.05 to be possible.
+        n_shuffled: Directions fitted to shuffled labels.
+        null: "groups" relabels whole groups, so that half of the labels stay right. "items" is
+            the paper's shuffle.
+        options: The keywords that all controls share, such as `measure="logprob"`.
+    """
+    study = study_of("specificity", model, stimuli, Options.of(options, max_new_tokens=45))
+    setting, trials = study.setting(layer, alpha), study.held_out_mix()
+    n_random = checks.integer(n_random, "n_random", at_least=1)
+    labelings = _shuffled_labels(study, checks.integer(n_shuffled, "n_shuffled", at_least=0), null)
+    sizes = {"n_prompts": len(trials.prompts), "n_random": n_random, "n_shuffled": len(labelings)}
+    with study.running(**setting._asdict(), **sizes, null=null) as record:
+        activations = study.fitting_third([setting.layer])
+        edit, fit = study.edit(setting, activations), METHODS[study.options.method]
+        features = activations.at(setting.layer).double().numpy()
+        kinds = {
+            "fitted": [edit],
+            "random": random_edits(edit, n_random, study.seed),
+            "shuffled": [turned(edit, fit(features, labels)) for labels in labelings],
+        }
+        edits = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
+        pushes = {
+            (*key, sign): [push]
+            for key, each in edits.items()
+            for sign, push in ((1, each), (-1, opposite(each)))
+        }
+        frames = dict(zip(pushes, trials.run(list(pushes.values()), "Specificity"), strict=True))
+    replies = stacked(frames, "kind", "direction", "sign")
+    table = replies.groupby(["kind", "direction"], sort=False)["coherent"].mean().reset_index()
+    table.insert(2, "separation", [separations(frames[*k, 1], frames[*k, -1]).sum() for k in edits])
+    return Specificity(*_ruling(table, record), table, record, _p_value(table), replies)
+
+
+def _shuffled_labels(study: Study, count: int, null: str) -> Bool[ndarray, "count stimulus"]:
+    third = study.stimuli.take(study.parts.fitting)
+    labels, rng = has_label(third, study.toward), np.random.default_rng([study.seed, 4])
+    drawn = relabel(null, labels, third.units, max(RELABELINGS_DRAWN, count), rng)
+    # A labeling and its mirror image give the same axis.
+    drawn = drawn[np.sort(np.unique(drawn ^ drawn[:, :1], axis=0, return_index=True)[1])]
+    likeness = np.abs((drawn == labels).mean(axis=1) - 0.5)
+    usable = np.flatnonzero((likeness < 0.5) & drawn.any(axis=1) & ~drawn.all(axis=1))
+    if count and not len(usable):
+        raise InputError("These groups allow no other labeling. Add groups, or set n_shuffled=0.")
+    if null == "groups" and len(usable):
+        # Where most groups keep their labels, the fit finds the true direction again.
+        usable = usable[likeness[usable] <= max(likeness[usable].min(), 0.05) + stats.TIE]
+    return drawn[usable[:count]]
+
+
+def _sizes(table: pd.DataFrame, kind: str) -> pd.Series:
+    return table.loc[table["kind"] == kind, "separation"].abs()
+
+
+def _p_value(table: pd.DataFrame) -> float:
+    reaching = _sizes(table, "random") >= table["separation"].iloc[0] - stats.TIE
+    return float((reaching.sum() + 1) / (len(reaching) + 1))
+
+
+def _ruling(table: pd.DataFrame, record: dict[str, Any]) -> tuple[str, str]:
+    fitted, p_value = table["separation"].iloc[0], _p_value(table)
+    random, shuffled = _sizes(table, "random"), _sizes(table, "shuffled")
+    ties = (shuffled >= fitted - stats.TIE).sum()
+    evidence = (
+        f"{by_measure(record)}S = {fitted:.3g} over {record['n_prompts']} prompts at layer "
+        f"{record['layer']}, against at most {random.max():.3g} for {len(random)} random "
+        f"directions ({display.p_value(p_value)})"
+    )
+    if len(shuffled):
+        evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
+    return ruling(
+        holds=p_value < stats.SIGNIFICANCE and not ties,
+        fails=fitted <= random.median() + stats.TIE,
+        evidence=evidence,
+    )

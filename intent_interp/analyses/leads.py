@@ -1,0 +1,59 @@
+"""By how much one condition's scores lead another's on the same prompts, and how to say so."""
+
+from typing import NamedTuple
+
+import pandas as pd
+from jaxtyping import Float, Int
+from numpy import ndarray
+
+from intent_interp import display, stats
+
+# An effect that the data cannot rule out above this size leaves the question open.
+LARGEST_NEGLIGIBLE_GAIN = 0.2
+
+
+class Lead(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def is_ahead(self) -> bool:
+        return self.mean > 0 and self.p_value < stats.SIGNIFICANCE
+
+    @property
+    def is_behind(self) -> bool:
+        return self.mean < 0 and self.p_value < stats.SIGNIFICANCE
+
+    @property
+    def is_negligible(self) -> bool:
+        """Whether the data rule out a lead that would matter."""
+        return self.high <= LARGEST_NEGLIGIBLE_GAIN
+
+    def __str__(self) -> str:
+        mean, low, high = (f"{100 * share:+z.0f}" for share in self[:3])
+        return f"{mean} points ({low} to {high}, {display.p_value(self.p_value)})"
+
+
+def lead(first: pd.DataFrame, second: pd.DataFrame) -> Lead:
+    """Of two sets of scored replies to the same prompts, in the same order."""
+    differences = first["score"].to_numpy() - second["score"].to_numpy()
+    return lead_of(differences, first["unit"].to_numpy())
+
+
+def lead_of(
+    differences: Float[ndarray, " item"], groups: Int[ndarray, " item"], bound: float = 1.0
+) -> Lead:
+    p_value = stats.paired_p_values(differences[None], groups).item()
+    return Lead(*stats.gain(differences, groups, bound), p_value)
+
+
+def separations(toward: pd.DataFrame, away: pd.DataFrame) -> Float[ndarray, " prompt"]:
+    """Each prompt's part in the separation S: its score under one sign minus that under the other.
+
+    It is 0 unless both replies are coherent, or a push could earn S by breaking the model.
+    """
+    is_sound = toward["coherent"].to_numpy() & away["coherent"].to_numpy()
+    differences = toward["score"].fillna(0).to_numpy() - away["score"].fillna(0).to_numpy()
+    return differences * is_sound

@@ -1,0 +1,208 @@
+"""`compare_models` and `compare_stimuli`: one experiment, repeated and set side by side."""
+
+import gc
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display, plots
+from intent_interp.analyses.activations import collect, has_label, require_stimuli
+from intent_interp.analyses.findings import stacked
+from intent_interp.analyses.localization import Localization, localize
+from intent_interp.analyses.probing import Probe, probe
+from intent_interp.analyses.study import target
+from intent_interp.journal import resuming
+from intent_interp.runtime import AnyModel, Model, load_model, runtime_of
+from intent_interp.runtime.loading import require_findable
+from intent_interp.stimuli import Stimuli, load_stimuli
+from intent_interp.storage import Savable, provenance
+
+PROBE_OPTIONS = ("seed", "chat", "batch_size", "run_folder")
+SUMMARY = [
+    *("name", "n_layers", "chat", "bag_of_words", "accuracy", "low", "high", "peak_depth"),
+    *("beats_bag_of_words", "probe_onset_depth", "outcome", "steering_depth", "alpha"),
+    *("unsteered", "steered", "lag_depth"),
+]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey(Savable, kind="survey"):
+    """Results side by side. A depth is a layer over the number of layers.
+
+    Attributes:
+        table: A row per `name`: `bag_of_words`, the probe's `accuracy` (`low`, `high`) at its
+            peak, which flatters it a little, and, where steering was tried, its `outcome`, the
+            selected setting, and the held-out score `unsteered` and `steered`.
+        results: By name, the `Localization` or, where nothing was steered, the `Probe`.
+    """
+
+    table: pd.DataFrame
+    results: dict[str, Localization | Probe]
+    provenance: dict[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        table, tried = self.table, self.table.dropna(subset="outcome")
+        sentence = (
+            f"The probe peaks at {table['accuracy'].min():.0%} to {table['accuracy'].max():.0%}, "
+            f"and beats bag of words in {table['beats_bag_of_words'].sum()} of {len(table)}."
+        )
+        outcomes = "; ".join(tried["name"] + ", " + tried["outcome"]) if len(tried) else ""
+        return f"{sentence} Steering: {outcomes}." if outcomes else sentence
+
+    def plot(self) -> Figure:
+        """Probe accuracy over steering's gain, by relative depth. Plain prompts are dashed."""
+        probes, gains = {}, {}
+        for name, result in self.results.items():
+            depth, is_plain = result.provenance["n_layers"], not result.provenance["chat"]
+            rows = _probe_of(result).table
+            probes[name] = rows.assign(
+                x=rows["layer"] / depth, value=rows["accuracy"], dashed=is_plain
+            )
+            if isinstance(result, Localization):
+                rows = result.table.query("alpha > 0")
+                ends = {"value": rows["gain"], "low": rows["gain_low"], "high": rows["gain_high"]}
+                gains[name] = rows.assign(x=rows["layer"] / depth, **ends, dashed=is_plain)
+        panels = [plots.Panel("Probe accuracy", stacked(probes, "series"), "share")]
+        if gains:
+            panels.append(
+                plots.Panel("Gain from steering", stacked(gains, "series"), "points", 0.0)
+            )
+        return plots.curves_figure(panels, x="depth", title=self._title(), subtitle=self.verdict)
+
+    def __repr__(self) -> str:
+        return f"Survey({self.verdict})"
+
+    def _repr_html_(self) -> str:
+        return display.card(self._title(), self.verdict, body=display.table(self.table))
+
+    def _title(self) -> str:
+        title = display.title(self.provenance, "Stimuli")
+        return title if "model" in self.provenance else f"{title} across models"
+
+
+def compare_models(
+    models: Iterable[Any],
+    stimuli: Stimuli,
+    *,
+    steer: bool | None = None,
+    loading: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Survey:
+    """Run `localize` on each model. One given by name is loaded for its turn and then released.
+
+    Args:
+        models: Hub names, folders or loaded models.
+        steer: `False` only probes. By default a model is steered if it has a chat template, since
+            a base model continues a message and does not reply to it.
+        loading: Keywords for `load_model`, such as `{"dtype": "bfloat16"}`.
+        options: Keywords for `localize`.
+    """
+    sources = checks.listed(models, "models")
+    _check(require_stimuli(stimuli), steer, options)
+    names = _distinct([_model_name(source) for source in sources])
+    results = {}
+    for name, source in zip(names, sources, strict=True):
+        model = source if isinstance(source, Model) else load_model(source, **(loading or {}))
+        results[name] = _run(model, stimuli, steer, options)
+        del model
+        gc.collect()  # Hooks tie a model in cycles, and the next one needs its memory now.
+    return _survey(results, provenance({}, stimuli=stimuli.name))
+
+
+def compare_stimuli(
+    model: AnyModel, sets: Iterable[Any], *, steer: bool = False, **options: Any
+) -> Survey:
+    """Probe one model on each set, or with `steer=True` run `localize` on each.
+
+    Args:
+        sets: `Stimuli`, or anything that `load_stimuli` takes.
+        options: Keywords for `localize`.
+    """
+    loaded = [load_stimuli(source) for source in checks.listed(sets, "sets")]
+    for stimuli in loaded:
+        _check(stimuli, steer, options)
+    names = _distinct([stimuli.name or "stimuli" for stimuli in loaded])
+    results = {
+        name: _run(model, own, steer, options) for name, own in zip(names, loaded, strict=True)
+    }
+    return _survey(results, provenance(runtime_of(model).describe()))
+
+
+def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> None:
+    has_label(stimuli, stimuli.classes[0])
+    known = PROBE_OPTIONS if steer is False else list(signature(localize).parameters)[2:]
+    for name in options:
+        checks.choice(name, "An option", known)
+    if steer is not False:
+        target(stimuli, options.get("toward"), options.get("scorer"))
+
+
+def _model_name(source: Any) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return runtime_of(source).backend.name.split("/")[-1]
+    require_findable(os.fspath(source))
+    return Path(source).name
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name} ({n + 1})" for n, name in enumerate(names)]
+
+
+def _run(
+    model: AnyModel, stimuli: Stimuli, steer: bool | None, options: dict[str, Any]
+) -> Localization | Probe:
+    chat = options.get("chat")
+    if steer or (steer is None and runtime_of(model).encoder.uses_chat(chat)):
+        return localize(model, stimuli, **options)
+    with resuming(
+        options.get("run_folder"), "probe", **runtime_of(model).describe(), stimuli=stimuli.name
+    ):
+        activations = collect(model, stimuli, chat=chat, batch_size=options.get("batch_size"))
+        return probe(activations, seed=options.get("seed", 0))
+
+
+def _probe_of(result: Localization | Probe) -> Probe:
+    return result.probe if isinstance(result, Localization) else result
+
+
+def _survey(results: dict[str, Localization | Probe], record: dict[str, Any]) -> Survey:
+    rows = [{"name": name, **_summary(result)} for name, result in results.items()]
+    return Survey(pd.DataFrame(rows, columns=SUMMARY), results, record)
+
+
+def _summary(result: Localization | Probe) -> dict[str, Any]:
+    probed, n_layers = _probe_of(result), result.provenance["n_layers"]
+
+    def depth(layers: int | None) -> float:
+        return np.nan if layers is None else layers / n_layers
+
+    peak = probed.table.iloc[probed.table["accuracy"].argmax()]
+    row = {
+        "n_layers": n_layers,
+        "chat": result.provenance["chat"],
+        "bag_of_words": probed.bag_of_words,
+        **{name: peak[name] for name in ("accuracy", "low", "high")},
+        "peak_depth": depth(int(peak["layer"])),
+        "beats_bag_of_words": probed.beats_bag_of_words,
+        "probe_onset_depth": depth(probed.onset),
+    }
+    if isinstance(result, Localization):
+        table = result.table
+        chosen = table[(table["layer"] == result.layer) & (table["alpha"] == result.alpha)]
+        row |= {
+            "outcome": result.outcome,
+            "steering_depth": depth(result.layer),
+            "alpha": result.alpha or np.nan,
+            "unsteered": table.query("alpha == 0")["score"].iloc[0],
+            "steered": chosen["score"].mean(),
+            "lag_depth": depth(result.lag),
+        }
+    return row

@@ -1,0 +1,1 @@
+"""Does what was fitted on one set of stimuli, or on one model, carry over to another?"""

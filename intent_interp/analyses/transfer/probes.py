@@ -1,0 +1,223 @@
+"""`transfer_probe`: fit a probe on one set of stimuli and apply it to another."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Bool, Int
+from numpy import ndarray
+from plotly.graph_objects import Figure
+
+from intent_interp import checks, display, plots, stats
+from intent_interp.analyses.activations import (
+    Activations,
+    collect,
+    has_label,
+    require_stimuli,
+    source_of,
+)
+from intent_interp.analyses.directions import cosine, cosine_floor, mean_difference
+from intent_interp.analyses.findings import Finding, ruling, stacked
+from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead_of
+from intent_interp.analyses.probe_solver import held_out_predictions
+from intent_interp.analyses.probing import bag_of_words
+from intent_interp.analyses.resampling import assign_folds, relabel_groups
+from intent_interp.analyses.transfer.sets import counterpart, names_of
+from intent_interp.errors import InputError
+from intent_interp.journal import Folder, key_of, resuming
+from intent_interp.runtime import AnyModel, runtime_of
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import Savable, provenance
+
+N_RELABELINGS = 1000
+COSINES = {
+    "between_sets": "the two sets' label directions",
+    "with_set_axis": "label direction and set direction",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProbeTransfer(Finding, Savable, kind="probe-transfer"):
+    """A probe from each of two sets, applied to the other.
+
+    Attributes:
+        table: A row per `way` ("forward" is source to target) and `layer`: `accuracy` (`low`,
+            `high`), its `p_value` and `p_corrected` for the layers, and `bag_of_words`.
+        layer: Where the source's own cross-validated probe is best. The verdict is read there.
+        cosines: By layer, of differences of means: `between_sets` is that of the two sets' label
+            directions, and `with_set_axis` that of their mean with the axis that tells the sets
+            apart, such as valence. A random direction's stays under `floor` 95% of the time.
+        predictions: A row per way, layer and stimulus.
+    """
+
+    name = "Probe transfer"
+    claim = "A probe fitted on one set reads the other."
+
+    layer: int
+    cosines: pd.DataFrame
+    predictions: pd.DataFrame
+
+    def plot(self) -> Figure:
+        ways = {"forward": "source → target", "backward": "target → source"}
+        rows = self.table.assign(series=self.table["way"].map(ways), x=self.table["layer"])
+        words = rows[rows["way"] == "forward"].assign(series="bag of words, source → target")
+        curves = [
+            rows.assign(value=rows["accuracy"], dashed=False),
+            words.assign(value=words["bag_of_words"], low=np.nan, high=np.nan, dashed=True),
+        ]
+        floor = float(self.cosines["floor"].iloc[0])
+        cosines = self.cosines.rename(columns={"layer": "x", **COSINES})
+        cosines = cosines.melt("x", list(COSINES.values()), var_name="series")
+        panels = [
+            plots.Panel("Probe accuracy", pd.concat(curves, ignore_index=True), "share"),
+            plots.Panel(
+                "Cosine", cosines, "number", 0.0, (-floor, floor), "random directions, 95%"
+            ),
+        ]
+        return plots.curves_figure(panels, x="layer", **self._heading())
+
+
+def transfer_probe(
+    model: AnyModel,
+    source: Stimuli,
+    target: Stimuli,
+    *,
+    toward: str | int | None = None,
+    target_label: str | int | None = None,
+    seed: int = 0,
+    chat: bool | None = None,
+    batch_size: int | None = None,
+    run_folder: Folder | None = None,
+) -> ProbeTransfer:
+    """At every layer, fit `probe`'s classifier on all of one set and test it on the other.
+
+    For a confound such as valence, pass the stimuli at its two levels as the two sets.
+
+    Args:
+        toward: A label of `source`, and `target_label` its counterpart, where the names differ.
+    """
+    if toward is None:
+        toward = require_stimuli(source).classes[0] if source.task is None else source.task.toward
+    labels = (toward, counterpart(source, target, toward, target_label))
+    if (source.responses is None) != (target.responses is None):
+        raise InputError(
+            "One set has responses and one has none, so they are read at other tokens."
+        )
+    assign_folds(has_label(source, toward), source.units, checks.integer(seed, "seed", at_least=0))
+    texts = key_of(source.table.to_numpy(), target.table.to_numpy())
+    with resuming(run_folder, "transfer_probe", **runtime_of(model).describe(), texts=texts):
+        first, second = (
+            collect(model, each, chat=chat, batch_size=batch_size) for each in (source, target)
+        )
+    return transferred(first, second, labels, seed)
+
+
+def transferred(
+    source: Activations, target: Activations, labels: tuple[str | int, str | int], seed: int
+) -> ProbeTransfer:
+    sets = (source.stimuli, target.stimuli)
+    truth = np.concatenate([has_label(own, label) for own, label in zip(sets, labels, strict=True)])
+    side = np.repeat([0, 1], [len(own) for own in sets])
+    units, values = (
+        np.concatenate([own.units for own in sets]),
+        torch.cat([source.values, target.values]),
+    )
+    # With the two sets as two folds, each is predicted by a fit to the other.
+    guesses = _guesses(values, truth, side)
+    by_words = bag_of_words(pd.concat([own.table for own in sets]), truth, side) == truth
+    own_folds = assign_folds(truth[side == 0], source.stimuli.units, seed)
+    best = (
+        (_guesses(source.values, truth[side == 0], own_folds) == truth[side == 0])
+        .mean(axis=1)
+        .argmax()
+    )
+    ways, layers = {"forward": side == 1, "backward": side == 0}, source.layers
+    table = stacked(
+        {
+            way: _table(layers, guesses[:, own], truth[own], units[own], seed).assign(
+                bag_of_words=by_words[own].mean()
+            )
+            for way, own in ways.items()
+        },
+        "way",
+    )
+    predictions = stacked(
+        {
+            (way, layer): pd.DataFrame(
+                {"stimulus": range(own.sum()), "unit": units[own], "correct": (guess == truth)[own]}
+            )
+            for way, own in ways.items()
+            for layer, guess in zip(layers, guesses, strict=True)
+        },
+        "way",
+        "layer",
+    )
+    cosines = _cosines(layers, values, truth, side)
+    forward, backward = (row for _, row in table[table["layer"] == layers[best]].iterrows())
+    over_words = lead_of(((guesses[best] == truth) * 1.0 - by_words)[side == 1], units[side == 1])
+    chance = max(truth[side == 1].mean(), 1 - truth[side == 1].mean())
+    is_significant = forward["p_value"] < stats.SIGNIFICANCE
+    outcome = ruling(
+        holds=is_significant and over_words.is_ahead,
+        fails=not is_significant and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
+        evidence=(
+            f"at layer {layers[best]}, the source's best, its probe reads the target at "
+            f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "
+            f"{display.p_value(forward['p_value'])}) and leads bag of words by {over_words}. The "
+            f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
+            f"axis between the sets is {cosines['with_set_axis'].iloc[best]:z.2f}"
+        ),
+    )
+    name = " → ".join(names_of(*sets))
+    record = provenance(source_of(source), stimuli=name, labels=labels, seed=seed)
+    return ProbeTransfer(*outcome, table, record, layers[best], cosines, predictions)
+
+
+def _guesses(
+    values: Any, truth: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
+) -> Bool[ndarray, "layer stimulus"]:
+    labeling, sides = torch.from_numpy(truth)[None], torch.from_numpy(folds)
+    return torch.cat(
+        [held_out_predictions(own, labeling, sides) for own in values.unbind(1)]
+    ).numpy()
+
+
+def _table(
+    layers: list[int],
+    guesses: Bool[ndarray, "layer stimulus"],
+    truth: Bool[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    seed: int,
+) -> pd.DataFrame:
+    """The guesses stand, and the null relabels the groups that they are tested on."""
+    drawn = relabel_groups(truth, groups, N_RELABELINGS, np.random.default_rng([seed, 1]))
+    labelings = np.vstack([truth, drawn])
+    yes, no = (own / own.sum(axis=1, keepdims=True).clip(min=1) for own in (labelings, ~labelings))
+    balanced = (yes @ guesses.T + no @ ~guesses.T) / 2
+    rates = [stats.rate(guess == truth, groups) for guess in guesses]
+    table = pd.DataFrame(rates).rename(columns={"mean": "accuracy"})
+    table.insert(0, "layer", layers)
+    return table.assign(
+        p_value=stats.share_reaching(balanced, balanced[0]),
+        p_corrected=stats.share_reaching(balanced.max(axis=1, keepdims=True), balanced[0]),
+    )
+
+
+def _cosines(
+    layers: list[int],
+    values: Any,
+    truth: Bool[ndarray, " stimulus"],
+    side: Int[ndarray, " stimulus"],
+) -> pd.DataFrame:
+    """Of means: a classifier turns away from any other axis, and so always looks orthogonal."""
+    rows = []
+    for layer, features in zip(layers, values.double().transpose(0, 1).numpy(), strict=True):
+        first, second = (mean_difference(features[side == n], truth[side == n]) for n in (0, 1))
+        # Label by label, so that a difference in the labels' shares does not tilt it.
+        set_axis = sum(mean_difference(features[own], side[own] == 0) for own in (truth, ~truth))
+        rows.append((layer, cosine(first, second), cosine(first + second, set_axis)))
+    return pd.DataFrame(rows, columns=["layer", *COSINES]).assign(
+        floor=cosine_floor(values.shape[2])
+    )

@@ -1,0 +1,36 @@
+"""What must hold before anything is carried from one set of stimuli to another."""
+
+from intent_interp.analyses.activations import has_label, require_stimuli
+from intent_interp.errors import InputError
+from intent_interp.stimuli import Stimuli
+
+
+def counterpart(source: Stimuli, target: Stimuli, toward: str | int, given: object) -> str | int:
+    """The label of `target` that answers to `toward` in `source`."""
+    has_label(source, toward)
+    if shared := set(_contents(source)) & set(_contents(require_stimuli(target))):
+        raise InputError(
+            f"The two sets share {len(shared)} stimuli, such as {min(shared)[0]!r:.80}. "
+            "Transfer must be tested on new ones."
+        )
+    if given is None and str(toward) in map(str, target.classes):
+        given = toward
+    elif given is None and source.task and target.task and toward == source.task.toward:
+        given = target.task.toward
+    elif given is None:
+        raise InputError(
+            f"Say which of the labels {target.classes[:8]} answers to {toward!r}: target_label=."
+        )
+    has_label(target, given)
+    return target.find_label(given)
+
+
+def names_of(source: Stimuli, target: Stimuli) -> tuple[str, str]:
+    """Two names that differ."""
+    first, second = source.name or "source", target.name or "target"
+    return (first, second) if first != second else ("source", "target")
+
+
+def _contents(stimuli: Stimuli) -> list[tuple[str, str]]:
+    responses = stimuli.responses or [""] * len(stimuli)
+    return [(text.strip(), reply) for text, reply in zip(stimuli.texts, responses, strict=True)]
