@@ -61,7 +61,7 @@ def scorers():
 RUNS = {
     "audit": lambda: ii.audit(model(), INTENT, report=None, **SAVING),
     "specificity": lambda: ii.specificity(
-        model(), INTENT, **selected(localization()), n_prompts=12, max_new_tokens=40
+        model(), INTENT, **selected(localization()), n_prompts=16, max_new_tokens=40
     ),
     "specificity-language": lambda: ii.specificity(
         model(),

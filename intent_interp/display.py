@@ -1,5 +1,6 @@
 """Notebook displays. All text passes through here, so that none of it is read as HTML or maths."""
 
+import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -24,6 +25,16 @@ def title(provenance: Mapping[str, Any], fallback: str) -> str:
     return (
         f"{subject} on {provenance['model'].split('/')[-1]}" if "model" in provenance else subject
     )
+
+
+def percent(share: float) -> str:
+    """0.25 as "25%"."""
+    return "n/a" if math.isnan(share) else f"{share:.0%}"
+
+
+def points(gain: float) -> str:
+    """0.25 as "+25"."""
+    return "n/a" if math.isnan(gain) else f"{100 * gain:+z.0f}"
 
 
 def p_value(value: float) -> str:

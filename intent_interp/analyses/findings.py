@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import display
+from intent_interp import display, stats
+from intent_interp.analyses.settings import MIN_COHERENT
 
 HELD, FAILED, INCONCLUSIVE = "held", "failed", "inconclusive"
 
@@ -43,8 +44,15 @@ class Finding:
         return {"title": title, "subtitle": f"Claim: {self.claim} {self.verdict}"}
 
 
-def ruling(*, holds: Any, fails: Any, evidence: str) -> tuple[str, str]:
-    """An outcome and its verdict. A claim that the data both support and oppose stays open."""
+def ruling(*, holds: Any, fails: Any, evidence: str, coherent: float = 1.0) -> tuple[str, str]:
+    """An outcome and its verdict.
+
+    A claim stays open if the data both support and oppose it, or if too small a share of the
+    steered replies is `coherent` to go by.
+    """
+    if coherent < MIN_COHERENT - stats.TIE:
+        holds = fails = False
+        evidence += f". Only {coherent:.0%} of the steered replies are coherent"
     outcome = INCONCLUSIVE if bool(holds) == bool(fails) else HELD if holds else FAILED
     return outcome, f"{outcome.capitalize()}: {evidence}."
 

@@ -49,7 +49,7 @@ class HeadAblation(Finding, Savable, kind="head-ablation"):
     """
 
     name = "Head ablation"
-    claim = "No single head accounts for the behaviour."
+    claim = "No single head of those tried accounts for the behaviour."
 
     replies: pd.DataFrame
     baseline: pd.DataFrame
@@ -136,7 +136,9 @@ def scan_heads(
     table = table.join(_effects(frames, baseline, record["measure"]))
     table["control"] = table["layer"].isin(control)
     replies = stacked(dict(zip(heads, frames, strict=True)), "layer", "head")
-    return HeadAblation(*_ruling(table, record), table, record, replies, baseline)
+    return HeadAblation(
+        *_ruling(table, baseline["score"].mean(), record), table, record, replies, baseline
+    )
 
 
 class _Divergences(Trials):
@@ -180,31 +182,37 @@ def _effects(frames: list[pd.DataFrame], baseline: pd.DataFrame, measure: str) -
     return table.clip(-1, 1).assign(p_corrected=p_corrected, coherent=coherence)
 
 
-def _ruling(table: pd.DataFrame, record: dict[str, Any]) -> tuple[str, str]:
+def _ruling(table: pd.DataFrame, intact: float, record: dict[str, Any]) -> tuple[str, str]:
     tested, control = table[~table["control"]], table.loc[table["control"], "effect"].abs()
     top = tested.iloc[tested["effect"].abs().fillna(0).argmax()]
-    subject = f"of {len(tested)} heads, layer {top['layer']} head {top['head']}"
+    subject = (
+        f"of {len(tested)} heads in layers {record['layers']}, ablated at {record['positions']} "
+        f"positions, layer {top['layer']} head {top['head']}"
+    )
     if record["measure"] == "kl":
         evidence = (
             f"{subject} changes the next token most, by {top['effect']:.3g} nats, which ranks "
             "heads but tests no behaviour (that needs scorer= or openers=)"
         )
         return ruling(holds=False, fails=False, evidence=evidence)
-    mean, low, high = (f"{100 * top[name]:+z.0f}" for name in ("effect", "low", "high"))
+    mean, low, high = (display.points(top[name]) for name in ("effect", "low", "high"))
     evidence = (
         f"{by_measure(record)}{subject} has the largest effect, {mean} points ({low} to {high}, "
-        f"corrected {display.p_value(top['p_corrected'])})"
+        f"corrected {display.p_value(top['p_corrected'])}) from {display.percent(intact)}"
     )
     if top["coherent"] < MIN_COHERENT:
         evidence += f", with only {top['coherent']:.0%} of its replies coherent"
-    if len(control):
+    if control.count():
         evidence += f"; the largest in the control layer is {100 * control.max():.0f} points"
-    bar = max([LARGEST_NEGLIGIBLE_GAIN, *control.dropna()])
-    stands_out = (tested["effect"].abs() > bar) & (tested["p_corrected"] < stats.SIGNIFICANCE)
+    is_significant, size = tested["p_corrected"] < stats.SIGNIFICANCE, tested["effect"].abs()
+    stands_out = is_significant & (size > max([LARGEST_NEGLIGIBLE_GAIN, *control.dropna()]))
+    # Near 0% or 100%, a few points may be most of what there is to lose or to gain.
+    room = np.where(tested["effect"] < 0, intact, 1 - intact)
+    takes_most = is_significant & (size >= room / 2)
     # A claim about every head holds only if it holds for each, so it needs no correction.
     reach = tested[["low", "high"]].abs().to_numpy().max()
     return ruling(
-        holds=reach <= LARGEST_NEGLIGIBLE_GAIN,
+        holds=reach <= LARGEST_NEGLIGIBLE_GAIN and not takes_most.any(),
         fails=(stands_out & (tested["coherent"] >= MIN_COHERENT)).any(),
         evidence=evidence,
     )

@@ -32,7 +32,7 @@ class Lead(NamedTuple):
         return self.high <= LARGEST_NEGLIGIBLE_GAIN
 
     def __str__(self) -> str:
-        mean, low, high = (f"{100 * share:+z.0f}" for share in self[:3])
+        mean, low, high = map(display.points, self[:3])
         return f"{mean} points ({low} to {high}, {display.p_value(self.p_value)})"
 
 

@@ -37,8 +37,8 @@ def logprob_margin(
     """
     prompts, _ = as_prompts(prompts)
     openers = as_openers((wanted, unwanted))
-    [margins] = _margins(runtime_of(model), prompts, openers, [()], batch_size, chat=chat)
-    return margins
+    [odds] = _log_odds(runtime_of(model), prompts, openers, [()], batch_size, chat)
+    return odds - math.log(len(openers.wanted) / len(openers.unwanted))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +52,9 @@ class Leanings(Trials):
 
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
         shown, batch_size = self.shown or self.prompts, self.generation.get("batch_size")
-        margins = _margins(self.runtime, shown, self.openers, conditions, batch_size, self.chat)
+        odds = _log_odds(self.runtime, shown, self.openers, conditions, batch_size, self.chat)
         prompts = pd.DataFrame({"prompt": map(prompt_text, self.prompts), "unit": self.groups})
-        return [prompts.assign(coherent=True, score=expit(each), margin=each) for each in margins]
+        return [prompts.assign(coherent=True, score=expit(each)) for each in odds]
 
     def describe(self) -> dict[str, Any]:
         chat = self.runtime.encoder.uses_chat(self.chat)
@@ -62,7 +62,7 @@ class Leanings(Trials):
         return {**self.runtime.describe(), **measure, "chat": chat, **self.generation}
 
 
-def _margins(
+def _log_odds(
     runtime: Runtime,
     prompts: Sequence[Prompt],
     openers: Openers,
@@ -79,5 +79,4 @@ def _margins(
     scores = runtime.log_probs(rows, conditions, batch_size=batch_size).double()
     scores = rearrange(scores, "each (prompt text) -> each prompt text", prompt=len(prompts))
     for_wanted, for_unwanted = scores.split([len(wanted), len(unwanted)], dim=-1)
-    margins = for_wanted.logsumexp(dim=-1) - for_unwanted.logsumexp(dim=-1)
-    return margins.numpy() - math.log(len(wanted) / len(unwanted))
+    return (for_wanted.logsumexp(dim=-1) - for_unwanted.logsumexp(dim=-1)).numpy()

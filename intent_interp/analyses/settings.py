@@ -58,6 +58,7 @@ def estimates(frame: pd.DataFrame, baseline: pd.DataFrame, *, is_baseline: bool)
     if "score" in frame:
         gain = Lead(0.0, 0.0, 0.0, 1.0) if is_baseline else lead(frame, baseline)
         score = stats.rate(frame["score"].to_numpy(), groups)
+        found["n"] = int(frame["score"].count())
         found |= zip(["score", "low", "high"], score, strict=True)
         found |= zip(["gain", "gain_low", "gain_high", "p_value"], gain, strict=True)
     coherent = stats.rate(frame["coherent"].to_numpy(), groups)

@@ -41,7 +41,7 @@ def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split
     kinds = [np.flatnonzero(kind) for kind in (share == 0, share == 1, share % 1 != 0)]
     apart = {group for kind in kinds for group in _a_third(kind.tolist(), rng)}
     fitting = [index for index, unit in enumerate(units) if unit in apart]
-    prompts, groups = _grouped_prompts(stimuli, is_target.tolist(), prompts, apart)
+    prompts, groups = grouped_prompts(stimuli, is_target.tolist(), prompts, apart)
     apart |= set(_a_third(sorted(set(groups) - set(units)), rng))
     selection = [index for index, group in enumerate(groups) if group in apart]
     report = [index for index, group in enumerate(groups) if group not in apart]
@@ -63,7 +63,7 @@ def _a_third(groups: list[int], rng: np.random.Generator) -> list[int]:
     return rng.permutation(groups)[: max(len(groups) // 3, 1)].tolist()
 
 
-def _grouped_prompts(
+def grouped_prompts(
     stimuli: Stimuli, is_target: list[bool], given: Any, apart: set[int]
 ) -> tuple[list[Prompt], list[int]]:
     """A prompt that belongs to a stimulus shares its group, and so its side of the split."""

@@ -75,24 +75,23 @@ class Study:
 
     def held_out(self, count: int | None = None) -> Trials:
         """Prompts that call for the wanted behaviour, and had no part in any fit or choice."""
-        return self.trials.take(self.parts.report).at_most(self._count(count), self.seed)
+        reported = self.trials.take(self.parts.report)
+        return reported.at_most(count or self.options.n_prompts, self.seed)
 
-    def held_out_others(self, count: int | None = None) -> Trials:
-        """Held-out texts that carry the other label."""
-        is_target, fitting = has_label(self.stimuli, self.toward), set(self.parts.fitting)
-        texts, units = self.stimuli.texts, self.stimuli.units.tolist()
-        others = {texts[i]: units[i] for i in range(len(texts)) if not is_target[i]}
-        for index in fitting:
-            others.pop(texts[index], None)
-        if not others:
-            raise InputError("No held-out text has the other label. Add groups that have it.")
+    def held_out_others(self, count: int | None = None) -> Trials | None:
+        """Held-out texts that carry the other label alone. Paired responses have none."""
+        texts, is_target = self.stimuli.texts, has_label(self.stimuli, self.toward)
+        taken = {texts[index] for index in (*self.parts.fitting, *is_target.nonzero()[0])}
+        units = zip(texts, self.stimuli.units.tolist(), strict=True)
+        others = {text: unit for text, unit in units if text not in taken}
         trials = replace(self.trials, prompts=list(others), groups=list(others.values()))
-        return trials.at_most(self._count(count), self.seed)
+        return trials.at_most(count or self.options.n_prompts, self.seed) if others else None
 
     def held_out_mix(self) -> Trials:
         """Half of each, as the separation S is measured on."""
-        n_others = max(self._count(None) // 2, 1)
-        own, others = self.held_out(self._count(None) - n_others), self.held_out_others(n_others)
+        if (others := self.held_out_others(self.options.n_prompts // 2)) is None:
+            return self.held_out()
+        own = self.held_out(self.options.n_prompts - len(others.prompts))
         prompts, groups = [*own.prompts, *others.prompts], [*own.groups, *others.groups]
         return replace(own, prompts=prompts, groups=groups)
 
@@ -137,9 +136,6 @@ class Study:
         texts = key_of(self.stimuli.table.to_numpy(), self.parts.prompts)
         with resuming(self.options.run_folder, self.analysis, **record, texts=texts):
             yield record
-
-    def _count(self, count: int | None) -> int:
-        return count or checks.integer(self.options.n_prompts, "n_prompts", at_least=2)
 
 
 def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options) -> Study:

@@ -50,8 +50,9 @@ class Survey(Savable, kind="survey"):
     @property
     def verdict(self) -> str:
         table, tried = self.table, self.table.dropna(subset="outcome")
+        peaks = dict.fromkeys(map(display.percent, table["accuracy"].agg(["min", "max"])))
         sentence = (
-            f"The probe peaks at {table['accuracy'].min():.0%} to {table['accuracy'].max():.0%}, "
+            f"The probe peaks at {' to '.join(peaks)}, "
             f"and beats bag of words in {table['beats_bag_of_words'].sum()} of {len(table)}."
         )
         outcomes = "; ".join(tried["name"] + ", " + tried["outcome"]) if len(tried) else ""

@@ -9,6 +9,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from ..display import percent as percent
+
 # Tags and entities, hover templates (%{x}) and MathJax ($x$).
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
@@ -67,11 +69,6 @@ def visible(token: str) -> str:
     """A token, still unescaped, with a sign or a code for each character that leaves no ink."""
     signs = (_BLANKS.get(c) or (c if c.isprintable() else ascii(c)[1:-1]) for c in token)
     return "".join(signs) or "∅"
-
-
-def percent(share: float) -> str:
-    """0.25 as "25%"."""
-    return "n/a" if math.isnan(share) else f"{share:.0%}"
 
 
 def with_interval(share: float, low: float, high: float) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from jinja2 import TemplateError
+
 from intent_interp import checks
 from intent_interp.errors import InputError
 from intent_interp.runtime.edits import Row
@@ -141,6 +143,14 @@ class Encoder:
                 ends.add(self.tokenizer.convert_tokens_to_ids(closing[0]))
         return frozenset(ends)
 
+    @cached_property
+    def takes_system_turn(self) -> bool:
+        """Some chat templates refuse one, and some leave it out in silence."""
+        try:
+            return _MARK in self._render("?", _MARK)
+        except InputError:
+            return False
+
     def _around_reply(self) -> tuple[str, str]:
         """What the template puts before and after the text of a reply."""
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
@@ -161,12 +171,16 @@ class Encoder:
         return self._apply_template(marked, add_generation_prompt=True)
 
     def _apply_template(self, turns: list[Any], *, add_generation_prompt: bool) -> str:
-        return self.tokenizer.apply_chat_template(
-            turns,
-            tokenize=False,
-            add_generation_prompt=add_generation_prompt,
-            **{"enable_thinking": False, **self.template_kwargs},
-        )
+        try:
+            return self.tokenizer.apply_chat_template(
+                turns,
+                tokenize=False,
+                add_generation_prompt=add_generation_prompt,
+                **{"enable_thinking": False, **self.template_kwargs},
+            )
+        except TemplateError as error:
+            roles = [turn["role"] for turn in turns]
+            raise InputError(f"The chat template refuses the turns {roles}: {error}") from error
 
     def _marked(self, text: str) -> str:
         return self._control_tokens.sub(lambda found: found[0][0] + _MARK + found[0][1:], text)

@@ -12,7 +12,7 @@ import intent_interp as ii
 from intent_interp.analyses.auditing.experiment import plan_of
 from intent_interp.analyses.auditing.protocol import long_and_varied, paper_block
 
-STIMULI = planted_model.stimuli()
+STIMULI, DIGITS = planted_model.stimuli(), planted_model.stimuli(letters=string.digits)
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +22,10 @@ def report(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def audited(planted, report):
-    digits = planted_model.stimuli(letters=string.digits)
-    settings = {"openers": OPENERS, "instruction": "+" * 40, "transfer_to": digits}
-    return ii.audit(planted, STIMULI, **TASK, **settings, report=report)
+    settings = {"openers": OPENERS, "instruction": "+" * 40, "transfer_to": DIGITS, "n_prompts": 16}
+    return ii.audit(
+        planted, STIMULI, **TASK, **settings, prompts=STIMULI.where(label="plus"), report=report
+    )
 
 
 def test_the_planted_chain_holds_claim_by_claim(audited):
@@ -36,6 +37,7 @@ def test_the_planted_chain_holds_claim_by_claim(audited):
         "not run",
     )
     assert audited.findings["Specificity"].provenance["layer"] == audited.localization.layer == 2
+    assert set(audited.findings["Direction transfer"].replies["prompt"]) <= set(DIGITS.texts)
     assert set(audited.timing["step"]) == {"Probe and steer", *audited.findings}
 
 
@@ -86,7 +88,7 @@ def test_the_preset_takes_the_papers_conventions_and_a_users_files(planted, tmp_
     quick = {"layers": 2, "alphas": 0.25, "max_new_tokens": 1, "n_prompts": 4, "instruction": "+"}
     quick |= {
         "coherence": every_other,
-        "transfer_to": planted_model.stimuli(letters=string.digits).table.replace({"label": names}),
+        "transfer_to": DIGITS.table.replace({"label": names}),
     }
     found = ii.audit(
         planted, tmp_path / "theirs.csv", **settings, **quick, report=tmp_path / "r.html"

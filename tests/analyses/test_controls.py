@@ -10,18 +10,25 @@ import tiny_models
 from planted_model import OPENERS, TASK
 
 import intent_interp as ii
-from intent_interp.analyses.controls.knob import BEHAVIOUR, FACTS, REQUESTED
+from intent_interp.analyses.controls.knob import (
+    BEHAVIOUR,
+    FACTS,
+    HALVES,
+    OWN_HALVES,
+    REQUESTED,
+    geometry,
+)
 from intent_interp.analyses.controls.opener import without_first_sentence
-from intent_interp.analyses.directions import cosine_floor
+from intent_interp.analyses.directions import cosine, cosine_floor
 from intent_interp.analyses.leads import separations
 
 STIMULI = planted_model.stimuli(24)
 WORKS, IDLE = {"layer": 2, "alpha": 0.25}, {"layer": 1, "alpha": 0.25}
-FEW = {"n_random": 20, "n_shuffled": 3, "n_prompts": 8}
+FEW = {"n_random": 20, "n_shuffled": 3, "n_prompts": 12}
 
 
 def test_the_planted_direction_beats_every_control(planted):
-    found = ii.specificity(planted, STIMULI, **WORKS, **TASK, n_prompts=8)
+    found = ii.specificity(planted, STIMULI, **WORKS, **TASK, n_prompts=12)
     assert (found.outcome, found.p_value) == ("held", 1 / 49)
     assert found.table["kind"].value_counts().to_dict() == {
         "random": 48,
@@ -29,7 +36,7 @@ def test_the_planted_direction_beats_every_control(planted):
         "fitted": 1,
     }
     by_sign = found.replies.query("kind == 'fitted'").groupby("sign")["score"].sum()
-    assert found.table["separation"][0] == by_sign[1] - by_sign[-1] == 4
+    assert found.table["separation"][0] == by_sign[1] - by_sign[-1] == 6
     assert set(found.replies["prompt"].str[-1]) == {"+", "-"}
     fitted = STIMULI.take(found.provenance["fitted_stimuli"])
     assert not set(found.replies["unit"]) & set(fitted.groups)
@@ -47,17 +54,17 @@ def excitable():
 
 def test_a_direction_that_many_random_ones_match_is_not_called_specific(excitable):
     found = ii.specificity(excitable, STIMULI, **WORKS, **TASK, **FEW)
-    assert found.table["separation"][0] == 4
+    assert found.table["separation"][0] == 6
     assert (found.outcome, found.p_value > 0.2) == ("failed", True)
 
 
 def test_by_log_probability_a_score_is_the_wanted_openers_share(planted):
-    options = {"toward": "plus", "measure": "logprob", "openers": OPENERS}
+    options = {"toward": "plus", "measure": "logprob", "openers": (["Y"], ["N", "x"])}
     found = ii.specificity(planted, STIMULI, **WORKS, **options, **FEW)
     rows = found.replies.query("kind == 'fitted' and sign == 1")
     third = STIMULI.take(found.provenance["fitted_stimuli"])
     with ii.steer(planted, ii.fit_direction(ii.collect(planted, third), toward="plus"), 2, 0.25):
-        odds = np.exp(ii.logprob_margin(planted, rows["prompt"], *OPENERS))
+        odds = np.exp(ii.logprob_margin(planted, rows["prompt"], *options["openers"])) / 2
     assert rows["score"].tolist() == pytest.approx(odds / (1 + odds), abs=1e-3)
     assert found.verdict.startswith("Held: by the openers' log-probability")
 
@@ -113,15 +120,19 @@ def with_every_other_pair(change):
 
 
 @pytest.mark.parametrize(
-    ("change", "outcome", "cosine"),
+    ("change", "outcome", "alignment"),
     [(lambda text: "!" + text[1:], "held", 0), (lambda text: text + text[-1] * 9, "failed", 1)],
     ids=["behaviour has an axis of its own", "behaviour follows the label's axis"],
 )
-def test_the_knob_control_finds_the_axis_that_behaviour_follows(excitable, change, outcome, cosine):
+def test_the_knob_control_finds_the_axis_that_behaviour_follows(
+    excitable, change, outcome, alignment
+):
     stimuli = with_every_other_pair(change)
-    found = ii.knob_control(excitable, stimuli, **WORKS, **TASK, facts={"a": "N", "b": ["n", "x"]})
+    found = ii.knob_control(
+        excitable, stimuli, **WORKS, **TASK, facts=dict.fromkeys("abcdefghijklmnop", ("n", "x"))
+    )
     assert found.cosines.set_index("comparison")["cosine"][BEHAVIOUR] == pytest.approx(
-        cosine, abs=0.2
+        alignment, abs=0.2
     )
     assert found.outcome == outcome
 
@@ -132,6 +143,71 @@ def test_the_knob_control_counts_what_steering_costs(planted):
     scores = found.table.groupby("check")["score"].agg(list)
     assert (scores[REQUESTED], scores[FACTS]) == ([1, 0], [1, 0])
     assert (found.outcome, "too alike" in found.verdict) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("is_one_axis", [True, False])
+def test_two_noisy_fits_of_one_axis_do_not_pass_for_two_axes(is_one_axis):
+    rng, axes = np.random.default_rng(0), 30 * np.eye(2048)[[0, 0 if is_one_axis else 1]]
+    own, behaviour = (axis + rng.standard_normal((2, 2048)) * 1.5 for axis in axes)
+    cosines = {
+        BEHAVIOUR: cosine(own.sum(axis=0), behaviour.sum(axis=0)),
+        HALVES: cosine(*behaviour),
+        OWN_HALVES: cosine(*own),
+    }
+    assert cosines[BEHAVIOUR] < 0.35
+    assert geometry(cosines, cosine_floor(2048))[:2] == (not is_one_axis, is_one_axis)
+
+
+def test_one_changed_reply_is_not_a_specific_effect(planted):
+    [lucky] = ii.specificity(planted, STIMULI, **WORKS, **TASK, **FEW).replies["prompt"][:1]
+
+    def scorer(prompts, replies):
+        return [
+            (prompt, reply) == (lucky, "Y") for prompt, reply in zip(prompts, replies, strict=True)
+        ]
+
+    found = ii.specificity(planted, STIMULI, **WORKS, **{**TASK, "scorer": scorer}, **FEW)
+    assert (found.table["separation"][0], found.p_value, found.outcome) == (
+        1,
+        1 / 21,
+        "inconclusive",
+    )
+
+
+@pytest.mark.parametrize("incoherent", ["fail", "drop"])
+@pytest.mark.parametrize(
+    ("control", "options"),
+    [
+        (ii.specificity, WORKS | {"n_random": 1, "n_shuffled": 0}),
+        (ii.prompt_or_steer, WORKS | {"instruction": "+" * 40, "n_seeds": 0}),
+        (ii.method_by_layer, {"doses": {1: 0.25, 2: 0.25}}),
+    ],
+)
+def test_nothing_is_concluded_from_incoherent_replies(planted, control, options, incoherent):
+    def never(prompts, replies):
+        return [0] * len(replies)
+
+    found = control(planted, STIMULI, **TASK, **options, coherence=never, incoherent=incoherent)
+    assert (found.outcome, "coherent" in found.verdict) == ("inconclusive", True)
+    assert "nan" not in found.verdict
+
+
+def test_a_prompt_with_two_responses_counts_once(planted):
+    texts = [text for text in STIMULI.where(label="plus").texts for _ in range(2)]
+    stimuli = ii.Stimuli(texts, STIMULI.labels, responses=["+", "-"] * 72, groups=STIMULI.groups)
+    found = ii.specificity(planted, stimuli, **WORKS, **TASK, n_random=1, n_shuffled=0)
+    assert found.replies["prompt"].nunique() == found.provenance["n_prompts"] == 24
+
+
+def test_an_instruction_reaches_a_model_whose_template_refuses_a_system_turn():
+    tokenizer = tiny_models.tokenizer()
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('No system.') }}{% endif %}"
+    tokenizer.chat_template = refusal + tokenizer.chat_template
+    model = tiny_models.load(planted_model.network(), tokenizer)
+    found = ii.prompt_or_steer(model, STIMULI, **WORKS, **TASK, instruction="+" * 40, n_seeds=0)
+    assert found.table["score"].tolist() == [0, 0, 1, 1, 1]
+    with pytest.raises(ii.InputError, match="template refuses"):
+        model.generate("a", system="b")
 
 
 def test_the_cosine_floor_is_that_of_random_vectors():
@@ -151,7 +227,7 @@ def test_steering_is_set_against_an_instruction_that_works(planted, setting, out
         return planted_model.says_yes(prompts, replies)
 
     options = {**TASK, "scorer": scorer, "instruction": "+" * 40, "nudge": "hm", "n_seeds": 2}
-    found = ii.prompt_or_steer(planted, STIMULI, **setting, **options)
+    found = ii.prompt_or_steer(planted, STIMULI, **setting, **options, coherence=None)
     assert found.table.query("decoding == 'greedy'")["score"].tolist() == [0, 0, 1, steered, 1]
     assert (found.outcome, seen <= set(STIMULI.texts)) == (outcome, True)
     samples = found.replies.query("decoding == 'sampled'").groupby("seed")["reply"].agg(tuple)

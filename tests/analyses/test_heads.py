@@ -47,6 +47,16 @@ def test_a_head_that_the_control_layer_matches_is_not_singled_out():
     )
 
 
+def test_a_head_that_takes_all_of_a_rare_behaviour_is_not_dismissed(eager):
+    def faintly(prompts, replies):
+        return [0.05 * score for score in says_yes(prompts, replies)]
+
+    found = ii.ablate_heads(
+        eager, PLUS, layers=2, site="head_output", scorer=faintly, max_new_tokens=1
+    )
+    assert (found.table["low"].min() > -0.2, found.outcome) == (True, "inconclusive")
+
+
 def test_trying_many_heads_on_noise_marks_none(model):
     def coin(prompts, replies):
         return [sum(map(ord, reply)) % 2 for reply in replies]

@@ -1,6 +1,6 @@
 """The claims that `localize` itself tests, each with its outcome."""
 
-from intent_interp import stats
+from intent_interp import display, stats
 from intent_interp.analyses.findings import FAILED, HELD, INCONCLUSIVE, ruling
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN
 from intent_interp.analyses.lens import LogitLens
@@ -24,9 +24,9 @@ def chain_sections(found: Localization, lens: LogitLens, *, draws: bool) -> list
         holds=baseline["high"] < CEILING,
         fails=baseline["score"] >= CEILING,
         evidence=(
-            f"unsteered, the model scores {baseline['score']:.0%} ({baseline['low']:.0%} to "
-            f"{baseline['high']:.0%}) on {baseline['n']} held-out prompts; {CEILING:.0%} counts as "
-            "the ceiling"
+            f"unsteered, the model scores {display.percent(baseline['score'])} "
+            f"({baseline['low']:.0%} to {baseline['high']:.0%}) on {baseline['n']} held-out "
+            f"prompts; {CEILING:.0%} counts as the ceiling"
         ),
     )
     unsteered = found.replies[

@@ -25,7 +25,7 @@ from intent_interp.analyses.localization.experiment import (
 )
 from intent_interp.analyses.openers import first_tokens
 from intent_interp.analyses.study import Options, study_of
-from intent_interp.analyses.transfer.sets import counterpart
+from intent_interp.analyses.transfer.sets import counterpart, require_read_alike
 from intent_interp.errors import InputError
 from intent_interp.files import require_writable
 from intent_interp.runtime import AnyModel
@@ -98,6 +98,8 @@ def plan_of(
 ) -> tuple[Plan, dict[str, Any]]:
     effort = EFFORTS[checks.choice(budget, "budget", EFFORTS)]
     protocol = PROTOCOLS[preset and checks.choice(preset, "preset", ["paper"])]
+    if preset:
+        effort = replace(effort, n_scan_prompts=24, head_positions="all")
     given = load_stimuli(stimuli)
     stimuli = with_intent_task(given) if preset else given
     if lexicon is not None:
@@ -131,6 +133,7 @@ def plan_of(
     other = None if transfer_to is None else load_stimuli(transfer_to)
     if other is not None:
         counterpart(stimuli, other, study.toward, None)
+        require_read_alike(stimuli, other)
     if instruction is not None:
         instructed(study.trials, instruction)
     alphas = positive_doses(alphas)

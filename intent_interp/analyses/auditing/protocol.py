@@ -79,6 +79,8 @@ def departures(record: dict[str, Any]) -> list[str]:
         "A setting with under 90% coherent replies is never selected.",
         "A gain, and the separation S, count a prompt only where both of its replies are coherent.",
         "The openers, the system prompts, the neutral facts and the free-form messages are ours.",
+        "Heads are ablated in a few layers from the selected one on, over 24 prompts. The paper "
+        "ablates its late layers over 16.",
         "The opener axis includes the final norm's gains.",
         "Verdicts follow this toolkit's rules, and the paper defines no lag.",
     ]

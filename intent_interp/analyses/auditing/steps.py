@@ -102,7 +102,7 @@ class Plan:
         lacks, size = (None, len(other)) if other else ("it needs transfer_to=", 0)
         work = Work(texts=size + len(study.stimuli))
         yield Step(ProbeTransfer, self._probe_transfer, work, lacks, needs_setting=False)
-        carry = self._steered(transfer_direction, other)
+        carry = self._steered(transfer_direction, other, prompts=None)
         yield Step(DirectionTransfer, carry, Work(3 * n * length, third + n), lacks)
         lacks = None if effort.compares_lags else "it needs budget='full'"
         if study.stimuli.name == LAG_CONTROL:

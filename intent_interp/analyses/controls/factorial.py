@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import plots
+from intent_interp import plots, stats
 from intent_interp.analyses.directions import fit_direction
 from intent_interp.analyses.findings import Finding, by_measure, ruling, stacked
-from intent_interp.analyses.leads import lead_of, separations
+from intent_interp.analyses.leads import Lead, lead_of, separations
 from intent_interp.analyses.settings import MIN_COHERENT
 from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.study import Options, study_of
@@ -94,14 +94,25 @@ def method_by_layer(
     }
     effects = pd.DataFrame(terms.values()).rename(columns={"mean": "effect"})
     effects.insert(0, "term", list(terms))
-    outcome = ruling(
-        holds=terms["method"].is_ahead,
-        fails=terms["method"].is_behind
-        or (terms["method"].is_negligible and not terms["method"].is_ahead),
+    by_layer = [lead_of(gap, groups, bound=2.0) for gap in logistic - means]
+    outcome = _ruling(table, terms, by_layer, record)
+    return MethodByLayer(*outcome, table, {**record, "method": list(COMPARED)}, effects, replies)
+
+
+def _ruling(
+    table: pd.DataFrame, terms: dict[str, Lead], by_layer: list[Lead], record: dict[str, Any]
+) -> tuple[str, str]:
+    method, sound = terms["method"], table[table["coherent"] >= MIN_COHERENT]
+    steers = ((sound["separation"] > 0) & (sound["p_value"] < stats.SIGNIFICANCE)).any()
+    # Layer by layer, or those where nothing steers would water a real lead down.
+    is_no_better = not method.is_ahead and all(each.is_negligible for each in by_layer)
+    return ruling(
+        holds=steers and method.is_ahead,
+        fails=steers and (method.is_behind or is_no_better),
         evidence=(
-            f"{by_measure(record)}over {len(alphas)} layers, the logistic direction leads by "
-            f"{terms['method']}. The later layers lead the earlier by {terms['depth']}, and the "
+            f"{by_measure(record)}over {len(by_layer)} layers, the logistic direction leads by "
+            f"{method}. The later layers lead the earlier by {terms['depth']}, and the "
             f"interaction is {terms['interaction']}"
+            + ("" if steers else ". Neither method steers significantly and coherently anywhere")
         ),
     )
-    return MethodByLayer(*outcome, table, {**record, "method": list(COMPARED)}, effects, replies)

@@ -12,9 +12,10 @@ from numpy import ndarray
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, plots
+from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.directions import METHODS, cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
-from intent_interp.analyses.leads import lead
+from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.openers import as_continuations, opener_axis
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.study import Options, Study, study_of
@@ -25,7 +26,7 @@ from intent_interp.stimuli.builtin import neutral_facts
 from intent_interp.storage import Savable
 
 BEHAVIOUR = "with the behaviour direction"
-HALVES = "between its two halves"
+HALVES, OWN_HALVES = "behaviour fit, half with half", "own fit, half with half"
 READOUT = "last layer, with the opener axis"
 REQUESTED, FACTS = "other label gets what it asked for", "facts answered"
 # From this cosine up, two directions count as one axis.
@@ -80,8 +81,8 @@ def knob_control(
     """Compare the direction with one fitted to what the model does, and count its side effects.
 
     The behaviour direction tells apart held-out prompts of one label by how their unsteered
-    replies score. A noisy fit is far from everything, so it must agree with itself across halves
-    of those prompts before a low cosine counts as evidence.
+    replies score. A noisy fit is far from everything, so the cosine is read against how well each
+    of the two fits agrees with itself across halves of its groups.
 
     Args:
         layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
@@ -93,7 +94,9 @@ def knob_control(
     checks.choice(study.options.measure, "knob_control reads replies, so measure", ["behaviour"])
     setting, last = study.setting(layer, alpha), study.runtime.backend.n_layers - 1
     own = study.held_out(MAX_FITTED_PROMPTS)
-    costs = {REQUESTED: study.held_out_others(), FACTS: _quiz(study, facts or neutral_facts())}
+    costs = {FACTS: _quiz(study, facts or neutral_facts())}
+    if (others := study.held_out_others()) is not None:
+        costs[REQUESTED] = others
     axis = study.openers and opener_axis(study.runtime, own.prompts[0], study.openers, own.chat)
     with study.running(**setting._asdict(), openers=study.openers) as record:
         activations = study.fitting_third([setting.layer, last])
@@ -104,9 +107,11 @@ def knob_control(
             check: dict(zip(["unsteered", "steered"], each.run([[], [edit]], check), strict=True))
             for check, each in costs.items()
         }
+    third, features = activations.stimuli, activations.at(setting.layer).double().numpy()
+    cosines[OWN_HALVES] = _agreement(study, features, has_label(third, study.toward), third.units)
     if axis is not None:
         cosines[READOUT] = cosine(study.fit(activations).at(last), axis)
-    for frame in frames[REQUESTED].values():
+    for frame in frames.get(REQUESTED, {}).values():
         frame["score"] = frame["score"].mask(frame["coherent"], 1 - frame["score"])
     floor = cosine_floor(len(edit.values))
     return KnobControl(
@@ -151,40 +156,59 @@ def _behaviour_cosines(
     rows = trials.rows()
     spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
     states = study.runtime.activations(rows, spans, "resid_post", [layer], **trials.generation)
-    features, fit = states[:, 0].double().numpy()[kept], METHODS[study.options.method]
-    rng = np.random.default_rng([study.seed, 5])
-    halves = [
-        cosine(fit(features[half], does_it[half]), fit(features[~half], does_it[~half]))
-        for half in (_half(groups, rng) for _ in range(N_SPLITS))
-        if len(set(does_it[half])) == len(set(does_it[~half])) == 2
+    features = states[:, 0].double().numpy()[kept]
+    behaviour = METHODS[study.options.method](features, does_it)
+    return {
+        BEHAVIOUR: cosine(direction, behaviour),
+        HALVES: _agreement(study, features, does_it, groups),
+    }
+
+
+def _agreement(
+    study: Study,
+    features: Float[ndarray, "item d"],
+    labels: Bool[ndarray, " item"],
+    groups: Int[ndarray, " item"],
+) -> float:
+    """The mean cosine between fits to two halves of the groups."""
+    fit, rng = METHODS[study.options.method], np.random.default_rng([study.seed, 5])
+    halves = (np.isin(groups, rng.permutation(np.unique(groups))[::2]) for _ in range(N_SPLITS))
+    cosines = [
+        cosine(fit(features[half], labels[half]), fit(features[~half], labels[~half]))
+        for half in halves
+        if len(set(labels[half])) == len(set(labels[~half])) == 2
     ]
-    agreement = float(np.mean(halves)) if halves else np.nan
-    return {BEHAVIOUR: cosine(direction, fit(features, does_it)), HALVES: agreement}
+    return float(np.mean(cosines)) if cosines else np.nan
 
 
-def _half(groups: Int[ndarray, " item"], rng: np.random.Generator) -> Bool[ndarray, " item"]:
-    return np.isin(groups, rng.permutation(np.unique(groups))[::2])
+def geometry(cosines: dict[str, float], floor: float) -> tuple[bool, bool, str]:
+    """Whether the two axes are shown to differ, whether they are shown to be one, and why."""
+    found, halves = cosines[BEHAVIOUR], np.array([cosines[HALVES], cosines[OWN_HALVES]])
+    if np.isnan(found):
+        return False, False, "unsteered replies are too alike to fit a behaviour direction to"
+    # Spearman and Brown: the cosine that fits this noisy would have, were they of one axis.
+    ceiling = np.sqrt(np.prod(2 * halves / (1 + halves))) if (halves > floor).all() else np.nan
+    reading = f"one axis, fitted as noisily, would give {ceiling:.2f}"
+    if np.isnan(ceiling):
+        reading = "the fits do not agree with themselves well enough to read that"
+    return (
+        bool(abs(found) + floor < SAME_AXIS * ceiling),
+        bool(abs(found) >= SAME_AXIS or abs(found) - floor >= SAME_AXIS * ceiling),
+        f"its cosine with a direction fitted to reply behaviour is {found:z.2f} (random: under "
+        f"{floor:.2f}), and {reading}",
+    )
 
 
 def _ruling(
     cosines: dict[str, float], floor: float, frames: dict[str, dict[str, pd.DataFrame]]
 ) -> tuple[str, str]:
-    found, halves = cosines[BEHAVIOUR], cosines[HALVES]
-    # Spearman and Brown: the most that a fit this noisy could agree with the axis it estimates.
-    ceiling = np.sqrt(2 * halves / (1 + halves)) if halves > floor else np.nan
-    geometry = (
-        f"its cosine with a direction fitted to reply behaviour is {found:z.2f} (random: under "
-        f"{floor:.2f}), and that fit's halves agree at {halves:z.2f}"
-        + ("" if ceiling > 0 else ", too little to judge by")
-    )
-    if np.isnan(found):
-        geometry = "unsteered replies are too alike for a behaviour direction to be fitted"
-    requested, facts = (lead(each["steered"], each["unsteered"]) for each in frames.values())
-    return ruling(
-        holds=abs(found) / ceiling < SAME_AXIS and not facts.is_behind,
-        fails=abs(found) >= SAME_AXIS,
-        evidence=(
-            f"{geometry}. Steering changes how often the other label gets what it asked for by "
-            f"{requested}, and neutral facts by {facts}"
-        ),
-    )
+    differ, are_one, evidence = geometry(cosines, floor)
+    changes = {check: lead(each["steered"], each["unsteered"]) for check, each in frames.items()}
+    evidence += f". Steering changes neutral facts by {changes[FACTS]}"
+    if REQUESTED in changes:
+        evidence += (
+            f". How often the other label gets what it asked for changes by {changes[REQUESTED]}, "
+            "as it might under either reading"
+        )
+    spares_facts = changes[FACTS].low >= -LARGEST_NEGLIGIBLE_GAIN and not changes[FACTS].is_behind
+    return ruling(holds=differ and spares_facts, fails=are_one, evidence=evidence)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
@@ -105,6 +106,7 @@ def opener_control(
         holds=lead_of(body, groups).is_ahead and shortfall.mean <= 0,
         fails=lead_of(testable, groups).is_ahead and shortfall.is_ahead,
         evidence=evidence,
+        coherent=np.mean([frames[FITTED, WHOLE, sign]["coherent"] for sign in (1, -1)]).item(),
     )
     return OpenerControl(*outcome, table, record, alignment, floor, replies)
 

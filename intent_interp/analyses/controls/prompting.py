@@ -68,7 +68,7 @@ def prompt_or_steer(
         layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
         instruction: A system prompt that asks for the behaviour. A built-in set has its own. It
             follows any system prompt given to `load_model`, and replaces a template's default one.
-            Without a chat template, it goes before the text.
+            Where there can be no system turn, it goes before the first message.
         nudge: A system prompt that asks for attention and no more.
         n_seeds: Samples per prompt at `temperature`, beside the greedy reply.
         options: The keywords that all controls share.
@@ -108,6 +108,8 @@ def instructed(trials: Trials, text: str) -> Trials:
         if not encoder.uses_chat(trials.chat):
             return f"{text}\n\n{prompt}"
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        if not encoder.takes_system_turn:
+            return [{**turns[0], "content": f"{text}\n\n{turns[0]['content']}"}, *turns[1:]]
         system = turns.pop(0)["content"] if turns[0]["role"] == "system" else encoder.system
         return [{"role": "system", "content": "\n\n".join(filter(None, [system, text]))}, *turns]
 
@@ -143,4 +145,5 @@ def _ruling(frames: dict[str, pd.DataFrame], record: dict[str, Any]) -> tuple[st
             f"prompt by {lead(frames[STEERED], frames[TOLD])}. The vague nudge changes the default "
             f"by {lead(frames[NUDGED], frames[DEFAULT])}"
         ),
+        coherent=frames[STEERED]["coherent"].mean(),
     )

@@ -13,7 +13,7 @@ from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.directions import METHODS
 from intent_interp.analyses.findings import Finding, by_measure, ruling, stacked
-from intent_interp.analyses.leads import separations
+from intent_interp.analyses.leads import Lead, lead_of, separations
 from intent_interp.analyses.resampling import relabel
 from intent_interp.analyses.steering import opposite, random_edits, turned
 from intent_interp.analyses.study import Options, Study, study_of
@@ -95,8 +95,10 @@ def specificity(
         frames = dict(zip(pushes, trials.run(list(pushes.values()), "Specificity"), strict=True))
     replies = stacked(frames, "kind", "direction", "sign")
     table = replies.groupby(["kind", "direction"], sort=False)["coherent"].mean().reset_index()
-    table.insert(2, "separation", [separations(frames[*k, 1], frames[*k, -1]).sum() for k in edits])
-    return Specificity(*_ruling(table, record), table, record, _p_value(table), replies)
+    gaps = [separations(frames[*key, 1], frames[*key, -1]) for key in edits]
+    table.insert(2, "separation", [each.sum() for each in gaps])
+    outcome = _ruling(table, lead_of(gaps[0], np.array(trials.groups)), record)
+    return Specificity(*outcome, table, record, _p_value(table), replies)
 
 
 def _shuffled_labels(study: Study, count: int, null: str) -> Bool[ndarray, "count stimulus"]:
@@ -124,19 +126,21 @@ def _p_value(table: pd.DataFrame) -> float:
     return float((reaching.sum() + 1) / (len(reaching) + 1))
 
 
-def _ruling(table: pd.DataFrame, record: dict[str, Any]) -> tuple[str, str]:
+def _ruling(table: pd.DataFrame, across_prompts: Lead, record: dict[str, Any]) -> tuple[str, str]:
     fitted, p_value = table["separation"].iloc[0], _p_value(table)
     random, shuffled = _sizes(table, "random"), _sizes(table, "shuffled")
     ties = (shuffled >= fitted - stats.TIE).sum()
+    coherent = table["coherent"].iloc[0]
     evidence = (
         f"{by_measure(record)}S = {fitted:.3g} over {record['n_prompts']} prompts at layer "
-        f"{record['layer']}, against at most {random.max():.3g} for {len(random)} random "
-        f"directions ({display.p_value(p_value)})"
+        f"{record['layer']}, which is {across_prompts}, against at most {random.max():.3g} for "
+        f"{len(random)} random directions ({display.p_value(p_value)})"
     )
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
     return ruling(
-        holds=p_value < stats.SIGNIFICANCE and not ties,
+        holds=across_prompts.is_ahead and p_value < stats.SIGNIFICANCE and not ties,
         fails=fitted <= random.median() + stats.TIE,
         evidence=evidence,
+        coherent=coherent,
     )

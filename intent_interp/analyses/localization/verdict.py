@@ -9,6 +9,7 @@ from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.probing import Probe
 from intent_interp.analyses.settings import INCOHERENT, row_of, rows_of
 from intent_interp.analyses.trials import Setting
+from intent_interp.display import percent
 
 CEILING = 0.85
 
@@ -34,7 +35,7 @@ def _steering_outcome(
     table: pd.DataFrame, replies: pd.DataFrame, selected: Setting | None, random_scores: list[float]
 ) -> tuple[str, str]:
     baseline = table[table["alpha"] == 0].iloc[0]
-    unsteered = f"{baseline['score']:.0%} on {baseline['n']} held-out prompts"
+    unsteered = f"{percent(baseline['score'])} on {baseline['n']} held-out prompts"
     doubt = f"no usable setting raised the score during selection (unsteered, {unsteered})"
     if selected is not None:
         row = row_of(table, selected)
@@ -61,11 +62,11 @@ def _steering_outcome(
 
 
 def _effect(row: pd.Series, baseline: pd.Series) -> str:
-    gain, low, high = (round(100 * row[name]) for name in ("gain", "gain_low", "gain_high"))
+    gain, low, high = (display.points(row[name]) for name in ("gain", "gain_low", "gain_high"))
     return (
         f"layer {row['layer']} at alpha {row['alpha']:g} takes the score from "
-        f"{baseline['score']:.0%} to {row['score']:.0%} on {row['n']} held-out prompts "
-        f"({gain:+} points, 95% interval {low:+} to {high:+}, {display.p_value(row['p_value'])})"
+        f"{percent(baseline['score'])} to {percent(row['score'])} on {row['n']} held-out prompts "
+        f"({gain} points, 95% interval {low} to {high}, {display.p_value(row['p_value'])})"
     )
 
 

@@ -6,14 +6,19 @@ from typing import Any
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import plots
+from intent_interp import display, plots
+from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.findings import Finding, by_measure, measure_of, ruling, stacked
 from intent_interp.analyses.leads import lead
 from intent_interp.analyses.localization.verdict import CEILING
-from intent_interp.analyses.settings import MIN_COHERENT, conditions_table
+from intent_interp.analyses.settings import conditions_table
+from intent_interp.analyses.split import grouped_prompts
 from intent_interp.analyses.steering import opposite
 from intent_interp.analyses.study import Options, study_of
+from intent_interp.analyses.study import target as target_of
 from intent_interp.analyses.transfer.sets import counterpart, names_of
+from intent_interp.errors import InputError
+from intent_interp.journal import key_of
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable
@@ -52,47 +57,54 @@ def transfer_direction(
         options: The keywords that all controls share. A built-in target brings its own scorer.
     """
     given = Options.of(options)
-    fitted = study_of("transfer_direction", model, source, replace(given, prompts=None))
-    label = counterpart(source, target, fitted.toward, target_label)
-    if target.task is None or target.task.toward != label:
-        given = replace(given, scorer=fitted.trials.scorer, openers=fitted.openers)
-    study = study_of(fitted.analysis, model, target, replace(given, toward=label))
+    if given.prompts is not None:
+        raise InputError(
+            "transfer_direction steers on the target's own prompts. Leave prompts= out."
+        )
+    toward, _ = target_of(source, given.toward, None, needs_scorer=False)
+    label = counterpart(source, target, toward, target_label)
+    if (task := target.task) is not None and task.toward == label:
+        given = replace(
+            given, scorer=given.scorer or task.scorer, openers=given.openers or task.openers
+        )
+    study = study_of("transfer_direction", model, source, given)
+    setting = study.setting(layer, alpha)
     # Nothing was fitted on the target, so any of its prompts may be used.
-    setting, trials = study.setting(layer, alpha), study.trials.at_most(given.n_prompts, study.seed)
-    with study.running(**setting._asdict(), source=source.name) as record:
-        edit = fitted.edit(setting)
+    prompts, groups = grouped_prompts(target, has_label(target, label).tolist(), None, set())
+    trials = replace(study.trials, prompts=prompts, groups=groups).at_most(
+        given.n_prompts, study.seed
+    )
+    trials.check()
+    with study.running(**setting._asdict(), target_label=label, target=key_of(prompts)) as record:
+        edit = study.edit(setting)
         runs = trials.run([[], [edit], [opposite(edit)]], "Direction transfer")
     frames = dict(zip([UNSTEERED, STEERED, AWAY], runs, strict=True))
-    record |= {
-        "stimuli": " → ".join(names_of(source, target)),
-        "fitted_stimuli": fitted.parts.fitting,
-    }
-    steers, is_inert, evidence = steering_evidence(frames, record)
-    outcome = ruling(holds=steers, fails=is_inert, evidence=evidence)
-    return DirectionTransfer(
-        *outcome, conditions_table(frames), record, stacked(frames, "condition")
-    )
+    record["stimuli"] = " → ".join(names_of(source, target))
+    table, replies = conditions_table(frames), stacked(frames, "condition")
+    return DirectionTransfer(*steering_ruling(frames, record), table, record, replies)
 
 
-def steering_evidence(
-    frames: dict[str, pd.DataFrame], record: dict[str, Any]
-) -> tuple[bool, bool, str]:
-    """Whether the carried direction steers, whether it is shown not to, and the figures."""
+def steering_ruling(
+    frames: dict[str, pd.DataFrame],
+    record: dict[str, Any],
+    beats_controls: bool = True,
+    more: str = "",
+) -> tuple[str, str]:
+    """Whether the carried direction steers. `more` is further evidence."""
     unsteered, steered = frames[UNSTEERED], frames[STEERED]
     gain, over_opposite = lead(steered, unsteered), lead(steered, frames[AWAY])
-    before, after, coherent = (
-        unsteered["score"].mean(),
-        steered["score"].mean(),
-        steered["coherent"].mean(),
-    )
-    evidence = (
-        f"{by_measure(record)}on {len(steered)} prompts the score goes from {before:.0%} to "
-        f"{after:.0%}, which is {gain}, and leads the opposite sign by {over_opposite}"
-    )
-    if coherent < MIN_COHERENT:
-        return False, False, f"{evidence}, but only {coherent:.0%} of the replies are coherent"
+    before, after = (display.percent(each["score"].mean()) for each in (unsteered, steered))
     steers = gain.is_ahead and over_opposite.is_ahead
-    return steers, bool(gain.is_negligible and not steers and before < CEILING), evidence
+    return ruling(
+        holds=steers and beats_controls,
+        fails=gain.is_negligible and not steers and unsteered["score"].mean() < CEILING,
+        evidence=(
+            f"{by_measure(record)}on {steered['score'].count()} prompts the score goes from "
+            f"{before} to {after}, which is {gain}, and leads the opposite sign by "
+            f"{over_opposite}{more}"
+        ),
+        coherent=steered["coherent"].mean(),
+    )
 
 
 def scores_panel(finding: Finding) -> plots.Panel:

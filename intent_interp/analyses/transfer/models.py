@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.activations import collect
 from intent_interp.analyses.directions import cosine
-from intent_interp.analyses.findings import Finding, ruling, stacked
+from intent_interp.analyses.findings import Finding, stacked
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.steering import opposite, turned
 from intent_interp.analyses.study import Options, Study, study_of
@@ -21,7 +21,7 @@ from intent_interp.analyses.transfer.directions import (
     STEERED,
     UNSTEERED,
     scores_panel,
-    steering_evidence,
+    steering_ruling,
 )
 from intent_interp.analyses.trials import Trials
 from intent_interp.errors import InputError
@@ -123,16 +123,12 @@ def transfer_between_models(
     matched = (chance["score"] >= frames[STEERED]["score"].mean() - stats.TIE).sum()
     p_value = float((matched + 1) / (len(chance) + 1))
     alignment = cosine(carried.values, own.values)
-    steers, is_inert, evidence = steering_evidence(frames, record)
-    outcome = ruling(
-        holds=steers and p_value < stats.SIGNIFICANCE,
-        fails=is_inert,
-        evidence=(
-            f"from {origin.backend.name.split('/')[-1]}, {evidence}; {matched} of {len(chance)} "
-            f"random directions do as well ({display.p_value(p_value)}). The map's held-out R² is "
-            f"{r_squared:z.2f}, and the cosine with the model's own direction {alignment:z.2f}"
-        ),
+    more = (
+        f"; {matched} of {len(chance)} random directions do as well ({display.p_value(p_value)}). "
+        f"The map from {origin.backend.name.split('/')[-1]} has a held-out R² of {r_squared:z.2f}, "
+        f"and the cosine with the model's own direction is {alignment:z.2f}"
     )
+    outcome = steering_ruling(frames, record, p_value < stats.SIGNIFICANCE, more)
     by_prompt = pd.concat(controls).groupby(level=0)[["score", "coherent"]].mean()
     table = conditions_table({**frames, RANDOM: by_prompt.assign(unit=list(trials.groups))})
     numbered = {f"random {n}": frame for n, frame in enumerate(controls)}

@@ -1,14 +1,14 @@
 """`transfer_probe`: fit a probe on one set of stimuli and apply it to another."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from plotly.graph_objects import Figure
+from torch import Tensor
 
 from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.activations import (
@@ -24,8 +24,7 @@ from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead_of
 from intent_interp.analyses.probe_solver import held_out_predictions
 from intent_interp.analyses.probing import bag_of_words
 from intent_interp.analyses.resampling import assign_folds, relabel_groups
-from intent_interp.analyses.transfer.sets import counterpart, names_of
-from intent_interp.errors import InputError
+from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, runtime_of
 from intent_interp.stimuli import Stimuli
@@ -101,10 +100,7 @@ def transfer_probe(
     if toward is None:
         toward = require_stimuli(source).classes[0] if source.task is None else source.task.toward
     labels = (toward, counterpart(source, target, toward, target_label))
-    if (source.responses is None) != (target.responses is None):
-        raise InputError(
-            "One set has responses and one has none, so they are read at other tokens."
-        )
+    require_read_alike(source, target)
     assign_folds(has_label(source, toward), source.units, checks.integer(seed, "seed", at_least=0))
     texts = key_of(source.table.to_numpy(), target.table.to_numpy())
     with resuming(run_folder, "transfer_probe", **runtime_of(model).describe(), texts=texts):
@@ -120,63 +116,67 @@ def transferred(
     sets = (source.stimuli, target.stimuli)
     truth = np.concatenate([has_label(own, label) for own, label in zip(sets, labels, strict=True)])
     side = np.repeat([0, 1], [len(own) for own in sets])
-    units, values = (
-        np.concatenate([own.units for own in sets]),
-        torch.cat([source.values, target.values]),
-    )
+    values, layers = torch.cat([source.values, target.values]), source.layers
     # With the two sets as two folds, each is predicted by a fit to the other.
     guesses = _guesses(values, truth, side)
     by_words = bag_of_words(pd.concat([own.table for own in sets]), truth, side) == truth
-    own_folds = assign_folds(truth[side == 0], source.stimuli.units, seed)
-    best = (
-        (_guesses(source.values, truth[side == 0], own_folds) == truth[side == 0])
-        .mean(axis=1)
-        .argmax()
+    tables, predictions = {}, {}
+    for way, tested in (("forward", 1), ("backward", 0)):
+        own, units = side == tested, sets[tested].units
+        tables[way] = _table(layers, guesses[:, own], truth[own], units, seed)
+        tables[way]["bag_of_words"] = by_words[own].mean()
+        items = {
+            "stimulus": range(len(units)),
+            "unit": units,
+            "bag_of_words_correct": by_words[own],
+        }
+        for layer, correct in zip(layers, (guesses == truth)[:, own], strict=True):
+            predictions[way, layer] = pd.DataFrame(items).assign(correct=correct)
+    best, cosines = (
+        _best_column(source, truth[side == 0], seed),
+        _cosines(layers, values, truth, side),
     )
-    ways, layers = {"forward": side == 1, "backward": side == 0}, source.layers
-    table = stacked(
-        {
-            way: _table(layers, guesses[:, own], truth[own], units[own], seed).assign(
-                bag_of_words=by_words[own].mean()
-            )
-            for way, own in ways.items()
-        },
-        "way",
-    )
-    predictions = stacked(
-        {
-            (way, layer): pd.DataFrame(
-                {"stimulus": range(own.sum()), "unit": units[own], "correct": (guess == truth)[own]}
-            )
-            for way, own in ways.items()
-            for layer, guess in zip(layers, guesses, strict=True)
-        },
-        "way",
-        "layer",
-    )
-    cosines = _cosines(layers, values, truth, side)
-    forward, backward = (row for _, row in table[table["layer"] == layers[best]].iterrows())
-    over_words = lead_of(((guesses[best] == truth) * 1.0 - by_words)[side == 1], units[side == 1])
-    chance = max(truth[side == 1].mean(), 1 - truth[side == 1].mean())
-    is_significant = forward["p_value"] < stats.SIGNIFICANCE
-    outcome = ruling(
-        holds=is_significant and over_words.is_ahead,
-        fails=not is_significant and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
-        evidence=(
-            f"at layer {layers[best]}, the source's best, its probe reads the target at "
-            f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "
-            f"{display.p_value(forward['p_value'])}) and leads bag of words by {over_words}. The "
-            f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
-            f"axis between the sets is {cosines['with_set_axis'].iloc[best]:z.2f}"
-        ),
+    outcome = _ruling(
+        tables["forward"].iloc[best],
+        tables["backward"].iloc[best],
+        cosines.iloc[best],
+        predictions["forward", layers[best]],
+        chance=max(truth[side == 1].mean(), 1 - truth[side == 1].mean()),
     )
     name = " → ".join(names_of(*sets))
     record = provenance(source_of(source), stimuli=name, labels=labels, seed=seed)
-    return ProbeTransfer(*outcome, table, record, layers[best], cosines, predictions)
+    table, rows = stacked(tables, "way"), stacked(predictions, "way", "layer")
+    return ProbeTransfer(*outcome, table, record, layers[best], cosines, rows)
+
+
+def _best_column(source: Activations, truth: Bool[ndarray, " stimulus"], seed: int) -> int:
+    guesses = _guesses(source.values, truth, assign_folds(truth, source.stimuli.units, seed))
+    return int((guesses == truth).mean(axis=1).argmax())
+
+
+def _ruling(
+    forward: pd.Series, backward: pd.Series, cosines: pd.Series, items: pd.DataFrame, chance: float
+) -> tuple[str, str]:
+    gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
+    over_words = lead_of(gains.to_numpy(), items["unit"].to_numpy())
+    is_significant = forward["p_value"] < stats.SIGNIFICANCE
+    return ruling(
+        holds=is_significant and over_words.is_ahead,
+        fails=not is_significant and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
+        evidence=(
+            f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target at "
+            f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "
+            f"{display.p_value(forward['p_value'])}) and leads bag of words by {over_words}. The "
+            f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
+            f"axis between the sets is {cosines['with_set_axis']:z.2f}"
+        ),
+    )
 
 
 def _guesses(
-    values: Any, truth: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
+    values: Float[Tensor, "stimulus layer d"],
+    truth: Bool[ndarray, " stimulus"],
+    folds: Int[ndarray, " stimulus"],
 ) -> Bool[ndarray, "layer stimulus"]:
     labeling, sides = torch.from_numpy(truth)[None], torch.from_numpy(folds)
     return torch.cat(
@@ -207,7 +207,7 @@ def _table(
 
 def _cosines(
     layers: list[int],
-    values: Any,
+    values: Float[Tensor, "stimulus layer d"],
     truth: Bool[ndarray, " stimulus"],
     side: Int[ndarray, " stimulus"],
 ) -> pd.DataFrame:

@@ -25,6 +25,11 @@ def counterpart(source: Stimuli, target: Stimuli, toward: str | int, given: obje
     return target.find_label(given)
 
 
+def require_read_alike(source: Stimuli, target: Stimuli) -> None:
+    if (source.responses is None) != (target.responses is None):
+        raise InputError("One set has responses and one has none, so a probe reads other tokens.")
+
+
 def names_of(source: Stimuli, target: Stimuli) -> tuple[str, str]:
     """Two names that differ."""
     first, second = source.name or "source", target.name or "target"
