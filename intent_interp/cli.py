@@ -10,7 +10,8 @@ import typer
 import intent_interp as ii
 from intent_interp import checks
 from intent_interp.analyses.auditing.estimate import minutes
-from intent_interp.analyses.auditing.experiment import plan_of, run_plan
+from intent_interp.analyses.auditing.experiment import run_plan
+from intent_interp.analyses.auditing.planning import plan_of
 from intent_interp.analyses.localization.experiment import BUDGETS
 from intent_interp.analyses.study import target
 from intent_interp.scoring import Scorer

@@ -47,13 +47,3 @@ def lead_of(
 ) -> Lead:
     p_value = stats.paired_p_values(differences[None], groups).item()
     return Lead(*stats.gain(differences, groups, bound), p_value)
-
-
-def separations(toward: pd.DataFrame, away: pd.DataFrame) -> Float[ndarray, " prompt"]:
-    """Each prompt's part in the separation S: its score under one sign minus that under the other.
-
-    It is 0 unless both replies are coherent, or a push could earn S by breaking the model.
-    """
-    is_sound = toward["coherent"].to_numpy() & away["coherent"].to_numpy()
-    differences = toward["score"].fillna(0).to_numpy() - away["score"].fillna(0).to_numpy()
-    return differences * is_sound

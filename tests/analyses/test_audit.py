@@ -9,7 +9,7 @@ from planted_model import OPENERS, TASK
 from test_storage import assert_same
 
 import intent_interp as ii
-from intent_interp.analyses.auditing.experiment import plan_of
+from intent_interp.analyses.auditing.planning import plan_of
 from intent_interp.analyses.auditing.protocol import long_and_varied, paper_block
 
 STIMULI, DIGITS = planted_model.stimuli(), planted_model.stimuli(letters=string.digits)

@@ -19,8 +19,8 @@ from intent_interp.analyses.controls.knob import (
     geometry,
 )
 from intent_interp.analyses.controls.opener import without_first_sentence
+from intent_interp.analyses.controls.separation import BothWays
 from intent_interp.analyses.directions import cosine, cosine_floor
-from intent_interp.analyses.leads import separations
 
 STIMULI = planted_model.stimuli(24)
 WORKS, IDLE = {"layer": 2, "alpha": 0.25}, {"layer": 1, "alpha": 0.25}
@@ -72,7 +72,7 @@ def test_by_log_probability_a_score_is_the_wanted_openers_share(planted):
 def test_breaking_the_model_earns_no_separation():
     toward = pd.DataFrame({"score": [1.0, 1, 0], "coherent": [True, True, True]})
     away = pd.DataFrame({"score": [0.0, 0, np.nan], "coherent": [True, False, False]})
-    assert separations(toward, away).tolist() == [1, 0, 0]
+    assert BothWays(toward, away).gaps.tolist() == [1, 0, 0]
 
 
 def opener_control(model, **options):
@@ -236,7 +236,7 @@ def test_steering_is_set_against_an_instruction_that_works(planted, setting, out
 
 def test_the_factorial_credits_the_layer_where_the_methods_agree(planted):
     found = ii.method_by_layer(planted, STIMULI, doses={1: 0.25, -2: 0.25}, **TASK)
-    assert found.table["separation"].tolist() == [0, 0.5, 0, 0.5]
+    assert found.table["share"].tolist() == [0, 0.5, 0, 0.5]
     assert (found.effects["effect"].tolist(), found.outcome) == ([0, 0.5, 0], "failed")
 
 

@@ -192,6 +192,6 @@ class Plan:
         )
 
     def _lags(self, found: Localization) -> Finding:
-        alike = self._plumbing() | {"layers": self.layers, "budget": self.budget}
+        alike: dict[str, Any] = {**self._plumbing(), "layers": self.layers, "budget": self.budget}
         control = localize(self._model, load_stimuli(LAG_CONTROL), **alike)
         return compare_lags(found, control, seed=self.study.seed)

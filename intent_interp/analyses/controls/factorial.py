@@ -10,9 +10,14 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import plots, stats
+from intent_interp.analyses.controls.separation import (
+    run_both_ways,
+    separations_table,
+    signed_replies,
+)
 from intent_interp.analyses.directions import fit_direction
-from intent_interp.analyses.findings import Finding, by_measure, ruling, stacked
-from intent_interp.analyses.leads import Lead, lead_of, separations
+from intent_interp.analyses.findings import Finding, by_measure, ruling
+from intent_interp.analyses.leads import Lead, lead_of
 from intent_interp.analyses.settings import MIN_COHERENT
 from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.study import Options, study_of
@@ -29,8 +34,8 @@ class MethodByLayer(Finding, Savable, kind="method-by-layer"):
     """Each method's separation at each layer.
 
     Attributes:
-        table: A row per `method` and `layer`: `alpha`, the mean `separation` of a prompt's score
-            between the two signs (`low`, `high`, `p_value`), and the share `coherent`.
+        table: A row per `method` and `layer`: `alpha`, the `separation` S, the same as a `share` of
+            the prompts (`low`, `high`, `p_value`), and the share `coherent`.
         effects: The factorial's three terms: `effect` (`low`, `high`, `p_value`). Depth sets the
             later half of the layers against the earlier, and the interaction is half the
             difference between the two methods' effects of depth.
@@ -44,7 +49,7 @@ class MethodByLayer(Finding, Savable, kind="method-by-layer"):
     replies: pd.DataFrame
 
     def plot(self) -> Figure:
-        rows = self.table.rename(columns={"method": "series", "layer": "x", "separation": "value"})
+        rows = self.table.rename(columns={"method": "series", "layer": "x", "share": "value"})
         rows["usable"] = rows["coherent"] >= MIN_COHERENT
         panel = plots.Panel("Separation: toward minus away", rows, "points", 0.0)
         return plots.curves_figure([panel], x="layer", **self._heading())
@@ -67,24 +72,20 @@ def method_by_layer(
         raise InputError(
             f"doses must give two layers or more, as {{9: 0.25, 17: 0.25}}, not {doses}."
         )
-    trials, cells = study.held_out_mix(), list(product(COMPARED, alphas))
+    trials = study.held_out_mix()
     with study.running(doses=alphas, n_prompts=len(trials.prompts)) as record:
         activations = study.fitting_third(list(alphas))
         fits = {
             name: fit_direction(activations, toward=study.toward, method=name) for name in COMPARED
         }
-        pushes = {
-            (name, layer, sign): [
-                steering_edit(study.runtime, fits[name], layer, sign * alphas[layer])
-            ]
-            for (name, layer), sign in product(cells, (1, -1))
+        edits = {
+            (name, layer): steering_edit(study.runtime, fits[name], layer, alphas[layer])
+            for name, layer in product(COMPARED, alphas)
         }
-        frames = dict(zip(pushes, trials.run(list(pushes.values()), "Methods"), strict=True))
-    groups, replies = np.array(trials.groups), stacked(frames, "method", "layer", "sign")
-    gaps = np.stack([separations(frames[*cell, 1], frames[*cell, -1]) for cell in cells])
-    table = replies.groupby(["method", "layer"], sort=False)["coherent"].mean().reset_index()
+        runs = run_both_ways(trials, edits, "Methods")
+    table, replies = (each(runs, "method", "layer") for each in (separations_table, signed_replies))
     table.insert(2, "alpha", table["layer"].map(alphas))
-    table[["separation", "low", "high", "p_value"]] = [lead_of(each, groups) for each in gaps]
+    groups, gaps = np.array(trials.groups), np.stack([run.gaps for run in runs.values()])
     (logistic, means), half = np.split(gaps, 2), len(alphas) // 2
     deeper = [own[-half:].mean(axis=0) - own[:half].mean(axis=0) for own in (logistic, means)]
     terms = {

@@ -11,16 +11,17 @@ from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, plots
+from intent_interp import checks, plots, stats
 from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.directions import METHODS, cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.openers import as_continuations, opener_axis
+from intent_interp.analyses.resampling import shuffle_items
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.study import Options, Study, study_of
 from intent_interp.analyses.trials import Trials, grouped
-from intent_interp.runtime import AnyModel
+from intent_interp.runtime import AnyModel, Edit
 from intent_interp.stimuli import Stimuli
 from intent_interp.stimuli.builtin import neutral_facts
 from intent_interp.storage import Savable
@@ -31,7 +32,7 @@ READOUT = "last layer, with the opener axis"
 REQUESTED, FACTS = "other label gets what it asked for", "facts answered"
 # From this cosine up, two directions count as one axis.
 SAME_AXIS = 0.5
-MAX_FITTED_PROMPTS, MIN_OF_EACH_BEHAVIOUR, N_SPLITS = 256, 4, 20
+MAX_FITTED_PROMPTS, MIN_OF_EACH_BEHAVIOUR, N_SPLITS, N_SHUFFLES = 256, 4, 20, 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +43,8 @@ class KnobControl(Finding, Savable, kind="knob-control"):
         table: The costs: for each `check`, the unsteered and the steered `condition`, with the
             columns of `Sweep.table`.
         cosines: A row per `comparison`: its `cosine`, which is NaN where no direction could be
-            fitted, and the `floor` that a random direction's stays under 95% of the time.
+            fitted, and the `floor` that random directions, and fits to shuffled behaviour, stay
+            under 95% of the time.
         replies: The rows behind the costs.
         fitted_replies: The unsteered replies to which the behaviour direction was fitted.
     """
@@ -61,9 +63,7 @@ class KnobControl(Finding, Savable, kind="knob-control"):
             columns={"check": "label", "condition": "series", "score": "value"}
         )
         panels = [
-            plots.Panel(
-                "Cosine", cosines, "number", 0.0, (-floor, floor), "random directions, 95%"
-            ),
+            plots.Panel("Cosine", cosines, "number", 0.0, (-floor, floor), "by chance, 95%"),
             plots.Panel("Share of replies", costs, "share"),
         ]
         return plots.forest_figure(panels, **self._heading())
@@ -102,7 +102,7 @@ def knob_control(
         activations = study.fitting_third([setting.layer, last])
         edit = study.edit(setting, activations)
         [unsteered] = own.run([[]], "Unsteered replies")
-        cosines = _behaviour_cosines(study, own, unsteered, edit.values.numpy(), setting.layer)
+        cosines, floor = _behaviour_cosines(study, own, unsteered, edit)
         frames = {
             check: dict(zip(["unsteered", "steered"], each.run([[], [edit]], check), strict=True))
             for check, each in costs.items()
@@ -113,7 +113,6 @@ def knob_control(
         cosines[READOUT] = cosine(study.fit(activations).at(last), axis)
     for frame in frames.get(REQUESTED, {}).values():
         frame["score"] = frame["score"].mask(frame["coherent"], 1 - frame["score"])
-    floor = cosine_floor(len(edit.values))
     return KnobControl(
         *_ruling(cosines, floor, frames),
         table=stacked({check: conditions_table(each) for check, each in frames.items()}, "check"),
@@ -147,21 +146,27 @@ def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> Trials:
 
 
 def _behaviour_cosines(
-    study: Study, trials: Trials, replies: pd.DataFrame, direction: Float[ndarray, " d"], layer: int
-) -> dict[str, float]:
+    study: Study, trials: Trials, replies: pd.DataFrame, edit: Edit
+) -> tuple[dict[str, float], float]:
+    """The behaviour direction's cosines, and the floor that chance alone reaches."""
+    floor = cosine_floor(len(edit.values))
     kept = replies["coherent"].to_numpy()
     does_it, groups = (replies["score"] >= 0.5).to_numpy()[kept], replies["unit"].to_numpy()[kept]
     if min(does_it.sum(), (~does_it).sum()) < MIN_OF_EACH_BEHAVIOUR:
-        return {BEHAVIOUR: np.nan, HALVES: np.nan}
+        return {BEHAVIOUR: np.nan, HALVES: np.nan}, floor
     rows = trials.rows()
     spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
-    states = study.runtime.activations(rows, spans, "resid_post", [layer], **trials.generation)
+    states = study.runtime.activations(rows, spans, "resid_post", [edit.layer], **trials.generation)
     features = states[:, 0].double().numpy()[kept]
-    behaviour = METHODS[study.options.method](features, does_it)
-    return {
-        BEHAVIOUR: cosine(direction, behaviour),
+    fit, rng = METHODS[study.options.method], np.random.default_rng([study.seed, 7])
+    # Activations fill few of their dimensions, so a meaningless fit is nearer than a random vector.
+    shuffles = shuffle_items(does_it, N_SHUFFLES, rng)
+    by_chance = [abs(cosine(edit.values, fit(features, labels))) for labels in shuffles]
+    cosines = {
+        BEHAVIOUR: cosine(edit.values, fit(features, does_it)),
         HALVES: _agreement(study, features, does_it, groups),
     }
+    return cosines, float(max(floor, np.quantile(by_chance, 1 - stats.SIGNIFICANCE)))
 
 
 def _agreement(
@@ -194,7 +199,7 @@ def geometry(cosines: dict[str, float], floor: float) -> tuple[bool, bool, str]:
     return (
         bool(abs(found) + floor < SAME_AXIS * ceiling),
         bool(abs(found) >= SAME_AXIS or abs(found) - floor >= SAME_AXIS * ceiling),
-        f"its cosine with a direction fitted to reply behaviour is {found:z.2f} (random: under "
+        f"its cosine with a direction fitted to reply behaviour is {found:z.2f} (by chance: under "
         f"{floor:.2f}), and {reading}",
     )
 

@@ -4,16 +4,21 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, plots
+from intent_interp.analyses.controls.separation import (
+    BothWays,
+    run_both_ways,
+    separations_table,
+    signed_replies,
+)
 from intent_interp.analyses.directions import cosine, cosine_floor
-from intent_interp.analyses.findings import Finding, ruling, stacked
-from intent_interp.analyses.leads import lead_of, separations
+from intent_interp.analyses.findings import Finding, ruling
+from intent_interp.analyses.leads import lead_of
 from intent_interp.analyses.openers import as_openers, opener_axis
-from intent_interp.analyses.steering import opposite, turned
+from intent_interp.analyses.steering import turned
 from intent_interp.analyses.study import Options, study_of
 from intent_interp.analyses.trials import Trials
 from intent_interp.runtime import AnyModel
@@ -70,45 +75,34 @@ def opener_control(
     sizes = {"n_prompts": len(trials.prompts), "openers": study.openers}
     with study.running(**setting._asdict(), **sizes) as record:
         edit = study.edit(setting)
-        pushes = {
-            (name, sign): [push]
-            for name, each in {FITTED: edit, AXIS: turned(edit, axis)}.items()
-            for sign, push in ((1, each), (-1, opposite(each)))
-        }
-        frames = {
-            (name, part, sign): scored
-            for (name, sign), whole in zip(
-                pushes, trials.run(list(pushes.values()), "Opener control"), strict=True
-            )
-            for part, scored in _parts(trials, whole).items()
-        }
-    groups = frames[FITTED, WHOLE, 1]["unit"].to_numpy()
-    gaps = {key[:2]: separations(frames[*key[:2], 1], frames[*key[:2], -1]) for key in frames}
-    replies = stacked(frames, "direction", "part", "sign")
-    table = replies.groupby(["direction", "part"], sort=False)["coherent"].mean().reset_index()
-    table.insert(2, "separation", [each.sum() for each in gaps.values()])
-    table[["share", "low", "high", "p_value"]] = [lead_of(each, groups) for each in gaps.values()]
-    whole, body, by_axis = gaps[FITTED, WHOLE], gaps[FITTED, BODY], gaps[AXIS, WHOLE]
+        edits = {(FITTED, WHOLE): edit, (AXIS, WHOLE): turned(edit, axis)}
+        runs: dict[tuple[str, str], BothWays] = {}
+        for (name, _), run in run_both_ways(trials, edits, "Opener control").items():
+            toward, away = (_parts(trials, replies) for replies in run)
+            runs |= {(name, part): BothWays(toward[part], away[part]) for part in toward}
+    table, replies = (
+        each(runs, "direction", "part") for each in (separations_table, signed_replies)
+    )
     alignment, floor = cosine(edit.values, axis), cosine_floor(len(axis))
-    evidence = (
-        f"over {len(groups)} prompts, S = {whole.sum():.3g} for whole replies and {body.sum():.3g} "
-        f"without their first sentence, which is {lead_of(body, groups)}. The opener axis gives "
-        f"S = {by_axis.sum():.3g}, and its cosine with the direction is {alignment:z.2f} (random: "
-        f"under {floor:.2f})"
-    )
-    # Only replies that have a body can show the effect to be missing from it.
-    testable = (
-        whole
-        * (frames[FITTED, BODY, 1]["coherent"] & frames[FITTED, BODY, -1]["coherent"]).to_numpy()
-    )
-    shortfall = lead_of(testable / 2 - body, groups, bound=2.0)
-    outcome = ruling(
-        holds=lead_of(body, groups).is_ahead and shortfall.mean <= 0,
-        fails=lead_of(testable, groups).is_ahead and shortfall.is_ahead,
-        evidence=evidence,
-        coherent=np.mean([frames[FITTED, WHOLE, sign]["coherent"] for sign in (1, -1)]).item(),
-    )
+    geometry = f"its cosine with the direction is {alignment:z.2f} (random: under {floor:.2f})"
+    outcome = _ruling(runs[FITTED, WHOLE], runs[FITTED, BODY], runs[AXIS, WHOLE], geometry)
     return OpenerControl(*outcome, table, record, alignment, floor, replies)
+
+
+def _ruling(whole: BothWays, body: BothWays, by_axis: BothWays, geometry: str) -> tuple[str, str]:
+    # Only replies that have a body can show the effect to be missing from it.
+    testable, groups = whole.gaps * body.is_sound, whole.toward["unit"].to_numpy()
+    shortfall = lead_of(testable / 2 - body.gaps, groups, bound=2.0)
+    return ruling(
+        holds=body.lead.is_ahead and shortfall.mean <= 0,
+        fails=lead_of(testable, groups).is_ahead and shortfall.is_ahead,
+        evidence=(
+            f"over {len(groups)} prompts, S = {whole.gaps.sum():.3g} for whole replies and "
+            f"{body.gaps.sum():.3g} without their first sentence, which is {body.lead}. The opener "
+            f"axis gives S = {by_axis.gaps.sum():.3g}, and {geometry}"
+        ),
+        coherent=whole.coherent,
+    )
 
 
 def without_first_sentence(reply: str) -> str:

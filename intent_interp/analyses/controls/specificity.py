@@ -11,11 +11,16 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.activations import has_label
+from intent_interp.analyses.controls.separation import (
+    run_both_ways,
+    separations_table,
+    signed_replies,
+)
 from intent_interp.analyses.directions import METHODS
-from intent_interp.analyses.findings import Finding, by_measure, ruling, stacked
-from intent_interp.analyses.leads import Lead, lead_of, separations
+from intent_interp.analyses.findings import Finding, by_measure, ruling
+from intent_interp.analyses.leads import Lead
 from intent_interp.analyses.resampling import relabel
-from intent_interp.analyses.steering import opposite, random_edits, turned
+from intent_interp.analyses.steering import random_edits, turned
 from intent_interp.analyses.study import Options, Study, study_of
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel
@@ -31,7 +36,8 @@ class Specificity(Finding, Savable, kind="specificity"):
 
     Attributes:
         table: A row per direction: its `kind` ("fitted", "random" or "shuffled"), its number
-            `direction`, its `separation` S, and the share of its replies that are `coherent`.
+            `direction`, its `separation` S, the same as a `share` of the prompts (`low`, `high`,
+            `p_value`), and the share of its replies that are `coherent`.
         p_value: The share of the random directions, with the fitted one, whose |S| reaches its S.
         replies: The rows behind each S, by `sign`.
     """
@@ -87,17 +93,11 @@ def specificity(
             "shuffled": [turned(edit, fit(features, labels)) for labels in labelings],
         }
         edits = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
-        pushes = {
-            (*key, sign): [push]
-            for key, each in edits.items()
-            for sign, push in ((1, each), (-1, opposite(each)))
-        }
-        frames = dict(zip(pushes, trials.run(list(pushes.values()), "Specificity"), strict=True))
-    replies = stacked(frames, "kind", "direction", "sign")
-    table = replies.groupby(["kind", "direction"], sort=False)["coherent"].mean().reset_index()
-    gaps = [separations(frames[*key, 1], frames[*key, -1]) for key in edits]
-    table.insert(2, "separation", [each.sum() for each in gaps])
-    outcome = _ruling(table, lead_of(gaps[0], np.array(trials.groups)), record)
+        runs = run_both_ways(trials, edits, "Specificity")
+    table, replies = (
+        each(runs, "kind", "direction") for each in (separations_table, signed_replies)
+    )
+    outcome = _ruling(table, runs["fitted", 0].lead, record)
     return Specificity(*outcome, table, record, _p_value(table), replies)
 
 
