@@ -20,6 +20,12 @@ figures = {
     "sync-gpt2": saved["sync-gpt2"].plot(),
     "sync-senders": saved["sync-senders"].plot(),
 }
+audit = saved["audit"]
+figures["audit"] = audit.plot()
+for name, finding in audit.findings.items():
+    figures[f"audit-{name.lower().replace(' ', '-')}"] = finding.plot()
+figures |= {name: result.plot() for name, result in saved.items() if name not in figures}
+del figures["sync-binding"]  # It is part of sync-depth.
 plotly.io.write_images(
     list(figures.values()),
     [HERE / f"{name}.png" for name in figures],

@@ -130,3 +130,18 @@ def test_damage_is_named(results, tmp_path):
     (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ii.StorageError, match="Upgrade"):
         ii.load(tmp_path)
+
+
+def test_controls_of_format_1_still_open():
+    audit = ii.load(FORMAT_1 / "audit")
+    assert audit.findings["Specificity"].table["separation"][0] == pytest.approx(5.578, abs=1e-3)
+    assert (len(audit.findings), len(audit.table)) == (8, 13)
+    others = {
+        name: ii.load(FORMAT_1 / name)
+        for name in ("lag-comparison", "direction-tokens", "model-transfer", "survey")
+    }
+    assert others["lag-comparison"].table["lag"].tolist() == [1, 1, 0]
+    assert others["survey"].results["stimuli"].onset == 1
+    for result in (audit, audit.lens, *audit.findings.values(), *others.values()):
+        assert result.plot().data
+        assert result.verdict

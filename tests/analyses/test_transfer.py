@@ -50,6 +50,12 @@ def test_a_probe_does_not_transfer_where_the_label_has_another_axis():
     assert carried(lambda values: -values)[2].outcome == "failed"
 
 
+def test_transfer_at_another_layer_than_the_sources_best_leaves_the_claim_open():
+    source, target = designs.planted(FIRST, [2, 9]), designs.planted(SECOND, [2, -9], seed=1)
+    found = transferred(source, target, ("yes", "yes"), 0)
+    assert (found.layer, found.outcome, "Layers [0]" in found.verdict) == (1, "inconclusive", True)
+
+
 def test_sets_that_differ_along_the_labels_axis_show_it_in_the_cosine():
     *_, found = carried(lambda values: values - 5 * (torch.arange(24) == 0))
     assert found.cosines["with_set_axis"][1] > 0.9

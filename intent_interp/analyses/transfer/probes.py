@@ -138,6 +138,7 @@ def transferred(
     )
     outcome = _ruling(
         tables["forward"].iloc[best],
+        tables["forward"].query(f"p_corrected < {stats.SIGNIFICANCE}")["layer"].tolist(),
         tables["backward"].iloc[best],
         cosines.iloc[best],
         predictions["forward", layers[best]],
@@ -155,20 +156,27 @@ def _best_column(source: Activations, truth: Bool[ndarray, " stimulus"], seed: i
 
 
 def _ruling(
-    forward: pd.Series, backward: pd.Series, cosines: pd.Series, items: pd.DataFrame, chance: float
+    forward: pd.Series,
+    significant: list[int],
+    backward: pd.Series,
+    cosines: pd.Series,
+    items: pd.DataFrame,
+    chance: float,
 ) -> tuple[str, str]:
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
     over_words = lead_of(gains.to_numpy(), items["unit"].to_numpy())
     is_significant = forward["p_value"] < stats.SIGNIFICANCE
     return ruling(
         holds=is_significant and over_words.is_ahead,
-        fails=not is_significant and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
+        fails=not (is_significant or significant)
+        and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
         evidence=(
             f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target at "
             f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "
             f"{display.p_value(forward['p_value'])}) and leads bag of words by {over_words}. The "
             f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
             f"axis between the sets is {cosines['with_set_axis']:z.2f}"
+            + (f". Layers {significant} do transfer" if significant and not is_significant else "")
         ),
     )
 
