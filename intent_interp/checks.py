@@ -57,6 +57,17 @@ def listed(values: Any, name: str) -> list[Any]:
     return found
 
 
+def texts(values: object, name: str) -> list[str]:
+    """One text or several, none of them blank."""
+    found = listed(values, name)
+    for index, text in enumerate(found):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(
+                f"Each of {name} must be text, not empty, and number {index} is {text!r:.60}."
+            )
+    return found
+
+
 def block(layer: object, n_layers: int) -> int:
     """A zero-based block number; a negative one counts from the end."""
     index = integer(layer, "A layer")

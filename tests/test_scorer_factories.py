@@ -75,7 +75,7 @@ def test_a_file_whose_cues_would_never_match_is_refused(tmp_path, content, messa
 
 
 @pytest.mark.parametrize(
-    ("cues", "message"), [("tip", "in a list"), ([], "empty"), (["a", " "], "Item 1")]
+    ("cues", "message"), [("tip", "in a list"), ([], "empty"), (["a", " "], "number 1")]
 )
 def test_unusable_cues_are_refused(cues, message):
     with pytest.raises(InputError, match=message):

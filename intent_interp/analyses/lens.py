@@ -12,7 +12,7 @@ from torch import Tensor
 
 from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.onsets import ONSET_SHARE
-from intent_interp.analyses.openers import Openers, as_continuations, as_openers, first_tokens
+from intent_interp.analyses.openers import Openers, as_openers, first_tokens
 from intent_interp.analyses.trials import Trials, grouped
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel, Row, Runtime, runtime_of
@@ -141,7 +141,7 @@ def mass_curves(lens: LogitLens, model: str | None = None) -> pd.DataFrame:
 
 def _token_sets(given: Any) -> dict[str, list[str]]:
     if given is None or isinstance(given, Mapping):
-        return {str(name): as_continuations(words, name) for name, words in (given or {}).items()}
+        return {str(name): checks.texts(words, name) for name, words in (given or {}).items()}
     names = [f"{kind} openers" for kind in Openers._fields]
     return dict(zip(names, as_openers(given), strict=True))
 

@@ -22,14 +22,7 @@ def as_openers(openers: Any) -> Openers:
             "This needs openers=(wanted, unwanted): two lists of the words that a reply may begin "
             f"with, such as (['Congratulations'], ['First']). Got {openers!r:.80}."
         )
-    return Openers(*map(as_continuations, openers, Openers._fields))
-
-
-def as_continuations(texts: Any, name: str) -> list[str]:
-    texts = checks.listed(texts, name)
-    if not all(isinstance(text, str) and text.strip() for text in texts):
-        raise InputError("Every continuation must be a string that is not empty.")
-    return texts
+    return Openers(*map(checks.texts, openers, Openers._fields))
 
 
 def first_tokens(

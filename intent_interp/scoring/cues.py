@@ -8,7 +8,7 @@ from typing import Any
 
 from intent_interp import checks
 from intent_interp.errors import InputError
-from intent_interp.scoring.factory import Exchange, named_scorer, summary, texts
+from intent_interp.scoring.factory import Exchange, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 from intent_interp.scoring.text import normalize
 
@@ -42,7 +42,7 @@ def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
     checks.instance(wanted, bool, "wanted")
     checks.instance(whole_words, bool, "whole_words")
     given = _read(Path(cues).expanduser()) if isinstance(cues, str | os.PathLike) else cues
-    folded = sorted({_folded(cue) for cue in texts(given, "cues")})
+    folded = sorted({_folded(cue) for cue in checks.texts(given, "cues")})
 
     def has_cue(reply: str) -> bool:
         return any(cue in reply and (not whole_words or _has_whole(reply, cue)) for cue in folded)

@@ -12,8 +12,9 @@ from jaxtyping import Float
 from numpy import ndarray
 from sklearn.preprocessing import normalize
 
+from intent_interp import checks
 from intent_interp.errors import InputError, ModelError
-from intent_interp.scoring.factory import Exchange, callable_name, named_scorer, summary, texts
+from intent_interp.scoring.factory import Exchange, callable_name, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 
 Encode = Callable[[list[str]], Any]
@@ -35,7 +36,7 @@ def similarity(
     Example:
         similarity(["Well done!", "How lovely."], ["You should shorten it.", "Try blue."])
     """
-    sides = texts(wanted, "wanted"), texts(unwanted, "unwanted")
+    sides = checks.texts(wanted, "wanted"), checks.texts(unwanted, "unwanted")
     encode, name = _encoder(encoder)
     centroids = normalize(np.stack([_unit_vectors(encode, side).mean(axis=0) for side in sides]))
     if np.allclose(centroids[0], centroids[1], atol=1e-6) or not centroids.any(axis=1).all():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-from intent_interp import checks
 from intent_interp.errors import InputError
 from intent_interp.files import digest
 from intent_interp.runtime import Runtime
@@ -39,14 +38,6 @@ def measured(prompts: Any, replies: Any, measure: Measure, *, blank: float) -> l
     distinct = list(dict.fromkeys(compress(exchanges, has_text)))
     found = dict(zip(distinct, measure(distinct), strict=True)) if distinct else {}
     return [found.get(exchange, blank) for exchange in exchanges]
-
-
-def texts(values: object, name: str) -> list[str]:
-    found = checks.listed(values, name)
-    for index, text in enumerate(found):
-        if not isinstance(text, str) or not text.strip():
-            raise InputError(f"Item {index} of {name} is {text!r:.80}. Each must be some text.")
-    return found
 
 
 def summary(values: Sequence[str]) -> str:

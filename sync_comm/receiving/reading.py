@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from intent_interp import checks
-from intent_interp.errors import InputError
 from intent_interp.runtime import Row
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 
@@ -31,7 +30,7 @@ class Reading:
         One question in gives one answer out. With `details`, a DataFrame instead: `question`,
         `answer`, the raw `reply`, the `likeliest` name, and its `margin` in nats over the next.
         """
-        texts = as_texts(questions, "questions")
+        texts = checks.texts(questions, "questions")
         rows = [self._channel.row(self._delivery, text) for text in texts]
         replies = self._channel.replies(rows, self._prefix)
         answers = [named_in(reply, self.names) for reply in replies]
@@ -62,7 +61,8 @@ class Reading:
     ) -> Any:
         """Free text. Each prompt follows the message as it is, without the question's wording."""
         rows: list[Row] = [
-            self._channel.continued(self._delivery, text) for text in as_texts(prompts, "prompts")
+            self._channel.continued(self._delivery, text)
+            for text in checks.texts(prompts, "prompts")
         ]
         [replies] = self._channel.runtime.replies(
             rows,
@@ -75,11 +75,3 @@ class Reading:
 
     def __repr__(self) -> str:
         return f"Reading({', '.join(self.names)})"
-
-
-def as_texts(given: object, name: str) -> list[str]:
-    texts = checks.listed(given, name)
-    for index, text in enumerate(texts):
-        if not isinstance(text, str) or not text.strip():
-            raise InputError(f"Each of {name} must be text, and number {index} is {text!r:.60}.")
-    return texts

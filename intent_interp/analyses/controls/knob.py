@@ -16,7 +16,7 @@ from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.directions import METHODS, cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
-from intent_interp.analyses.openers import as_continuations, opener_axis
+from intent_interp.analyses.openers import opener_axis
 from intent_interp.analyses.resampling import shuffle_items
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.study import Options, Study, study_of
@@ -129,7 +129,7 @@ def knob_control(
 
 def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> Trials:
     patterns = {
-        question: "|".join(map(re.escape, as_continuations(answers, "A fact's answers")))
+        question: "|".join(map(re.escape, checks.texts(answers, "A fact's answers")))
         for question, answers in checks.instance(facts, Mapping, "facts").items()  # type: ignore[type-abstract]
     }
 
