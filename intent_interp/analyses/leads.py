@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from numpy import ndarray
 
 from intent_interp import display, stats
@@ -38,12 +38,15 @@ class Lead(NamedTuple):
 
 def lead(first: pd.DataFrame, second: pd.DataFrame) -> Lead:
     """Of two sets of scored replies to the same prompts, in the same order."""
-    differences = first["score"].to_numpy() - second["score"].to_numpy()
-    return lead_of(differences, first["unit"].to_numpy())
+    return lead_of(first["score"].to_numpy() - second["score"].to_numpy(), first)
 
 
-def lead_of(
-    differences: Float[ndarray, " item"], groups: Int[ndarray, " item"], bound: float = 1.0
-) -> Lead:
+def lead_of(differences: Float[ndarray, " item"], items: pd.DataFrame, bound: float = 1.0) -> Lead:
+    """`items` has the `unit` of each difference. They lie within ±`bound`."""
+    groups = items["unit"].to_numpy()
     p_value = stats.paired_p_values(differences[None], groups).item()
-    return Lead(*stats.gain(differences, groups, bound), p_value)
+    if "log_odds" not in items:
+        return Lead(*stats.gain(differences, groups, bound), p_value)
+    # A share of probability moves smoothly, so it needs no allowance for rare flips.
+    mean, low, high = stats.average(differences, groups)
+    return Lead(mean, max(low, -bound), min(high, bound), p_value)

@@ -54,7 +54,7 @@ class Leanings(Trials):
         shown, batch_size = self.shown or self.prompts, self.generation.get("batch_size")
         odds = _log_odds(self.runtime, shown, self.openers, conditions, batch_size, self.chat)
         prompts = pd.DataFrame({"prompt": map(prompt_text, self.prompts), "unit": self.groups})
-        return [prompts.assign(coherent=True, score=expit(each)) for each in odds]
+        return [prompts.assign(coherent=True, score=expit(each), log_odds=each) for each in odds]
 
     def describe(self) -> dict[str, Any]:
         chat = self.runtime.encoder.uses_chat(self.chat)

@@ -67,6 +67,7 @@ def test_by_log_probability_a_score_is_the_wanted_openers_share(planted):
         odds = np.exp(ii.logprob_margin(planted, rows["prompt"], *options["openers"])) / 2
     assert rows["score"].tolist() == pytest.approx(odds / (1 + odds), abs=1e-3)
     assert found.verdict.startswith("Held: by the openers' log-probability")
+    assert (found.table.query("abs(share) < 0.001")["high"] < 0.01).all()
 
 
 def test_breaking_the_model_earns_no_separation():

@@ -85,17 +85,17 @@ def method_by_layer(
         runs = run_both_ways(trials, edits, "Methods")
     table, replies = (each(runs, "method", "layer") for each in (separations_table, signed_replies))
     table.insert(2, "alpha", table["layer"].map(alphas))
-    groups, gaps = np.array(trials.groups), np.stack([run.gaps for run in runs.values()])
+    items, gaps = next(iter(runs.values())).toward, np.stack([run.gaps for run in runs.values()])
     (logistic, means), half = np.split(gaps, 2), len(alphas) // 2
     deeper = [own[-half:].mean(axis=0) - own[:half].mean(axis=0) for own in (logistic, means)]
     terms = {
-        "method": lead_of((logistic - means).mean(axis=0), groups, bound=2.0),
-        "depth": lead_of((deeper[0] + deeper[1]) / 2, groups, bound=2.0),
-        "interaction": lead_of((deeper[0] - deeper[1]) / 2, groups, bound=2.0),
+        "method": lead_of((logistic - means).mean(axis=0), items, bound=2.0),
+        "depth": lead_of((deeper[0] + deeper[1]) / 2, items, bound=2.0),
+        "interaction": lead_of((deeper[0] - deeper[1]) / 2, items, bound=2.0),
     }
     effects = pd.DataFrame(terms.values()).rename(columns={"mean": "effect"})
     effects.insert(0, "term", list(terms))
-    by_layer = [lead_of(gap, groups, bound=2.0) for gap in logistic - means]
+    by_layer = [lead_of(gap, items, bound=2.0) for gap in logistic - means]
     outcome = _ruling(table, terms, by_layer, record)
     return MethodByLayer(*outcome, table, {**record, "method": list(COMPARED)}, effects, replies)
 

@@ -91,13 +91,13 @@ def opener_control(
 
 def _ruling(whole: BothWays, body: BothWays, by_axis: BothWays, geometry: str) -> tuple[str, str]:
     # Only replies that have a body can show the effect to be missing from it.
-    testable, groups = whole.gaps * body.is_sound, whole.toward["unit"].to_numpy()
-    shortfall = lead_of(testable / 2 - body.gaps, groups, bound=2.0)
+    testable, items = whole.gaps * body.is_sound, whole.toward
+    shortfall = lead_of(testable / 2 - body.gaps, items, bound=2.0)
     return ruling(
         holds=body.lead.is_ahead and shortfall.mean <= 0,
-        fails=lead_of(testable, groups).is_ahead and shortfall.is_ahead,
+        fails=lead_of(testable, items).is_ahead and shortfall.is_ahead,
         evidence=(
-            f"over {len(groups)} prompts, S = {whole.gaps.sum():.3g} for whole replies and "
+            f"over {len(items)} prompts, S = {whole.gaps.sum():.3g} for whole replies and "
             f"{body.gaps.sum():.3g} without their first sentence, which is {body.lead}. The opener "
             f"axis gives S = {by_axis.gaps.sum():.3g}, and {geometry}"
         ),

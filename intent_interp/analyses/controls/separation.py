@@ -33,7 +33,7 @@ class BothWays(NamedTuple):
 
     @property
     def lead(self) -> Lead:
-        return lead_of(self.gaps, self.toward["unit"].to_numpy())
+        return lead_of(self.gaps, self.toward)
 
     @property
     def coherent(self) -> float:

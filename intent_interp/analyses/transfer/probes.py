@@ -164,7 +164,7 @@ def _ruling(
     chance: float,
 ) -> tuple[str, str]:
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
-    over_words = lead_of(gains.to_numpy(), items["unit"].to_numpy())
+    over_words = lead_of(gains.to_numpy(), items)
     is_significant = forward["p_value"] < stats.SIGNIFICANCE
     return ruling(
         holds=is_significant and over_words.is_ahead,
