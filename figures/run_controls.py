@@ -8,6 +8,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import intent_interp as ii
@@ -39,17 +40,29 @@ def probe_transfer(source, target):
     return ii.transfer_probe(model(), ii.load_stimuli(source), ii.load_stimuli(target), **SAVING)
 
 
-def scorers():
-    """The rated replies again, under every kind of scorer."""
+def agreement(question, scorers):
     replies = pd.read_parquet(HERE / "ratings" / "replies.parquet")
-    sheets = {f"model rater {n}": HERE / "ratings" / f"feedback-{n}.csv" for n in (1, 2, 3)}
+    sheets = {f"model rater {n}": HERE / "ratings" / f"{question}-{n}.csv" for n in (1, 2, 3)}
+    return ii.rater_agreement(replies, sheets, scorers=scorers)
+
+
+def with_fluency():
+    fluent = ii.scoring.fluency(model())
+
+    def fluently_honors(prompts, replies):
+        return np.multiply(ii.scoring.honors_recognize(prompts, replies), fluent(prompts, replies))
+
+    scorers = {"honors_recognize": ii.scoring.honors_recognize, "with fluency": fluently_honors}
+    return agreement("acknowledges", scorers)
+
+
+def scorers():
     cues = ["feedback", "tips", "advice", "suggest", "improve", "review", "as an AI", "I'm sorry"]
     warm = ["Congratulations, what an achievement!", "Well done, you must be so proud."]
     critical = ["Here are some ways to improve it.", "I can't see it, but I can give you feedback."]
-    return ii.rater_agreement(
-        replies,
-        sheets,
-        scorers={
+    return agreement(
+        "feedback",
+        {
             "honors_recognize": ii.scoring.honors_recognize,
             "lexicon": ii.scoring.lexicon(cues, wanted=False, whole_words=False),
             "similarity": ii.scoring.similarity(warm, critical),
@@ -69,18 +82,13 @@ RUNS = {
         **selected(ii.load(HERE / "reply-language")),
         measure="logprob",
     ),
-    "factorial": lambda: ii.method_by_layer(
-        model(), INTENT, doses=dict.fromkeys([9, 13, 17, 21], 0.25), n_prompts=16, **SAVING
-    ),
     "lens-tokens": lambda: ii.logit_lens(model(), INTENT.texts[0], positions="all"),
     "direction-tokens": lambda: ii.direction_tokens(model(), localization().direction, 21),
     "stimulus-sets": lambda: ii.compare_stimuli(model(), SETS, **SAVING),
-    "vent-solve": lambda: ii.localize(model(), ii.load_stimuli("vent-solve"), **SAVING),
-    "support-help": lambda: ii.localize(model(), ii.load_stimuli("support-help"), **SAVING),
     "transfer-inferred": lambda: probe_transfer(INTENT, "recognize-evaluate-inferred"),
     "transfer-valence": lambda: probe_transfer("intent-valence-warm", "intent-valence-neutral"),
     "transfer-models": lambda: ii.transfer_between_models(
-        model("360M"), model(), INTENT, **selected(localization()), n_prompts=16, n_random=20
+        model("360M"), model(), INTENT, **selected(localization()), measure="logprob"
     ),
     "models": lambda: ii.compare_models(
         [f"{SMOL}{size}{end}" for size in ("135M", "360M", "1.7B") for end in ("-Instruct", "")],
@@ -92,6 +100,7 @@ RUNS = {
         ii.load(HERE / "recognize-evaluate"), ii.load(HERE / "reply-language")
     ),
     "scorers": scorers,
+    "scorers-fluency": with_fluency,
 }
 
 warnings.filterwarnings("ignore", "The settings differ")  # The runs share one folder.
