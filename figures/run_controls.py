@@ -17,6 +17,8 @@ HERE = Path(__file__).parent
 SMOL = "HuggingFaceTB/SmolLM2-"
 SAVING = {"run_folder": HERE.parent / "results" / "controls-work"}
 INTENT = ii.load_stimuli("recognize-evaluate")
+# How this model begins its unsteered replies to the selection prompts. "I" mostly opens a refusal.
+OWN_OPENERS = (["Congratulations"], ["I"])
 SETS = [
     *(f"recognize-evaluate{end}" for end in ("", "-leaked", "-requested", "-inferred", "-free")),
     *("intent-valence", "vent-solve", "support-help"),
@@ -38,6 +40,13 @@ def selected(found):
 
 def probe_transfer(source, target):
     return ii.transfer_probe(model(), ii.load_stimuli(source), ii.load_stimuli(target), **SAVING)
+
+
+def heads():
+    asked = set(ii.load(HERE / "audit").findings["Head ablation"].baseline["prompt"])
+    held_out = INTENT.take([n for n, text in enumerate(INTENT.texts) if text in asked])
+    edit = {"site": "head_output", "positions": "reply", "openers": OWN_OPENERS, **SAVING}
+    return ii.ablate_heads(model(), held_out, layers=[13, 17, 19, 21], control_layer=2, **edit)
 
 
 def agreement(question, scorers):
@@ -82,13 +91,19 @@ RUNS = {
         **selected(ii.load(HERE / "reply-language")),
         measure="logprob",
     ),
+    "heads": heads,
     "lens-tokens": lambda: ii.logit_lens(model(), INTENT.texts[0], positions="all"),
     "direction-tokens": lambda: ii.direction_tokens(model(), localization().direction, 21),
     "stimulus-sets": lambda: ii.compare_stimuli(model(), SETS, **SAVING),
     "transfer-inferred": lambda: probe_transfer(INTENT, "recognize-evaluate-inferred"),
     "transfer-valence": lambda: probe_transfer("intent-valence-warm", "intent-valence-neutral"),
     "transfer-models": lambda: ii.transfer_between_models(
-        model("360M"), model(), INTENT, **selected(localization()), measure="logprob"
+        model("360M"),
+        model(),
+        INTENT,
+        **selected(localization()),
+        measure="logprob",
+        openers=OWN_OPENERS,
     ),
     "models": lambda: ii.compare_models(
         [f"{SMOL}{size}{end}" for size in ("135M", "360M", "1.7B") for end in ("-Instruct", "")],

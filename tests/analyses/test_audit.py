@@ -1,3 +1,4 @@
+import dataclasses
 import html
 import re
 import string
@@ -11,6 +12,7 @@ from test_storage import assert_same
 import intent_interp as ii
 from intent_interp.analyses.auditing.planning import plan_of
 from intent_interp.analyses.auditing.protocol import long_and_varied, paper_block
+from intent_interp.analyses.auditing.proxy import with_proxy_checked
 
 STIMULI, DIGITS = planted_model.stimuli(), planted_model.stimuli(letters=string.digits)
 
@@ -50,6 +52,19 @@ def test_on_noise_nothing_is_claimed_and_what_cannot_run_says_why(planted):
     reasons = found.skipped.set_index("name")["reason"]
     assert "no setting" in reasons["Specificity"]
     assert reasons["Opener control"] == "it needs openers="
+
+
+def test_openers_that_do_not_stand_for_the_behaviour_decide_nothing(planted, audited):
+    held_out = plan_of(planted, STIMULI, **TASK)[0].study.held_out()
+    found = audited.localization
+    assert with_proxy_checked(audited.findings, found, held_out) == audited.findings
+    otherwise = dataclasses.replace(found, table=found.table.assign(score=0.5))
+    doubted = with_proxy_checked(audited.findings, otherwise, held_out)
+    assert [doubted[name].outcome for name in ("Specificity", "Probe transfer")] == [
+        "inconclusive",
+        "held",
+    ]
+    assert "the replies score 50%" in doubted["Specificity"].verdict
 
 
 def test_the_report_shows_every_claim_and_draws_every_figure_in_a_browser(audited, report):

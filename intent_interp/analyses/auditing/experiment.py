@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from intent_interp.analyses.auditing.estimate import CHAIN, minutes
 from intent_interp.analyses.auditing.planning import plan_of
+from intent_interp.analyses.auditing.proxy import with_proxy_checked
 from intent_interp.analyses.auditing.result import Audit
 from intent_interp.analyses.auditing.steps import Plan
 from intent_interp.analyses.lens import lens_on
@@ -101,6 +102,7 @@ def run_plan(plan: Plan, settings: dict[str, Any], estimate: pd.DataFrame) -> Au
             else:
                 findings[name], taken[name] = step.run(found), perf_counter() - start
             bar.update(min(expected.get(name, 0), total - bar.n))
+        findings = with_proxy_checked(findings, found, shown)
     timing = estimate.assign(minutes_taken=estimate["step"].map(taken) / 60)
     return Audit(
         found,
