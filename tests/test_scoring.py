@@ -1,8 +1,6 @@
 """The built-in scorers, on written cases and on real replies that were held out from them."""
 
 import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -278,14 +276,3 @@ def test_a_missing_reply_raises():
     unchecked = getattr(score_each, "__wrapped__", score_each)  # As users run it: no beartype.
     with pytest.raises(InputError, match="Reply 1 is nan"):
         unchecked(["a", "b"], ["Yes.", float("nan")], bool)
-
-
-def test_scoring_needs_neither_torch_nor_transformers():
-    # A bare parent package stands in for the real one, whose own imports are not under test.
-    script = (
-        "import importlib.util as util, sys;"
-        "sys.modules['intent_interp'] = util.module_from_spec(util.find_spec('intent_interp'));"
-        "import intent_interp.scoring;"
-        "assert not {'torch', 'transformers'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -122,8 +122,7 @@ def probe(
             "significant. Add groups: six with both labels is the least that can be.",
             stacklevel=2,
         )
-    settings = {"n_permutations": n_permutations, "seed": seed, "null": null}
-    record = provenance(source_of(activations), **settings, n_folds=len(set(folds)))
+    record = provenance(source_of(activations), n_permutations=n_permutations, seed=seed, null=null)
     with resuming(run_folder, "probe", **record, design=key_of(labels, groups)):
         correct = _correct(activations, labelings, folds)
     table = _table(activations.layers, labelings, correct, groups)
@@ -142,7 +141,7 @@ def probe(
         chance=float(max(labels.mean(), 1 - labels.mean())),
         bag_of_words=float(lexical.mean()),
         beats_bag_of_words=bool((leads & (table["p_corrected"] < stats.SIGNIFICANCE)).any()),
-        provenance=record,
+        provenance={**record, "n_folds": len(set(folds))},
     )
 
 
