@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 SMOL = "HuggingFaceTB/SmolLM2-"
 SAVING = {"run_folder": HERE.parent / "results" / "controls-work"}
 INTENT = ii.load_stimuli("recognize-evaluate")
-# How this model begins its unsteered replies to the selection prompts. "I" mostly opens a refusal.
+# How this model begins its unsteered replies to the selection prompts.
 OWN_OPENERS = (["Congratulations"], ["I"])
 SETS = [
     *(f"recognize-evaluate{end}" for end in ("", "-leaked", "-requested", "-inferred", "-free")),
