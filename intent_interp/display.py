@@ -27,6 +27,10 @@ def title(provenance: Mapping[str, Any], fallback: str) -> str:
     )
 
 
+def claimed(claim: str, verdict: str) -> str:
+    return f"Claim: {claim} {verdict}"
+
+
 def percent(share: float) -> str:
     """0.25 as "25%"."""
     return "n/a" if math.isnan(share) else f"{share:.0%}"

@@ -14,6 +14,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from .display import claimed
 from .errors import InputError
 from .plots.frame import without_subtitle
 
@@ -95,7 +96,8 @@ def _summary(sections: Sequence[Section]) -> str:
 def _section(number: int, section: Section) -> str:
     figure = ""
     if section.figure is not None:
-        plot = without_subtitle(section.figure, section.verdict).to_html(
+        shown = without_subtitle(section.figure, section.verdict)
+        plot = without_subtitle(shown, claimed(section.claim, section.verdict)).to_html(
             config=_PLOTLY, include_plotlyjs=False, full_html=False, div_id=f"figure-{number}"
         )
         figure = f"<figure>{plot}</figure>"

@@ -41,7 +41,7 @@ class Finding:
 
     def _heading(self) -> dict[str, str]:
         title = f"{self.name}: {display.title(self.provenance, 'prompts')}"
-        return {"title": title, "subtitle": f"Claim: {self.claim} {self.verdict}"}
+        return {"title": title, "subtitle": display.claimed(self.claim, self.verdict)}
 
 
 def ruling(*, holds: Any, fails: Any, evidence: str, coherent: float = 1.0) -> tuple[str, str]:

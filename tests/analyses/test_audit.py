@@ -72,6 +72,7 @@ def test_the_report_shows_every_claim_and_draws_every_figure_in_a_browser(audite
     for row in audited.table.itertuples():
         assert row.claim in html.unescape(page)
         assert row.verdict in html.unescape(page)
+    assert "Claim:" not in page  # A figure does not repeat the heading above it.
     assert page.count('class="plot-container') == 3 + len(audited.findings)
 
 

@@ -55,14 +55,14 @@ def chain_sections(found: Localization, lens: LogitLens, *, draws: bool) -> list
             "Steering brings out the behaviour.",
             {"steers": HELD, "no effect": FAILED}.get(found.outcome, INCONCLUSIVE),
             found.verdict,
-            found.plot("dose") if draws else None,
+            found.plot(lens=drawn_lens) if draws else None,
             {"Held-out scores": found.table, "Replies at the selected setting": selected},
         ),
         Section(
             "Lag",
             "It is represented at earlier layers than those where it steers.",
             *_lag(found),
-            found.plot(lens=drawn_lens) if draws else None,
+            lens.plot() if draws and drawn_lens else None,
             {"Logit lens": lens.table},
         ),
     ]
