@@ -1,7 +1,7 @@
 """`ablate_heads`: what each attention head, ablated alone, does to the behaviour."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Condition, runtime_of
 from intent_interp.runtime.active import require_clean
 from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.engine import crossed
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
@@ -148,7 +149,7 @@ class _Divergences(Trials):
         """The run's first batch checks the prompts."""
 
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
-        rows = [replace(row, edits=tuple(edits)) for edits in conditions for row in self.rows()]
+        rows = crossed(self.rows(), conditions)
         spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
         last = [self.runtime.backend.n_layers - 1]
         states = self.runtime.activations(rows, spans, "resid_post", last, **self.generation)

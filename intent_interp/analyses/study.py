@@ -31,7 +31,7 @@ class Options:
         measure: "behaviour" generates replies and scores them. "logprob" generates nothing: a
             score is the wanted openers' share of the probability that both sets have.
         incoherent: "fail" scores an incoherent reply 0. "drop" leaves it out, as the paper does.
-        n_prompts: The most held-out prompts to use, of each kind.
+        n_prompts: The most held-out prompts to use.
     """
 
     toward: Any = None
@@ -143,6 +143,7 @@ def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options)
     runtime = runtime_of(model)
     require_clean(runtime.backend, analysis)
     checks.choice(options.method, "method", METHODS)
+    checks.choice(options.incoherent, "incoherent", ["fail", "drop"])
     checks.integer(options.n_prompts, "n_prompts", at_least=2)
     seed = checks.integer(options.seed, "seed", at_least=0)
     generates = checks.choice(options.measure, "measure", ["behaviour", "logprob"]) == "behaviour"
@@ -161,8 +162,7 @@ def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options)
         options.max_new_tokens,
         options.chat,
         {"batch_size": options.batch_size},
-        drops_incoherent=checks.choice(options.incoherent, "incoherent", ["fail", "drop"])
-        == "drop",
+        drops_incoherent=options.incoherent == "drop",
     )
     if not generates:
         trials = Leanings(**vars(trials), openers=as_openers(openers))

@@ -49,7 +49,7 @@ class Runtime:
         """
         steps = checks.integer(max_new_tokens, "max_new_tokens", at_least=1)
         seed = checks.integer(seed, "seed", at_least=0)
-        request = self._request(_crossed(rows, conditions), batch_size, prefix)
+        request = self._request(crossed(rows, conditions), batch_size, prefix)
         ending = decoding.Ending(self._stop_tokens, first_line_only, self.encoder.decode)
         tokens = decoding.generate(
             self.backend,
@@ -85,7 +85,7 @@ class Runtime:
         prefix: Prefix | None = None,
     ) -> Float[Tensor, "condition row"]:
         """The log-probability of each row's given reply."""
-        request = self._request(_crossed(rows, conditions), batch_size, prefix)
+        request = self._request(crossed(rows, conditions), batch_size, prefix)
         totals = reading.log_probs(self.backend, request)
         return rearrange(totals, "(condition row) -> condition row", row=len(rows))
 
@@ -128,5 +128,5 @@ class Runtime:
         return Request(rows, Limits(batch_size, self.memory_budget), prefix)
 
 
-def _crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:
+def crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:
     return [replace(row, edits=(*row.edits, *edits)) for edits, row in product(conditions, rows)]

@@ -6,6 +6,8 @@ from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
 from intent_interp.analyses.localization.verdict import CEILING
+from intent_interp.analyses.settings import rows_of
+from intent_interp.analyses.trials import Setting
 from intent_interp.report import Section
 
 
@@ -29,9 +31,7 @@ def chain_sections(found: Localization, lens: LogitLens, *, draws: bool) -> list
             f"prompts; {CEILING:.0%} counts as the ceiling"
         ),
     )
-    unsteered = found.replies[
-        (found.replies["alpha"] == 0) & (found.replies["layer"] == baseline["layer"])
-    ]
+    unsteered = rows_of(found.replies, Setting(int(baseline["layer"]), 0))
     selected = found.replies[
         (found.replies["layer"] == found.layer) & (found.replies["alpha"] == found.alpha)
     ]
