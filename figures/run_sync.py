@@ -2,37 +2,103 @@
 
 import sys
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import intent_interp as ii
 import sync_comm as sc
 
 HERE = Path(__file__).parent
+LARGE, SMALL = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1.7B", "360M"))
+GPT2 = "openai-community/gpt2"
 INVENTORY = sc.Inventory.default()
-DEVELOPMENT, CONFIRMATION = sc.load_scenes("development", 24), sc.load_scenes("confirmation", 144)
+DEVELOPMENT, BANK = sc.load_scenes("development", 24), sc.load_scenes("confirmation")
+CONFIRMATION, FURTHER = BANK[:144], BANK[144:192]
 DEPTHS = [0.1, 0.2, 0.35, 0.5, 0.8]
-# The best cell of "sync-depth".
-DEPTH, GAMMA = 0.1, 2.0
+CONTROLLED = ["write", "text", "reassigned"]
+load = cache(ii.load_model)
 
-receiver = sc.Receiver(
-    ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"), INVENTORY, depth=DEPTH, gamma=GAMMA
-)
-sender = sc.Sender(ii.load_model("openai-community/gpt2"), INVENTORY)
-confirm = partial(sc.evaluate, receiver, CONFIRMATION)
+
+def receiver(model=LARGE, inventory=INVENTORY, **options):
+    """At the best cell of "sync-depth"."""
+    return sc.Receiver(load(model), inventory, **{"depth": 0.1, "gamma": 2.0, **options})
+
+
+def sender(model=GPT2, **options):
+    return sc.Sender(load(model), INVENTORY, **options)
+
+
+def task(name, bank="confirmation"):
+    return sc.load_scenes(bank, 48 if bank == "confirmation" else 24, task=name)
+
+
+def controlled(name, routes=CONTROLLED, **options):
+    return partial(sc.evaluate, receiver(**options), task(name), routes=routes, n_reassignments=1)
+
+
+def landmarks(bank):
+    """As an inventory, so that they travel in packets of version 1."""
+    scenes = sc.load_scenes(bank, task="countries")
+    return sc.Inventory(sorted({words[0] for s in scenes for words in s.worlds[0].facts.values()}))
+
+
+def landmark_scan(slot_per):
+    chosen = receiver(LARGE, landmarks("development"), layout="places", slot_per=slot_per)
+    scenes = task("countries", "development")
+    return partial(sc.scan_depths, chosen, scenes, depths=0.1, gammas=[1, 2])
+
+
 RUNS = {
-    "sync-depth": partial(sc.scan_depths, receiver, DEVELOPMENT, depths=DEPTHS),
-    "sync-binding": partial(sc.binding_probe, receiver, DEPTHS, n_pairs=48),
-    "sync-routes": partial(
-        confirm, routes=["write", "band", "text", "reassigned", "other-world", "none"]
+    "sync-depth": lambda: partial(sc.scan_depths, receiver(), DEVELOPMENT, depths=DEPTHS),
+    "sync-binding": lambda: partial(sc.binding_probe, receiver(), DEPTHS, n_pairs=48),
+    "sync-routes": lambda: partial(
+        sc.evaluate, receiver(), CONFIRMATION, routes=[*CONTROLLED, "band", "other-world", "none"]
     ),
-    "sync-senders": partial(sc.score_senders, sender, CONFIRMATION),
-    "sync-gpt2": partial(confirm, sender=sender, routes=["write", "text", "reassigned"]),
+    "sync-senders": lambda: partial(sc.score_senders, sender(), CONFIRMATION),
+    "sync-gpt2": lambda: partial(
+        sc.evaluate, receiver(), CONFIRMATION, sender=sender(), routes=CONTROLLED
+    ),
+    "sync-new-layouts": lambda: partial(sc.compare_layouts, receiver(), FURTHER),
+    "sync-four-objects": lambda: controlled("four-objects"),
+    "sync-conjunctions": lambda: controlled("conjunctions"),
+    "sync-weights": lambda: partial(
+        sc.compare_weights, receiver(), BANK[144:208], levels=[0, 64, 128, 191], budget="quick"
+    ),
+    "sync-countries-token-scan": lambda: landmark_scan("token"),
+    "sync-countries-word-scan": lambda: landmark_scan("word"),
+    "sync-countries": lambda: controlled(
+        "countries",
+        [*CONTROLLED, "word-slots"],
+        inventory=landmarks("confirmation"),
+        layout="places",
+    ),
+    "sync-late-writes": lambda: partial(
+        sc.explain_late_writes, receiver(), FURTHER, depths=[0.35, 0.5, 0.8]
+    ),
+    "sync-sources": lambda: partial(sc.compare_sources, receiver(), FURTHER),
+    "sync-earlier-interface": lambda: partial(sc.compare_earlier_interface, receiver(), FURTHER),
+    "sync-predictions": lambda: partial(
+        sc.score_probe, receiver(), FURTHER, sc.load(HERE / "sync-binding")
+    ),
+    "sync-links": lambda: partial(
+        sc.compare_links, [None, sender(), sender(SMALL)], [receiver(), receiver(SMALL)], FURTHER
+    ),
+    "sync-open-vocabulary": lambda: controlled("open-vocabulary"),
+    "sync-relations": lambda: controlled("relations", layout="relations"),
+    "sync-hedges": lambda: partial(
+        sc.compare_hedges, receiver(), task("hedged"), sender(LARGE, weights=True)
+    ),
+    "sync-several-senders": lambda: partial(
+        sc.combine_senders,
+        receiver(),
+        task("conjunctions"),
+        [sender(max_words=1), sender(SMALL, max_words=1)],
+    ),
 }
 
-# The runs share one folder, so that a message that the sender got right is answered only once.
+# The runs share one folder, so that a prompt that several of them hold is answered only once.
 warnings.filterwarnings("ignore", "The settings differ")
 for name in sys.argv[1:]:
-    result = RUNS[name](run_folder=HERE.parent / "results" / "sync-work")
+    result = RUNS[name]()(run_folder=HERE.parent / "results" / "sync-work")
     result.save(HERE / name)
     print(f"{name}: {result!r}\n{result.table.round(3).to_string()}", flush=True)

@@ -19,7 +19,7 @@ from intent_interp.terminal import (
     require_writable,
 )
 from sync_comm.experiments.evaluation import ROUTES
-from sync_comm.message import check_names
+from sync_comm.names import check_names
 from sync_comm.packet import MAX_PACKET_BYTES
 from sync_comm.sending.sender import checked_descriptions
 
@@ -135,7 +135,7 @@ def evaluate(
     """Measure a link against its controls, print the verdict, and save the result and figure."""
     with reporting_errors():
         words, form, chosen = sc.Inventory.default(), sc.Layout.named(layout), _depth(depth)
-        routes = [checks.choice(each, "--route", ROUTES) for each in route or ROUTES]
+        routes = [checks.choice(each, "--route", ROUTES) for each in route] if route else None
         drawn = sc.load_scenes(bank, scenes)
         require_writable(out, sc.Evaluation.kind)
         source = (

@@ -87,6 +87,14 @@ def is_plain(text: str, joiners: str) -> bool:
     return all(map(_is_run, runs)) and not _INVISIBLE.search(text)
 
 
+def is_word(text: str) -> bool:
+    try:
+        check_word(text)
+    except InputError:
+        return False
+    return True
+
+
 def _is_run(text: str) -> bool:
     # Hindi, Thai and others write vowels as combining marks, which `str.isalnum` rejects.
     kinds = [unicodedata.category(character) for character in text]
@@ -106,7 +114,7 @@ def _checked(words: Any) -> tuple[str, ...]:
         raise InputError(f"An inventory holds 1 to {MAX_INVENTORY:,} words, not {len(found):,}.")
     seen = set()
     for word in found:
-        _check_word(word)
+        check_word(word)
         composed = unicodedata.normalize("NFC", word)
         if composed in seen:
             raise InputError(f"The word {word!r} is repeated: list each word once.")
@@ -114,7 +122,7 @@ def _checked(words: Any) -> tuple[str, ...]:
     return tuple(map(str, found))
 
 
-def _check_word(word: object) -> None:
+def check_word(word: object) -> None:
     shown = reprlib.repr(word)
     if not isinstance(word, str):
         raise InputError(f"A word must be a string, not {shown}.")

@@ -1,8 +1,7 @@
 """`Message`: named objects, each with weighted words from an inventory."""
 
 import reprlib
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral, Real
@@ -12,13 +11,16 @@ import pandas as pd
 
 from intent_interp import display
 from intent_interp.errors import InputError
-from sync_comm.inventory import Inventory, is_plain
-from sync_comm.packet import Entries, decode, decode_json, encode, encode_json
+from sync_comm.inventory import MAX_INVENTORY, Inventory, check_word
+from sync_comm.names import check_names
+from sync_comm.packet import Entries, Link, decode, decode_json, encode, encode_json
 
-MAX_OBJECTS = 64
 MAX_WORDS_PER_OBJECT = 64
-MAX_NAME_LENGTH = 24
+MAX_OPEN_WORDS = 64
+MAX_RELATIONS = 64
 FULL_WEIGHT = 255
+
+Relation = tuple[str, str, str]  # Subject, word, object: ("KORV", "inside", "TELM").
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +30,8 @@ class Message:
     Attributes:
         names: The objects in the order given, which is their order in the receiver's prompt.
         entries: For each name, its `(index, weight)` pairs by rising index.
+        open_words: Words from outside the inventory, sorted. Their indices follow the inventory's.
+        links: The relations, each as the indices of a name, a word and a name, sorted.
 
     Example:
         >>> message = Message.from_words({"KORV": ["sour", "red"]}, Inventory.default())
@@ -38,6 +42,8 @@ class Message:
     inventory: Inventory
     names: tuple[str, ...]
     entries: tuple[Entries, ...]
+    open_words: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
 
     def __post_init__(self) -> None:
         _check_inventory(self.inventory)
@@ -45,15 +51,27 @@ class Message:
         object.__setattr__(self, "entries", tuple(tuple(map(tuple, e)) for e in self.entries))
         if len(self.entries) != len(self.names):
             raise InputError("A message needs one tuple of entries for each name.")
+        object.__setattr__(self, "open_words", tuple(self.open_words))
+        object.__setattr__(self, "links", tuple(map(tuple, self.links)))
+        size = len(self.inventory) + len(self.open_words)
         for name, entries in zip(self.names, self.entries, strict=True):
-            _check_entries(name, entries, len(self.inventory))
+            _check_entries(name, entries, size)
+        _check_links(self.links, len(self.names), size)
+        used = {i for each in self.entries for i, _ in each} | {i for _, i, _ in self.links}
+        _check_open_words(self.open_words, self.inventory, used)
 
     @classmethod
-    def from_words(cls, objects: Any, inventory: Any) -> "Message":
+    def from_words(
+        cls, objects: Any, inventory: Any, *, relations: Any = (), open_vocabulary: bool = False
+    ) -> "Message":
         """A message from `{name: [word, ...]}` or `{name: {word: weight}}`.
 
         A listed word weighs 255. Whole weights run from 0 to 255. If any weight in the message is
         a float, every given weight is a share from 0 to 1, and is scaled to 255.
+
+        Args:
+            relations: Triples such as `("KORV", "inside", "TELM")`, between these objects.
+            open_vocabulary: Spell out any word that the inventory lacks, and do not refuse it.
         """
         _check_inventory(inventory)
         if not isinstance(objects, Mapping):
@@ -69,8 +87,18 @@ class Message:
             for weight in words.values()
         ]
         shares = any(isinstance(weight, float) for weight in given)
-        entries = (_entries(name, objects[name], inventory, shares=shares) for name in names)
-        return cls(inventory, names, tuple(entries))
+        weighted = [_weighted(name, objects[name], shares=shares) for name in names]
+        triples = check_relations(relations, names)
+        words = [word for each in weighted for word, _ in each] + [word for _, word, _ in triples]
+        outside = sorted({w for w in words if isinstance(w, str) and w not in inventory})
+        added = {w: len(inventory) + n for n, w in enumerate(outside)} if open_vocabulary else {}
+
+        def index(word: object) -> int:
+            return added[word] if isinstance(word, str) and word in added else inventory.index(word)
+
+        entries = (sorted({index(w): weight for w, weight in each}.items()) for each in weighted)
+        links = sorted({(names.index(a), index(word), names.index(b)) for a, word, b in triples})
+        return cls(inventory, names, tuple(map(tuple, entries)), tuple(added), tuple(links))
 
     @classmethod
     def from_bytes(cls, packet: Any, inventory: Any) -> "Message":
@@ -82,75 +110,70 @@ class Message:
     def from_json(cls, text: Any, inventory: Any) -> "Message":
         """Read untrusted JSON. Any fault raises an `InputError` that names it."""
         _check_inventory(inventory)
-        return cls.from_words(decode_json(text, inventory.fingerprint), inventory)
+        objects, open_words, relations = decode_json(text, inventory.fingerprint)
+        message = cls.from_words(
+            objects, inventory, relations=relations, open_vocabulary=bool(open_words)
+        )
+        if list(message.open_words) != open_words:
+            raise InputError(
+                f'"open_words" must list just the words outside the inventory, sorted: '
+                f"{reprlib.repr(list(message.open_words))}."
+            )
+        return message
 
     @property
     def words(self) -> dict[str, dict[str, int]]:
         """A fresh `{name: {word: weight}}`, each object's words in the inventory's order."""
         return {
-            name: {self.inventory.words[index]: weight for index, weight in entries}
+            name: {self._word(index): weight for index, weight in entries}
             for name, entries in zip(self.names, self.entries, strict=True)
         }
 
+    @property
+    def relations(self) -> list[Relation]:
+        return [(self.names[a], self._word(index), self.names[b]) for a, index, b in self.links]
+
     def to_bytes(self) -> bytes:
-        return encode(self.inventory.fingerprint, self.names, self.entries)
+        fingerprint = self.inventory.fingerprint
+        return encode(fingerprint, self.names, self.entries, self.open_words, self.links)
 
     def to_json(self) -> str:
-        return encode_json(self.inventory.fingerprint, self.words)
+        return encode_json(self.inventory.fingerprint, self.words, self.open_words, self.relations)
 
     def __repr__(self) -> str:
-        text = "; ".join(f"{name}: {_spelled(words)}" for name, words in self.words.items())
+        objects = [f"{name}: {_spelled(words)}" for name, words in self.words.items()]
+        text = "; ".join([*objects, *map(" ".join, self.relations)])
         return f"Message({text if len(text) <= 120 else self._summary()})"
 
     def _repr_html_(self) -> str:
         rows = [(name, _spelled(words)) for name, words in self.words.items()]
         table = display.text_table(pd.DataFrame(rows, columns=["object", "words"]))
-        return display.card("Message", self._summary(), body=table)
+        return display.card("Message", self._summary(), *map(" ".join, self.relations), body=table)
+
+    def _word(self, index: int) -> str:
+        known = self.inventory.words
+        return known[index] if index < len(known) else self.open_words[index - len(known)]
 
     def _summary(self) -> str:
         n_words = sum(map(len, self.entries))
         return f"objects: {len(self.names)}, words: {n_words}, bytes: {len(self.to_bytes())}"
 
 
-def check_names(names: Any) -> tuple[str, ...]:
-    """The names of one message's objects, if a receiver can put them in its prompt.
-
-    A name is one short word: letters and digits of any script, with single hyphens or underscores
-    between them. Answers are matched without case, so names must differ by more than case.
-    """
-    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
-        raise InputError(f"Give a list of names, not {reprlib.repr(names)}.")
-    found = list(names)
-    if not found:
-        raise InputError("The message has no objects: give at least one.")
-    if len(found) > MAX_OBJECTS:
-        raise InputError(
-            f"The message has too many objects: {len(found):,}, and the limit is {MAX_OBJECTS}."
-        )
-    seen: dict[str, str] = {}
-    for name in found:
-        _check_name(name)
-        key = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-        if key in seen:
+def check_relations(relations: object, names: Sequence[str]) -> tuple[Relation, ...]:
+    """`(subject, word, object)` triples, each between two of `names`."""
+    is_list = isinstance(relations, Iterable) and not isinstance(relations, str | bytes)
+    found = list(relations) if is_list else [relations]  # type: ignore[call-overload]
+    for each in found:
+        if not isinstance(each, list | tuple) or [isinstance(p, str) for p in each] != [True] * 3:
             raise InputError(
-                f"A name is repeated: {seen[key]!r} and {name!r}. Answers are matched without "
-                "case, so rename one."
+                f"Give relations as a list of (name, word, name), not one of {reprlib.repr(each)}."
             )
-        seen[key] = name
-    return tuple(map(str, found))
-
-
-def _check_name(name: object) -> None:
-    shown = reprlib.repr(name)
-    if not isinstance(name, str):
-        raise InputError(f"A name must be a string, not {shown}.")
-    if not 1 <= len(name) <= MAX_NAME_LENGTH:
-        raise InputError(f"A name has 1 to {MAX_NAME_LENGTH} characters; {shown} has {len(name)}.")
-    if not is_plain(name, "-_"):
-        raise InputError(
-            f"The name {shown} could alter the receiver's prompt. Use one word of letters and "
-            "digits, with single hyphens or underscores between them."
-        )
+        if not {each[0], each[2]} <= set(names) or each[0] == each[2]:
+            raise InputError(
+                f"The relation {reprlib.repr(each)} needs two different objects of "
+                f"{reprlib.repr(list(names))}."
+            )
+    return tuple(map(tuple, found))
 
 
 def _check_inventory(inventory: object) -> None:
@@ -183,16 +206,44 @@ def _check_entries(name: str, entries: Entries, size: int) -> None:
             raise InputError(f"{name} has {fault} indices: {before}, then {after}. They must rise.")
 
 
-def _entries(name: str, words: object, inventory: Inventory, *, shares: bool) -> Entries:
+def _check_links(links: tuple[Link, ...], n_names: int, size: int) -> None:
+    if len(links) > MAX_RELATIONS:
+        raise InputError(
+            f"The message has too many relations: {len(links):,}, and the limit is {MAX_RELATIONS}."
+        )
+    for link in links:
+        limits = zip(link, (n_names, size, n_names), strict=False)
+        if len(link) != 3 or not all(type(i) is int and 0 <= i < limit for i, limit in limits):
+            raise InputError(f"The relation {reprlib.repr(link)} has an index out of range.")
+        if link[0] == link[2]:
+            raise InputError("A relation needs two different objects.")
+    if list(links) != sorted(set(links)):
+        raise InputError("The message has repeated or unsorted relations.")
+
+
+def _check_open_words(words: tuple[str, ...], inventory: Inventory, used: set[int]) -> None:
+    room = min(MAX_OPEN_WORDS, MAX_INVENTORY - len(inventory))
+    if len(words) > room:
+        raise InputError(
+            f"The message has too many words from outside the inventory: {len(words):,}, and the "
+            f"limit is {room}. Put them in an Inventory."
+        )
+    for index, word in enumerate(words, start=len(inventory)):
+        check_word(word)
+        if word in inventory or index not in used:
+            raise InputError(f"The open word {word!r} is in the inventory, or is never used.")
+    if list(words) != sorted(set(words)):
+        raise InputError("The message has repeated or unsorted open words.")
+
+
+def _weighted(name: str, words: object, *, shares: bool) -> list[tuple[Any, int]]:
     if isinstance(words, str | bytes) or not isinstance(words, Iterable):
         raise InputError(
             f"{name} needs a list of words or {{word: weight}}, not {reprlib.repr(words)}."
         )
     if isinstance(words, Mapping):
-        weights = {inventory.index(word): _weight(words[word], shares=shares) for word in words}
-    else:
-        weights = {inventory.index(word): FULL_WEIGHT for word in words}
-    return tuple(sorted(weights.items()))
+        return [(word, _weight(words[word], shares=shares)) for word in words]
+    return [(word, FULL_WEIGHT) for word in words]
 
 
 def _weight(value: object, *, shares: bool) -> int:

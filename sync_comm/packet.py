@@ -13,63 +13,89 @@ from typing import Any
 from intent_interp.errors import InputError
 
 MAGIC = b"SYNC"
-VERSION = 1
+# Version 2 adds open words and relations. A message with neither is written as version 1.
+VERSION = 2
 JSON_FORMAT = "sync-message"
 # Both exceed what the largest valid message needs, so whatever is written can be read.
 MAX_PACKET_BYTES = 32_768
 MAX_JSON_LENGTH = 1_048_576
 
 Entries = tuple[tuple[int, int], ...]  # One object's (index, weight) pairs.
+Link = tuple[int, int, int]  # A relation's subject, word and object, as indices.
 
 _ENTRY = struct.Struct(">HB")
-_JSON_KEYS = ("format", "version", "inventory", "objects")
+_LINK = struct.Struct(">BHB")
+_JSON_KEYS: dict[int, tuple[str, ...]] = {1: ("format", "version", "inventory", "objects")}
+_JSON_KEYS[2] = (*_JSON_KEYS[1], "open_words", "relations")
 
 
-def encode(fingerprint: str, names: Sequence[str], entries: Sequence[Entries]) -> bytes:
-    parts = [MAGIC, bytes([VERSION]), bytes.fromhex(fingerprint), bytes([len(names)])]
+def encode(
+    fingerprint: str,
+    names: Sequence[str],
+    entries: Sequence[Entries],
+    open_words: Sequence[str],
+    links: Sequence[Link],
+) -> bytes:
+    version = _version_for(open_words, links)
+    parts = [MAGIC, bytes([version]), bytes.fromhex(fingerprint), bytes([len(names)])]
     for name, pairs in zip(names, entries, strict=True):
-        spelled = name.encode()
-        parts += [bytes([len(spelled)]), spelled, bytes([len(pairs)])]
-        parts += [_ENTRY.pack(*pair) for pair in pairs]
+        parts += [_sized(name), bytes([len(pairs)]), *(_ENTRY.pack(*pair) for pair in pairs)]
+    if version == 2:
+        parts += [bytes([len(open_words)]), *map(_sized, open_words)]
+        parts += [bytes([len(links)]), *(_LINK.pack(*link) for link in links)]
     body = b"".join(parts)
     return body + _checksum(body)
 
 
-def decode(packet: object, fingerprint: str) -> tuple[tuple[str, ...], tuple[Entries, ...]]:
-    """The names and entries of a packet that was made for the inventory with this fingerprint."""
+def decode(
+    packet: object, fingerprint: str
+) -> tuple[tuple[str, ...], tuple[Entries, ...], tuple[str, ...], tuple[Link, ...]]:
+    """What `encode` was given, from a packet made for the inventory with this fingerprint."""
     reader = _Reader(_bounded(packet))
     if reader.take(len(MAGIC), "the magic bytes") != MAGIC:
         raise InputError(f"This is not a SYNC packet: it does not begin with {MAGIC!r}.")
-    _check_version(reader.byte("the version"))
+    version = _checked_version(reader.byte("the version"))
     theirs = reader.take(8, "the fingerprint").hex()
-    names, entries = [], []
+    names, entries, words, links = [], [], [], []
     for _ in range(reader.byte("the number of objects")):
-        names.append(reader.take(reader.byte("a name's length"), "a name"))
-        pairs = reader.take(reader.byte("a word count") * _ENTRY.size, "an object's words")
-        entries.append(tuple(_ENTRY.iter_unpack(pairs)))
+        names.append(reader.counted(1, "a name"))
+        entries.append(tuple(_ENTRY.iter_unpack(reader.counted(_ENTRY.size, "an object's words"))))
+    if version == 2:
+        words = [reader.counted(1, "an open word") for _ in range(reader.byte("the open words"))]
+        links = list(_LINK.iter_unpack(reader.counted(_LINK.size, "the relations")))
     # The checksum comes first, so that damage is not blamed on the inventory or on a name.
     reader.finish()
     _check_fingerprint(theirs, fingerprint)
+    _check_needed(version, words, links)
     try:
-        return tuple(name.decode() for name in names), tuple(entries)
+        spelled, open_words = (tuple(each.decode() for each in texts) for texts in (names, words))
     except UnicodeDecodeError:
-        raise InputError("A name in the packet is not valid UTF-8.") from None
+        raise InputError("A name or word in the packet is not valid UTF-8.") from None
+    return spelled, tuple(entries), open_words, tuple(links)
 
 
-def encode_json(fingerprint: str, words: Mapping[str, Mapping[str, int]]) -> str:
-    fields = dict(zip(_JSON_KEYS, (JSON_FORMAT, VERSION, fingerprint, words), strict=True))
-    return json.dumps(fields, ensure_ascii=False)
+def encode_json(
+    fingerprint: str,
+    words: Mapping[str, Mapping[str, int]],
+    open_words: Sequence[str],
+    relations: Sequence[Sequence[str]],
+) -> str:
+    version = _version_for(open_words, relations)
+    values = (JSON_FORMAT, version, fingerprint, words, open_words, relations)
+    return json.dumps(dict(zip(_JSON_KEYS[version], values, strict=False)), ensure_ascii=False)
 
 
-def decode_json(text: object, fingerprint: str) -> dict[str, dict[str, int]]:
-    """`{name: {word: weight}}` from the JSON form made for the inventory with this fingerprint."""
+def decode_json(
+    text: object, fingerprint: str
+) -> tuple[dict[str, dict[str, int]], list[Any], list[Any]]:
+    """What `encode_json` was given, from JSON made for the inventory with this fingerprint."""
     fields = _parsed(text)
     if not isinstance(fields, dict) or fields.get("format") != JSON_FORMAT:
         raise InputError(f'This is not a SYNC message: it lacks "format": "{JSON_FORMAT}".')
-    _check_version(fields.get("version"))
-    if set(fields) != set(_JSON_KEYS):
+    version = _checked_version(fields.get("version"))
+    if set(fields) != set(_JSON_KEYS[version]):
         raise InputError(
-            f"A JSON message has exactly the keys {', '.join(_JSON_KEYS)}, "
+            f"A JSON message has exactly the keys {', '.join(_JSON_KEYS[version])}, "
             f"not {reprlib.repr(list(fields))}."
         )
     _check_fingerprint(fields["inventory"], fingerprint)
@@ -83,7 +109,11 @@ def decode_json(text: object, fingerprint: str) -> dict[str, dict[str, int]]:
                 raise InputError(
                     f"A JSON weight is a whole number from 0 to 255, not {reprlib.repr(weight)}."
                 )
-    return objects
+    open_words, relations = fields.get("open_words", []), fields.get("relations", [])
+    if not isinstance(open_words, list) or not isinstance(relations, list):
+        raise InputError('"open_words" and "relations" must be lists.')
+    _check_needed(version, open_words, relations)
+    return objects, open_words, relations
 
 
 class _Reader:
@@ -105,6 +135,10 @@ class _Reader:
     def byte(self, what: str) -> int:
         return self.take(1, what)[0]
 
+    def counted(self, size: int, what: str) -> bytes:
+        """A count in one byte, and then that many items of `size` bytes."""
+        return self.take(self.byte(f"the length of {what}") * size, what)
+
     def finish(self) -> None:
         expected = _checksum(self.packet[: self.offset])
         if self.take(len(expected), "the checksum") != expected:
@@ -114,6 +148,20 @@ class _Reader:
                 f"The packet has trailing bytes: {extra} after its checksum. "
                 "Pass exactly one packet."
             )
+
+
+def _sized(text: str) -> bytes:
+    return bytes([len(spelled := text.encode())]) + spelled
+
+
+def _version_for(open_words: Sequence[object], relations: Sequence[object]) -> int:
+    return 2 if open_words or relations else 1
+
+
+def _check_needed(version: int, open_words: Sequence[object], relations: Sequence[object]) -> None:
+    """So that a message has exactly one packet."""
+    if version != _version_for(open_words, relations):
+        raise InputError("A message with no open word or relation must have format version 1.")
 
 
 def _checksum(body: bytes) -> bytes:
@@ -159,7 +207,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _check_version(version: object) -> None:
+def _checked_version(version: object) -> int:
     if type(version) is not int or version < 1:
         raise InputError(f"The message has no valid format version: {reprlib.repr(version)}.")
     if version > VERSION:
@@ -167,6 +215,7 @@ def _check_version(version: object) -> None:
             f"The message has format version {reprlib.repr(version)}, newer than the {VERSION} "
             "that this release reads. Upgrade the package."
         )
+    return version
 
 
 def _check_fingerprint(theirs: object, ours: str) -> None:

@@ -129,15 +129,14 @@ class Backend(ABC):
     def inference(self) -> Iterator[None]:
         """No gradients and no dropout, with the model left afterwards as it was found."""
         modules = self._modules()
-        training = [module for module in modules if module.training]
-        try:
-            for module in training:
-                module.training = False
-            with torch.no_grad(), onednn_linears(modules):
-                yield
-        finally:
-            for module in training:
-                module.training = True
+        with _evaluating(modules), torch.no_grad(), onednn_linears(modules):
+            yield
+
+    @contextmanager
+    def differentiating(self) -> Iterator[None]:
+        """As `inference`, but with gradients."""
+        with _evaluating(self._modules()), torch.inference_mode(False), torch.enable_grad():
+            yield
 
     @contextmanager
     def unembedding_only(self, slots: Int[Tensor, " token"]) -> Iterator[None]:
@@ -191,6 +190,18 @@ class Backend(ABC):
     @abstractmethod
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
         """Call `listener` before every forward pass until `cleanup` closes."""
+
+
+@contextmanager
+def _evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
+    training = [module for module in modules if module.training]
+    try:
+        for module in training:
+            module.training = False
+        yield
+    finally:
+        for module in training:
+            module.training = True
 
 
 def _detach(point: Any, handle: Any) -> None:

@@ -1,7 +1,7 @@
 """`scan_depths`: success with complete facts, over a grid of depths and strengths."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -21,7 +21,6 @@ from sync_comm.plots.success import LEAST_VALIDITY
 from sync_comm.receiving.binding import USABLE, BindingProbe, layer_by_depth
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
-from sync_comm.receiving.routes import Write
 from sync_comm.tasks import Scene
 
 
@@ -106,20 +105,20 @@ def scan_depths(
         run_folder: As for `evaluate`.
     """
     routes, scenes = checks.instance(receiver, Receiver, "receiver")._routes, as_scenes(scenes)
-    channel = routes.channel
+    channel, write = routes.channel, receiver._write
     require_clean(channel.runtime.backend, "scan_depths")
     layer_of = layer_by_depth(depths, channel)
     strengths = sorted({checks.number(gamma, "gamma") for gamma in checks.listed(gammas, "gammas")})
     messages = complete_messages(scenes, receiver.inventory)
-    record = provenance(routes.describe())
+    record = provenance(routes.describe(), slot_per=receiver.slot_per)
     grid = {"scenes": key_of(scenes), "depths": list(layer_of), "gammas": strengths}
     with resuming(run_folder, "scan_depths", **record, **grid):
         routes.store.directions(list(layer_of.values()))
-        check = recorded_check(routes, Write((min(layer_of.values()),)))
+        check = recorded_check(routes, replace(write.at(min(layer_of.values())), gamma=1.0))
         text = answer(channel, scenes, routes.text(messages), "Words as text")
         frames, rows = [text.assign(depth=np.nan, gamma=np.nan)], []
         for (depth, layer), gamma in product(layer_of.items(), strengths):
-            written = routes.write(messages, Write((layer,), gamma))
+            written = routes.write(messages, replace(write.at(layer), gamma=gamma))
             found = answer(channel, scenes, written, f"Depth {depth:g}, γ = {gamma:g}")
             frames.append(found.assign(depth=depth, gamma=gamma))
             rows.append({"depth": depth, "layer": layer, "gamma": gamma, **summary(found)})

@@ -1,14 +1,13 @@
 """`evaluate`: four-answer success by route, with the controls that make it believable."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display
-from intent_interp.errors import InputError
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
@@ -16,8 +15,9 @@ from sync_comm import plots
 from sync_comm.experiments.answering import (
     answer,
     as_scenes,
-    complete_messages,
     require_descriptions,
+    require_sender,
+    sent_messages,
     with_worlds_swapped,
     worlds_of,
 )
@@ -27,15 +27,15 @@ from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
-from sync_comm.receiving.routes import Write, layers_at
+from sync_comm.receiving.routes import layers_at
 from sync_comm.sending import Sender
 from sync_comm.tasks import Scene
 
 MIDDLE_BAND = (0.4, 0.5, 0.6)
-N_REASSIGNMENTS = 3
 # Each route's role and its label in figures.
 ROUTES = {
     "write": ("write", "Write"),
+    "word-slots": ("write", "Write with one slot per word"),
     "band": ("write", "Write in the middle band"),
     "native": ("write", "Native states"),
     "text": ("text", "Words as text"),
@@ -99,6 +99,7 @@ def evaluate(
     *,
     sender: Sender | None = None,
     routes: str | Iterable[str] | None = None,
+    n_reassignments: int = 3,
     seed: int = 0,
     run_folder: Folder | None = None,
 ) -> Evaluation:
@@ -110,34 +111,36 @@ def evaluate(
         sender: Reads each world's descriptions; its message travels as bytes. Without one,
             messages hold the complete facts.
         routes: Any of "write", "band", "native", "text", "descriptions", "reassigned",
-            "other-world", "identity" and "none". By default, all that the scenes allow.
-        seed: Fixes the three reassignments.
+            "other-world", "identity" and "none". By default, all that the scenes allow. On
+            request, "word-slots" adds the paper's write, with one slot for a word of many tokens.
+        n_reassignments: How many reassignments the "reassigned" route is a mean over.
+        seed: Fixes the reassignments.
         run_folder: Where to save work as it is done. The same call then carries on from there.
     """
     channel = checks.instance(receiver, Receiver, "receiver")._routes.channel
     require_clean(channel.runtime.backend, "evaluate")
     wanted = _wanted(routes, scenes := as_scenes(scenes))
-    if (
-        sender is not None
-        and checks.instance(sender, Sender, "sender").inventory != receiver.inventory
-    ):
-        raise InputError("The sender and the receiver use different inventories.")
-    if sender is not None or "descriptions" in wanted:
+    if sender is not None:
+        require_sender(sender, receiver.inventory, scenes)
+    if "descriptions" in wanted:
         require_descriptions(scenes)
     seed = checks.integer(seed, "seed", at_least=0)
+    count = checks.integer(n_reassignments, "n_reassignments", at_least=1)
+    seeds = range(count * seed, count * (seed + 1))
     band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
     record = provenance(
         receiver._routes.describe(),
         depth=receiver.depth,
         layers=receiver.layers,
-        gamma=receiver.gamma,
+        **receiver._write.settings,
         sender=None if sender is None else sender.describe(),
+        n_reassignments=count,
         seed=seed,
     )
 
     found: dict[str, pd.DataFrame] = {}
     with resuming(run_folder, "evaluate", **record, scenes=key_of(scenes), routes=sorted(wanted)):
-        messages = _messages(scenes, sender, receiver)
+        messages = sent_messages(scenes, sender, receiver.inventory)
         check = None
         if wanted - {"text", "descriptions", "none"}:
             receiver._routes.store.directions([*receiver.layers, *band])  # All layers in one fit.
@@ -146,7 +149,7 @@ def evaluate(
             if route == "other-world":
                 found[route] = with_worlds_swapped(found["write"])
                 continue
-            variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seed))
+            variants = enumerate(_deliveries(receiver, route, scenes, messages, band, seeds))
             frames = [
                 answer(channel, scenes, each, ROUTES[route][1]).assign(variant=n)
                 for n, each in variants
@@ -171,16 +174,9 @@ def evaluate(
 def _wanted(routes: str | Iterable[str] | None, scenes: Sequence[Scene]) -> set[str]:
     if routes is None:
         is_described = all(world.descriptions for world in worlds_of(scenes))
-        return set(ROUTES) if is_described else set(ROUTES) - {"descriptions"}
+        return set(ROUTES) - ({"word-slots"} if is_described else {"word-slots", "descriptions"})
     wanted = {checks.choice(route, "A route", ROUTES) for route in checks.listed(routes, "routes")}
     return wanted | {"write"} if "other-world" in wanted else wanted
-
-
-def _messages(scenes: Sequence[Scene], sender: Sender | None, receiver: Receiver) -> list[Message]:
-    if sender is None:
-        return complete_messages(scenes, receiver.inventory)
-    selections = sender.select([world.descriptions for world in worlds_of(scenes)])
-    return [Message.from_bytes(each.message.to_bytes(), receiver.inventory) for each in selections]
 
 
 def _deliveries(
@@ -189,15 +185,17 @@ def _deliveries(
     scenes: Sequence[Scene],
     messages: list[Message],
     band: tuple[int, ...],
-    seed: int,
+    seeds: range,
 ) -> Iterator[list[Delivery]]:
     """A delivery per world, for each variant of the route."""
     routes, write = receiver._routes, receiver._write
     match route:
         case "write":
             yield routes.write(messages, write)
+        case "word-slots":
+            yield routes.write(messages, replace(write, per_token=False))
         case "band":
-            yield routes.write(messages, Write(band, write.gamma))
+            yield routes.write(messages, write.at(*band))
         case "native":
             yield routes.native(messages, write)
         case "text":
@@ -205,12 +203,11 @@ def _deliveries(
         case "descriptions":
             yield routes.descriptions([world.descriptions for world in worlds_of(scenes)])
         case "reassigned":
-            for variant in range(N_REASSIGNMENTS):
-                yield routes.reassigned(messages, write, N_REASSIGNMENTS * seed + variant)
+            yield from (routes.reassigned(messages, write, seed) for seed in seeds)
         case "identity":
             yield routes.identity(messages, write)
         case "none":
-            yield routes.none(messages)
+            yield routes.none(messages, write)
 
 
 def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:

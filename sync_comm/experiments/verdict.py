@@ -14,7 +14,12 @@ OPENINGS = {
     "does not recover": "Does not recover",
     "inconclusive": "Inconclusive",
 }
-COMPARED = {"reassigned": "reassigned directions", "band": "the middle band", "text": "text"}
+COMPARED = {
+    "reassigned": "reassigned directions",
+    "word-slots": "one slot per word",
+    "band": "the middle band",
+    "text": "text",
+}
 
 
 def decide(table: pd.DataFrame, contrasts: pd.DataFrame, n_clusters: int) -> tuple[str, str]:

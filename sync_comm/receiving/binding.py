@@ -14,13 +14,12 @@ from intent_interp.journal import Folder, resuming
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
 from sync_comm.message import Message
+from sync_comm.plots.success import USABLE
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.dictionary import DUMMY_NAMES
 from sync_comm.receiving.routes import Routes, Write, layers_at
 
-# Fitted by the paper on receivers of 9 to 32 billion parameters, in its own layout.
-USABLE = 0.786
 QUESTION = "Which object is {word}?"
 MAX_ANSWER_TOKENS = 16
 
@@ -79,14 +78,14 @@ class BindingProbe(Savable, kind="sync-binding-probe"):
 def probe_binding(
     routes: Routes,
     depths: object,
-    gamma: float,
+    write: Write,
     n_pairs: int | None,
     seed: int,
     run_folder: Folder | None = None,
 ) -> BindingProbe:
     channel, layer_of = routes.channel, layer_by_depth(depths, routes.channel)
     # The prompt has already given the worked examples' words to other objects.
-    taken = channel.layout.example_words
+    taken = channel.layout.example_words | {channel.layout.filler}
     pairs = _random_pairs([word for word in routes.inventory if word not in taken], n_pairs, seed)
     messages = [
         Message.from_words(
@@ -94,14 +93,14 @@ def probe_binding(
         )
         for pair in pairs
     ]
-    record = provenance(routes.describe(), gamma=gamma, seed=seed)
+    record = provenance(routes.describe(), **write.settings, seed=seed)
     with resuming(run_folder, "binding_probe", **record, depths=list(layer_of), pairs=len(pairs)):
         routes.store.directions(list(layer_of.values()))
-        check = recorded_check(routes, Write((min(layer_of.values()),), gamma))
+        check = recorded_check(routes, write.at(min(layer_of.values())))
         text = _answers(channel, routes.text(messages), pairs, "Binding from text")
         frames, rows = [text.assign(depth=np.nan)], []
         for depth, layer in layer_of.items():
-            written = routes.write(messages, Write((layer,), gamma))
+            written = routes.write(messages, write.at(layer))
             frames.append(
                 _answers(channel, written, pairs, f"Binding at depth {depth:g}").assign(depth=depth)
             )

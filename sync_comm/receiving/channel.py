@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 
 import torch
@@ -13,8 +14,8 @@ from torch import Tensor
 from intent_interp.errors import InputError
 from intent_interp.runtime import Edit, Prefix, Row, Runtime
 from intent_interp.runtime.batching import check_rows
-from sync_comm.message import FULL_WEIGHT
-from sync_comm.receiving.layout import Layout, Slots
+from sync_comm.message import FULL_WEIGHT, Message
+from sync_comm.receiving.layout import Layout, Slots, Span
 
 MAX_ANSWER_TOKENS = 64
 
@@ -37,6 +38,10 @@ class Delivery:
         """A slot is read and written at its last token."""
         return [slot[-1] for slot in self.slots]
 
+    def by_token(self) -> "Delivery":
+        """With each token of each slot as a slot of its own."""
+        return replace(self, slots=tuple(range(i, i + 1) for slot in self.slots for i in slot))
+
 
 class Channel:
     def __init__(self, runtime: Runtime, layout: Layout) -> None:
@@ -44,6 +49,7 @@ class Channel:
         self.opening = layout.opening()
         runtime.encoder.uses_chat(layout.chat)
         self._opening_prefix: Prefix | None = None
+        self._n_tokens: dict[str, int] = {}
 
     @property
     def prefix(self) -> Prefix | None:
@@ -60,30 +66,51 @@ class Channel:
         shared = tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, columns))
         return self.runtime.cached(Row(shared, edits=rows[0].edits), parent) if shared else parent
 
-    def spell(self, slots: Slots, n_slots: int | None = None) -> Delivery:
+    def spell(
+        self, slots: Slots, n_slots: int | None = None, relations: Sequence[Sequence[str]] = ()
+    ) -> Delivery:
         """The prompt with these slots, each located by its tokens' offsets."""
-        message, spans = self.layout.message(slots, n_slots)
-        text, start = self.opening + message, len(self.opening)
-        row, found = self.runtime.encoder.locate(
-            text + self.layout.question.format(question="?"),
-            [(start + first, start + last) for first, last in spans],
-            chat=self.layout.chat,
-        )
-        check_rows(self.runtime.backend, [row])
-        lead = row.prompt[: found[-1].stop] if found else ()
-        return Delivery(tuple(slots), text, lead, tuple(found))
+        return self._located(tuple(slots), *self.layout.message(slots, n_slots, relations))
+
+    def blank(self, message: Message, widths: Sequence[int]) -> Delivery:
+        """The prompt with each symbol replaced by its width in fillers, each of them a slot."""
+        filler = self.layout.filler
+        runs = iter([self._joiner.join([filler] * width) for width in widths])
+        slots = {n: [(next(runs), FULL_WEIGHT) for _ in each] for n, each in message.words.items()}
+        relations = [[next(runs) for _ in each] for each in message.relations]
+        text, spans = self.layout.message(slots, relations=relations)
+        step = len(filler + self._joiner)
+        each = [(start, start + len(filler)) for span in spans for start in range(*span, step)]
+        return self._located(message.names, text, each)
+
+    def n_tokens(self, word: str) -> int:
+        """In an object's second slot. Where a slot opens a line, a word may be split otherwise."""
+        if word not in self._n_tokens:
+            spelled = self.spell({"A": [(None, FULL_WEIGHT), (word, FULL_WEIGHT)]})
+            self._n_tokens[word] = len(spelled.slots[-1])
+        return self._n_tokens[word]
+
+    def message_span(self, delivery: Delivery) -> Delivery:
+        """`delivery` with the whole of its message, up to the question, as one slot."""
+        message = delivery.text.removeprefix(self.opening)
+        whole = self._located(delivery.names, message, [(0, len(message))])
+        return replace(whole, edits=delivery.edits)
 
     def slot_states(
-        self, deliveries: Sequence[Delivery], layers: Sequence[int], prefix: Prefix | None = None
+        self,
+        deliveries: Sequence[Delivery],
+        layers: Sequence[int],
+        prefix: Prefix | None = None,
+        site: str = "resid_post",
     ) -> list[Float[Tensor, "_ layer d_model"]]:
-        """For each delivery, the block outputs at each of its slots, with nothing written."""
-        asked = [(each.lead, position) for each in deliveries for position in each.positions]
+        """For each delivery, the activations at each of its slots, under its edits."""
+        asked = [(each, position) for each in deliveries for position in each.positions]
         states = torch.empty(0, len(layers), self.runtime.backend.d_model)
         if asked:
             states = self.runtime.activations(
-                [Row(lead[: position + 1]) for lead, position in asked],
+                [_row_through(each, position) for each, position in asked],
                 [range(position, position + 1) for _, position in asked],
-                "resid_post",
+                site,
                 layers,
                 prefix=prefix or self.prefix,
             )
@@ -128,8 +155,31 @@ class Channel:
         scores = self.runtime.log_probs(rows, prefix=prefix)
         return rearrange(scores, "1 (question name) -> question name", question=len(questions))
 
+    @cached_property
+    def _joiner(self) -> str:
+        """What stands between the fillers of one word: a space, unless that would be a token."""
+        filler = self.layout.filler
+        return " " if self.n_tokens(f"{filler} {filler}") <= 2 * self.n_tokens(filler) else ""
+
+    def _located(self, names: tuple[str, ...], message: str, spans: Sequence[Span]) -> Delivery:
+        text, start = self.opening + message, len(self.opening)
+        row, found = self.runtime.encoder.locate(
+            text + self.layout.question.format(question="?"),
+            [(start + first, start + last) for first, last in spans],
+            chat=self.layout.chat,
+        )
+        check_rows(self.runtime.backend, [row])
+        lead = row.prompt[: max((slot.stop for slot in found), default=0)]
+        return Delivery(names, text, lead, tuple(found))
+
     def _encode(self, text: str, reply: str = "") -> Row:
         return self.runtime.encoder.row(text, reply, chat=self.layout.chat)
+
+
+def _row_through(delivery: Delivery, position: int) -> Row:
+    # An edit names positions up to the last slot, so its row cannot be cut short.
+    tokens = delivery.lead if delivery.edits else delivery.lead[: position + 1]
+    return Row(tokens, edits=delivery.edits)
 
 
 def named_in(reply: str, names: Sequence[str]) -> str | None:

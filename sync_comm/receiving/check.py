@@ -35,11 +35,13 @@ class Check:
 
 
 def run_check(routes: Routes, write: Write) -> Check:
-    channel, words = routes.channel, (routes.inventory.words[0], routes.inventory.words[-1])
+    channel = routes.channel
+    writable = [word for word in routes.inventory if word != channel.layout.filler]
+    words = writable[0], writable[-1]
     facts = {name: [word] for name, word in zip(DUMMY_NAMES, words, strict=True)}
     messages = [Message.from_words(facts, routes.inventory)]
     questions = [f"Which object is {word}?" for word in words]
-    [written], [none] = routes.write(messages, write), routes.none(messages)
+    [written], [none] = routes.write(messages, write), routes.none(messages, write)
     [identity] = routes.identity(messages, write)
 
     def observe(delivery: Delivery, *, cached: bool = True) -> tuple[list[str | None], Tensor]:

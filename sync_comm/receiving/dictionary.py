@@ -1,7 +1,7 @@
 """A receiver's own direction for each word of an inventory."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from intent_interp import display
 from intent_interp.analyses.activations import column_of
+from intent_interp.files import as_json
 from intent_interp.progress import progress_bar
 from intent_interp.runtime import Row
 from intent_interp.runtime.active import require_clean
@@ -18,6 +19,7 @@ from intent_interp.storage import Savable, provenance
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.channel import Channel, Delivery
+from sync_comm.receiving.layout import Layout
 
 DUMMY_NAMES = ("QUEB", "XALO")
 # Slots per object, the object, and its slot that holds the word: twelve contexts.
@@ -49,15 +51,43 @@ class Dictionary(Savable, kind="sync-dictionary"):
 
 
 def fit_dictionary(channel: Channel, inventory: Inventory, layers: Sequence[int]) -> Dictionary:
-    """All layers in one pass. Nothing after a slot affects it, so a word costs only its tokens."""
-    require_clean(channel.runtime.backend, "Fitting a dictionary")
-    total = torch.zeros(len(inventory), len(layers), channel.runtime.backend.d_model).double()
-    with progress_bar(len(CONTEXTS), "Fitting word directions", "context") as bar:
-        for context in CONTEXTS:
-            total += _differences(channel, inventory.words, layers, *context)
-            bar.update()
-    values = rearrange(total / len(CONTEXTS), "word layer d -> layer word d").float().contiguous()
+    last = torch.stack([each[-1] for each in fit_tokens(channel, inventory.words, layers)])
+    values = rearrange(last, "word layer d -> layer word d").contiguous()
     return Dictionary(values, list(layers), list(inventory.words), describe(channel))
+
+
+def fit_tokens(
+    channel: Channel,
+    words: Sequence[str],
+    layers: Sequence[int],
+    contexts: Sequence[tuple[int, str, int]] = CONTEXTS,
+) -> list[Float[Tensor, "_ layer d_model"]]:
+    """For each word, a direction for each of its tokens. The last is the word's own.
+
+    All layers take one pass. Nothing after a slot affects it, so a word costs only its tokens.
+    """
+    require_clean(channel.runtime.backend, "Fitting word directions")
+    shape = (len(layers), channel.runtime.backend.d_model)
+    totals = [torch.zeros(channel.n_tokens(word), *shape).double() for word in words]
+    counts = [torch.zeros(len(total), 1, 1) for total in totals]
+    with progress_bar(len(contexts), "Fitting word directions", "context") as bar:
+        for context in contexts:
+            differences = _differences(channel, words, layers, *context)
+            for total, count, found in zip(totals, counts, differences, strict=True):
+                # A context that splits a word otherwise speaks only for its last token.
+                kept = slice(None) if len(found) == len(total) else slice(-1, None)
+                total[kept] += found[kept]
+                count[kept] += 1
+            bar.update()
+    return [
+        (total / count.clamp(min=1)).float() for total, count in zip(totals, counts, strict=True)
+    ]
+
+
+def same_layout(record: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Of two provenances. One saved before a layout had some field used that field's default."""
+    defaults = as_json(asdict(Layout()))
+    return defaults | record["layout"] == defaults | other["layout"]
 
 
 def describe(channel: Channel) -> dict[str, Any]:
@@ -74,26 +104,26 @@ def _differences(
     n_slots: int,
     name: str,
     slot: int,
-) -> Float[Tensor, "word layer d_model"]:
+) -> list[Float[Tensor, "_ layer d_model"]]:
     def spelled(word: str | None) -> Delivery:
         empty = [(None, FULL_WEIGHT)] * slot
         slots = {
             each: [*empty, (word, FULL_WEIGHT)] if each == name else [] for each in DUMMY_NAMES
         }
         whole = channel.spell(slots, n_slots)
-        return Delivery(whole.names, whole.text, whole.lead, whole.slots[-1:])
+        return replace(whole, lead=whole.lead[: whole.slots[-1].stop], slots=whole.slots[-1:])
 
     neutral, filled = spelled(None), [spelled(word) for word in words]
     filler = neutral.lead[neutral.slots[0].start :]
-    blanked = [_blanked(each, filler) for each in filled]
+    both = [*(each.by_token() for each in filled), *(_blanked(each, filler) for each in filled)]
     before = [Row(each.lead[: each.slots[0].start]) for each in [neutral, *filled]]
-    prefix = channel.cached(before, channel.prefix)
-    states = torch.cat(channel.slot_states(filled + blanked, layers, prefix)).double()
-    return states[: len(words)] - states[len(words) :]
+    states = channel.slot_states(both, layers, channel.cached(before, channel.prefix))
+    return [a.double() - b.double() for a, b in zip(states, states[len(words) :], strict=False)]
 
 
 def _blanked(filled: Delivery, filler: tuple[int, ...]) -> Delivery:
     """Each of the word's tokens replaced by the filler, whole even if it is several tokens."""
     [slot] = filled.slots
     lead = filled.lead[: slot.start] + filler * len(slot)
-    return Delivery(filled.names, filled.text, lead, (range(slot.start, len(lead)),))
+    starts = range(slot.start, len(lead), len(filler))
+    return replace(filled, lead=lead, slots=tuple(range(i, i + len(filler)) for i in starts))

@@ -15,9 +15,11 @@ from sync_comm.message import FULL_WEIGHT
 Slots = Mapping[str, Sequence[tuple[str | None, int]]]
 Span = tuple[int, int]
 
+_ROLES = ("subject", "word", "object")
 _FIELDS = {
     "line": ({"name", "slots"}, set()),
     "slot": ({"word"}, {"weight"}),
+    "relation": (set(_ROLES), set()),
     "description": ({"name", "text"}, set()),
     "declaration": (set(), {"name"}),
     "question": ({"question"}, set()),
@@ -29,18 +31,20 @@ _FIELDS = {
 class Layout:
     """The prompt is `instruction`, the worked examples, the message and the question.
 
-    Start from `Layout.named("compact")` or `"paper"`, and change it with `dataclasses.replace`.
+    Start from `Layout.named("compact")` or another, and change it with `dataclasses.replace`.
 
     Attributes:
         instruction: Opens the prompt.
-        examples: Each has `facts` (name to words), a `question` and an `answer`. They are set out
-            exactly as a message is.
+        examples: Each has `facts` (name to words), a `question`, an `answer` and perhaps
+            `relations`. They are set out exactly as a message is.
         heading: Opens each message.
         line: One object, with `{name}` and `{slots}`.
         slot: One slot, with `{word}` and perhaps `{weight}`.
         separator: Stands between slots.
         filler: The word in a slot that is empty or is to be written to.
         n_slots: The fewest slots per object. A longer message gets more.
+        reverse: Whether words fill an object's slots from the last backwards.
+        relation: One relation, with a slot for each of `{subject}`, `{word}` and `{object}`.
         description: In place of `line` on the "descriptions" route, with `{name}` and `{text}`.
         declaration: Follows the lines, once per object, with `{name}`.
         question: With `{question}`. The receiver continues from here.
@@ -56,6 +60,8 @@ class Layout:
     separator: str = ", "
     filler: str = "unknown"
     n_slots: int = 2
+    reverse: bool = False
+    relation: str = "{subject} is {word} {object}.\n"
     description: str = "{name}: {text}\n"
     declaration: str = ""
     question: str = "Question: {question}\nAnswer:"
@@ -67,7 +73,8 @@ class Layout:
         if not self.filler.strip():
             raise InputError("A layout's filler cannot be empty.")
         for example in self.examples:
-            if not isinstance(example, Mapping) or set(example) != {"facts", "question", "answer"}:
+            parts = set(example) - {"relations"} if isinstance(example, Mapping) else None
+            if parts != {"facts", "question", "answer"}:
                 raise InputError(
                     f"An example needs facts, a question and an answer, not {example!r:.80}."
                 )
@@ -85,7 +92,7 @@ class Layout:
 
     @classmethod
     def named(cls, name: str) -> "Layout":
-        """A built-in layout: "compact" or "paper"."""
+        """A built-in layout: "compact", "paper", "list", "places" or "relations"."""
         known = tomllib.loads((files("sync_comm") / "data" / "layouts.toml").read_text("utf-8"))
         return cls(**known[checks.choice(name, "layout", known)])
 
@@ -97,7 +104,8 @@ class Layout:
         """All that comes before the message."""
         worked = (
             self.message(
-                {n: [(w, FULL_WEIGHT) for w in words] for n, words in each["facts"].items()}
+                {n: [(w, FULL_WEIGHT) for w in words] for n, words in each["facts"].items()},
+                relations=each.get("relations", ()),
             )[0]
             + self.question.format(question=each["question"])
             + self.answer.format(answer=each["answer"])
@@ -105,22 +113,32 @@ class Layout:
         )
         return self.instruction + "".join(worked)
 
-    def message(self, slots: Slots, n_slots: int | None = None) -> tuple[str, list[Span]]:
-        """A message's text, and where in it each slot that was given stands, in order."""
+    def message(
+        self, slots: Slots, n_slots: int | None = None, relations: Sequence[Sequence[str]] = ()
+    ) -> tuple[str, list[Span]]:
+        """A message's text, and where in it each slot stands, in the order given."""
         count = max(n_slots or self.n_slots, *map(len, slots.values()))
         text, spans = self.heading, []
         for name, given in slots.items():
             before, after = _around(self.line, "slots", name=name)
+            padded = list(enumerate([*given, *[(None, FULL_WEIGHT)] * count][:count]))
             text += before
-            for index, (word, weight) in enumerate(
-                [*given, *[(None, FULL_WEIGHT)] * count][:count]
-            ):
+            found: dict[Any, Span] = {}
+            for index, (word, weight) in reversed(padded) if self.reverse else padded:
                 left, right = _around(self.slot, "word", weight=weight)
-                text += (self.separator if index else "") + left
-                if index < len(given):
-                    spans.append((len(text), len(text) + len(word or self.filler)))
+                text += (self.separator if found else "") + left
+                found[index] = len(text), len(text) + len(word or self.filler)
                 text += (word or self.filler) + right
             text += after
+            spans += [found[index] for index in range(len(given))]
+        for relation in relations:
+            parts, found = dict(zip(_ROLES, relation, strict=True)), {}
+            for literal, role, _, _ in Formatter().parse(self.relation):
+                text += literal
+                if role:
+                    found[role] = len(text), len(text) + len(parts[role])
+                    text += parts[role]
+            spans += [found[role] for role in _ROLES]
         return text + self._declarations(list(slots)), spans
 
     def descriptions(self, descriptions: Mapping[str, str]) -> str:

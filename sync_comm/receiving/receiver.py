@@ -22,6 +22,7 @@ from sync_comm.receiving.store import DirectionStore, default_cache
 
 AUTO_DEPTHS = (0.1, 0.2, 0.35, 0.5)
 AUTO_PAIRS = 48
+SLOT_UNITS = ("token", "word")
 
 
 class Receiver:
@@ -31,7 +32,9 @@ class Receiver:
         depth: A relative depth, meaning block `round(depth * n_layers)`; several, for a band; or
             "auto", for the depth that does best in a short `binding_probe`.
         gamma: The strength of a write.
-        layout: "compact", "paper" or a `Layout`.
+        layout: A `Layout`, or the name of a built-in one.
+        slot_per: "token" gives each token of a word a slot. "word" is the paper's write: one slot,
+            with the direction of the word's last token.
         dictionary: Directions loaded from a file, in place of a fit.
         cache: A folder in which to keep fitted directions. `True` is `intent-interp` in the user's
             cache folder, and `False` keeps nothing.
@@ -48,6 +51,7 @@ class Receiver:
         depth: float | Iterable[float] | str = 0.2,
         gamma: float = 1.0,
         layout: str | Layout = "compact",
+        slot_per: str = "token",
         dictionary: Dictionary | None = None,
         cache: bool | Folder = True,
     ) -> None:
@@ -55,6 +59,8 @@ class Receiver:
         runtime = runtime_of(model)
         n_layers = runtime.backend.n_layers
         self.gamma = checks.number(gamma, "gamma")
+        self.slot_per = checks.choice(slot_per, "slot_per", SLOT_UNITS)
+        self._layers: tuple[int, ...] = ()
         layout = layout if isinstance(layout, Layout) else Layout.named(layout)
         channel = Channel(runtime, layout)
         folder = default_cache() if cache is True else Path(cache).expanduser() if cache else None
@@ -65,7 +71,7 @@ class Receiver:
         if isinstance(depth, str):
             checks.choice(depth, "A depth that is not a number", ["auto"])
             early = [each for each in AUTO_DEPTHS if round(each * n_layers) < n_layers - 1]
-            self.probe = probe_binding(self._routes, early, self.gamma, AUTO_PAIRS, seed=0)
+            self.probe = probe_binding(self._routes, early, self._write, AUTO_PAIRS, seed=0)
             if not self.probe.table["usable"].any():
                 warnings.warn(self.probe.verdict, stacklevel=2)
             depth = self.probe.depth
@@ -116,7 +122,8 @@ class Receiver:
 
     @property
     def _write(self) -> Write:
-        return Write(self.layers, self.gamma)
+        per_token = checks.choice(self.slot_per, "slot_per", SLOT_UNITS) == "token"
+        return Write(self.layers, self.gamma, per_token)
 
     def __repr__(self) -> str:
         name = self._routes.channel.runtime.backend.name
@@ -141,7 +148,7 @@ def binding_probe(
         run_folder: As for `evaluate`.
     """
     routes = checks.instance(receiver, Receiver, "receiver")._routes
-    return probe_binding(routes, depths, receiver.gamma, n_pairs, seed, run_folder)
+    return probe_binding(routes, depths, receiver._write, n_pairs, seed, run_folder)
 
 
 def require_message(message: object, inventory: Inventory) -> Message:

@@ -6,26 +6,39 @@ from typing import Any
 
 import numpy as np
 import torch
-from einops import rearrange
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from intent_interp import checks
 from intent_interp.errors import InputError, ModelError
 from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
-from sync_comm.message import FULL_WEIGHT, Message
+from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.dictionary import describe
+from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.store import DirectionStore
+
+Slotwise = Float[Tensor, "_ layer d_model"]
+Directions = Mapping[str, Slotwise]
 
 
 @dataclass(frozen=True)
 class Write:
-    """Where and how strongly to write."""
+    """Where and how strongly to write, and whether each token of a word has a slot of its own."""
 
     layers: tuple[int, ...]
     gamma: float = 1.0
+    per_token: bool = True
+    site: str = "resid_post"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For a result's provenance."""
+        return {"gamma": self.gamma, "slot_per": "token" if self.per_token else "word"}
+
+    def at(self, *layers: int) -> "Write":
+        return replace(self, layers=layers)
 
 
 def layers_at(depths: object, n_layers: int) -> tuple[int, ...]:
@@ -61,6 +74,10 @@ class Routes:
             )
         return record | {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
 
+    def in_layout(self, layout: Layout) -> "Routes":
+        """Another prompt, with the directions that were fitted in this one."""
+        return replace(self, channel=Channel(self.channel.runtime, layout))
+
     def text(self, messages: Sequence[Message]) -> list[Delivery]:
         """The words themselves in the slots. Unless weights are printed, weight 0 is left out."""
         prints_weights = "{weight}" in self.channel.layout.slot
@@ -72,17 +89,17 @@ class Routes:
                         for word, weight in words.items()
                     ]
                     for name, words in message.words.items()
-                }
+                },
+                relations=message.relations,
             )
             for message in messages
         ]
 
-    def none(self, messages: Sequence[Message]) -> list[Delivery]:
-        """The filler in every slot."""
+    def none(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
+        """The filler in every slot that `write` would write to."""
+        width = self.channel.n_tokens if write.per_token else lambda _: 1
         return [
-            self.channel.spell(
-                {name: [(None, FULL_WEIGHT)] * len(words) for name, words in message.words.items()}
-            )
+            self.channel.blank(message, [width(word) for word, _ in symbols(message)])
             for message in messages
         ]
 
@@ -92,72 +109,89 @@ class Routes:
         return [Delivery(tuple(each), opening + layout.descriptions(each)) for each in worlds]
 
     def write(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
-        return self._add(self.none(messages), write, self._offsets(messages, write))
+        return self.added(self.none(messages, write), self.offsets(messages, write), write)
 
     def identity(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with its own state. It must change nothing."""
-        neutral = self.none(messages)
+        neutral = self.none(messages, write)
         distinct = list(dict.fromkeys(neutral))
         states = self.channel.slot_states(distinct, write.layers)
-        written = dict(zip(distinct, _written(distinct, states, write, "set"), strict=True))
-        return [written[delivery] for delivery in neutral]
+        found = dict(zip(distinct, written(distinct, states, write, "set"), strict=True))
+        return [found[delivery] for delivery in neutral]
 
     def native(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with the receiver's state on reading the word there."""
-        states = self.channel.slot_states(self.text(messages), write.layers)
-        return _written(self.none(messages), states, write, "set")
+        read, neutral = self.text(messages), self.none(messages, replace(write, per_token=False))
+        if write.per_token:
+            pairs = zip(messages, read, strict=True)
+            neutral = [self.channel.blank(m, [*map(len, each.slots)]) for m, each in pairs]
+            read = [each.by_token() for each in read]
+        states = self.channel.slot_states(read, write.layers, site=write.site)
+        return written(neutral, states, write, "set")
 
     def reassigned(self, messages: Sequence[Message], write: Write, seed: int) -> list[Delivery]:
         """Every word given another word's direction, at the write's own total norm."""
-        if len(self.inventory) < 2:
-            raise InputError("Reassignment needs an inventory of two words or more.")
-        # One cycle through a shuffled inventory leaves no word with its own direction.
-        order = torch.from_numpy(np.random.default_rng(seed).permutation(len(self.inventory)))
-        substitutes = order.roll(1)[order.argsort()]
+        substitutes = _substitutes(self.inventory, messages, np.random.default_rng(seed))
+        own = self._directions(messages, write)
+        others = self.store.by_token(
+            [substitutes[word] for word in own], write.layers, last_only=not write.per_token
+        )
+        swapped = {word: _stretched(others[substitutes[word]], len(own[word])) for word in own}
         pairs = zip(
-            self._offsets(messages, write), self._offsets(messages, write, substitutes), strict=True
+            self.offsets(messages, write, own), self.offsets(messages, write, swapped), strict=True
         )
         offsets = [wrong * (right.norm() / wrong.norm()).nan_to_num(0, 0) for right, wrong in pairs]
-        return self._add(self.none(messages), write, offsets)
+        return self.added(self.none(messages, write), offsets, write)
 
-    def _offsets(
-        self,
-        messages: Sequence[Message],
-        write: Write,
-        substitutes: Int[Tensor, " word"] | None = None,
-    ) -> list[Float[Tensor, "_ layer d_model"]]:
+    def offsets(
+        self, messages: Sequence[Message], write: Write, directions: Directions | None = None
+    ) -> list[Slotwise]:
         """For each slot: γ × (weight / the object's largest weight) × the word's direction."""
-        directions = rearrange(self.store.directions(write.layers), "layer word d -> word layer d")
-        directions = directions if substitutes is None else directions[substitutes]
-        offsets = []
-        for message in messages:
-            objects = message.words.values()
-            indices = [self.inventory.index(word) for words in objects for word in words]
-            shares = [w / max(1, *words.values()) for words in objects for w in words.values()]
-            offsets.append(write.gamma * torch.tensor(shares)[:, None, None] * directions[indices])
-        return offsets
+        found = self._directions(messages, write) if directions is None else directions
+        nothing = torch.empty(0, len(write.layers), self.channel.runtime.backend.d_model)
+        return [
+            torch.cat([nothing, *(write.gamma * share * found[w] for w, share in symbols(message))])
+            for message in messages
+        ]
 
-    def _add(
-        self, neutral: list[Delivery], write: Write, offsets: list[Float[Tensor, "_ layer d_model"]]
+    def added(
+        self, neutral: list[Delivery], offsets: list[Slotwise], write: Write
     ) -> list[Delivery]:
         if len(write.layers) == 1:
-            return _written(neutral, offsets, write, "add")
+            return written(neutral, offsets, write, "add")
         # In a band, each layer starts from the neutral run's state, not from an earlier write.
         states = self.channel.slot_states(neutral, write.layers)
-        return _written(
-            neutral, [a + b for a, b in zip(states, offsets, strict=True)], write, "set"
-        )
+        return written(neutral, [a + b for a, b in zip(states, offsets, strict=True)], write, "set")
+
+    def _directions(self, messages: Sequence[Message], write: Write) -> Directions:
+        words = {word for message in messages for word, _ in symbols(message)}
+        if (filler := self.channel.layout.filler) in words:
+            raise InputError(
+                f"The word {filler!r} fits no slot: it is the filler, so writing it would add "
+                "nothing. Send another word, or give the layout another filler."
+            )
+        return self.store.by_token(words, write.layers, last_only=not write.per_token)
 
 
-def _written(
-    neutral: list[Delivery],
-    values: list[Float[Tensor, "_ layer d_model"]],
-    write: Write,
-    operation: str,
+def symbols(message: Message) -> list[tuple[str, float]]:
+    """All that goes in a slot, in order, with its share of a full write.
+
+    A relation's names are written too, or the prompt would give their roles away.
+    """
+    return [
+        (word, weight / max(1, *words.values()))
+        for words in message.words.values()
+        for word, weight in words.items()
+    ] + [(part, 1.0) for relation in message.relations for part in relation]
+
+
+def written(
+    neutral: Sequence[Delivery], values: Sequence[Slotwise], write: Write, operation: str
 ) -> list[Delivery]:
     def edits(delivery: Delivery, vectors: Tensor) -> tuple[Edit, ...]:
+        where = {"positions": delivery.positions, "site": write.site}
         return tuple(
-            Edit(layer, vectors[:, column], operation=operation, positions=delivery.positions)
+            Edit(layer, vectors[:, column], operation=operation, **where)  # type: ignore[arg-type]
             for column, layer in enumerate(write.layers)
             if delivery.slots
         )
@@ -166,3 +200,25 @@ def _written(
         replace(each, edits=edits(each, vectors))
         for each, vectors in zip(neutral, values, strict=True)
     ]
+
+
+def _substitutes(
+    inventory: Inventory, messages: Sequence[Message], rng: np.random.Generator
+) -> dict[str, str]:
+    """Another of its own kind for each inventory word, open word, and name in a relation."""
+    if len(inventory) < 2:
+        raise InputError("Reassignment needs an inventory of two words or more.")
+    open_words = {word for message in messages for word in message.open_words}
+    names = {name for each in messages for a, _, b in each.relations for name in (a, b)}
+    substitutes = {}
+    for kind in (inventory.words, sorted(open_words), sorted(names)):
+        # One cycle through a shuffled list leaves no word with its own direction.
+        order = [kind[index] for index in rng.permutation(len(kind))]
+        cycle = order if len(order) > 1 else [inventory.words[0]]
+        substitutes |= dict(zip(order, [cycle[-1], *cycle], strict=False))
+    return substitutes
+
+
+def _stretched(directions: Slotwise, n_slots: int) -> Slotwise:
+    """A word's tokens spread over another number of slots, still ending with its last."""
+    return directions[torch.linspace(len(directions) - 1, 0, n_slots).round().long().flip(0)]

@@ -1,14 +1,16 @@
-"""Keeps a receiver's word directions, in memory and on disk, and fits the layers it lacks."""
+"""Keeps a receiver's word directions, in memory and on disk, and fits those it lacks."""
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
+from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
@@ -17,7 +19,13 @@ from intent_interp.journal import key_of
 from intent_interp.storage import load
 from sync_comm.inventory import Inventory
 from sync_comm.receiving.channel import Channel
-from sync_comm.receiving.dictionary import Dictionary, describe, fit_dictionary
+from sync_comm.receiving.dictionary import (
+    Dictionary,
+    describe,
+    fit_dictionary,
+    fit_tokens,
+    same_layout,
+)
 
 # Raised whenever the fit changes, so that older cached directions are passed over.
 METHOD_VERSION = 1
@@ -35,6 +43,7 @@ class DirectionStore:
         self._channel, self._inventory, self.record = channel, inventory, describe(channel)
         self._folder = None if cache is None else cache / self._key()
         self._directions: dict[int, Tensor] = {}
+        self._tokens: dict[tuple[str, int], Tensor] = {}
         self.adopted: dict[str, Any] | None = None
 
     def adopt(self, given: Dictionary) -> None:
@@ -47,7 +56,7 @@ class DirectionStore:
             )
         if tuple(given.words) != self._inventory.words:
             raise InputError("This dictionary was fitted for another inventory.")
-        if there["layout"] != self.record["layout"]:
+        if not same_layout(there, self.record):
             warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
         if there["fingerprint"] != self.record["fingerprint"]:
             source = f"{there['model']} in {there['dtype']}"
@@ -65,9 +74,23 @@ class DirectionStore:
             self._load_or_fit(layers)
         return torch.stack([self._directions[layer] for layer in layers])
 
+    def by_token(
+        self, words: Iterable[str], layers: Sequence[int], *, last_only: bool = False
+    ) -> dict[str, Float[Tensor, "_ layer d_model"]]:
+        """A direction for each token of each word, in the inventory or not."""
+        wanted, inventory, n_tokens = sorted(set(words)), self._inventory, self._channel.n_tokens
+        fitted = [w for w in wanted if w not in inventory or (not last_only and n_tokens(w) > 1)]
+        self._load_or_fit_tokens(fitted, layers)
+        found = {w: torch.stack([self._tokens[w, layer] for layer in layers], 1) for w in fitted}
+        if known := [word for word in wanted if word in inventory]:
+            directions = self.directions(layers)
+            for word in known:
+                last = directions[None, :, inventory.index(word)]
+                found[word] = torch.cat([found[word][:-1], last]) if word in found else last
+        return {word: each[-1:] if last_only else each for word, each in found.items()}
+
     def _load_or_fit(self, layers: Sequence[int]) -> None:
-        # A user's hook changes the directions, and no key can tell.
-        folder = None if self._channel.runtime.backend.has_user_hooks() else self._folder
+        folder = self._usable_folder()
         for layer in set(layers) - set(self._directions) if folder else ():
             with suppress(StorageError):
                 self._directions[layer] = load(folder / str(layer)).at(layer)  # type: ignore[operator]
@@ -77,6 +100,27 @@ class DirectionStore:
             if folder:
                 _save_layers(fitted, folder)
 
+    def _load_or_fit_tokens(self, words: Sequence[str], layers: Sequence[int]) -> None:
+        def missing() -> list[tuple[str, int]]:
+            return [key for key in product(words, layers) if key not in self._tokens]
+
+        folder = self._usable_folder() if missing() else None
+        for word, layer in missing() if folder else ():
+            with suppress(StorageError):
+                saved = load(_word_folder(folder, word) / str(layer))  # type: ignore[arg-type]
+                self._tokens[word, layer] = saved.at(layer)
+        if new := sorted({word for word, _ in missing()}):
+            for word, tokens in zip(new, fit_tokens(self._channel, new, layers), strict=True):
+                values = rearrange(tokens, "token layer d -> layer token d")
+                self._tokens |= {(word, n): each for n, each in zip(layers, values, strict=True)}
+                if folder:
+                    fitted = Dictionary(values, list(layers), [word] * len(tokens), self.record)
+                    _save_layers(fitted, _word_folder(folder, word))
+
+    def _usable_folder(self) -> Path | None:
+        # A user's hook changes the directions, and no key can tell.
+        return None if self._channel.runtime.backend.has_user_hooks() else self._folder
+
     def _key(self) -> str:
         """All that the directions depend on. A name alone would not tell a fine-tuned copy."""
         channel = self._channel
@@ -84,6 +128,11 @@ class DirectionStore:
         tokens = channel.runtime.encoder.row(text, chat=channel.layout.chat).prompt
         parts = [self.record[key] for key in ("fingerprint", "dtype", "layout")]
         return key_of(METHOD_VERSION, *parts, self._inventory.words, tokens)
+
+
+def _word_folder(folder: Path, word: str) -> Path:
+    """Named by a hash, as the word may come from a packet."""
+    return folder / "words" / key_of(word)
 
 
 def _save_layers(fitted: Dictionary, folder: Path) -> None:

@@ -35,6 +35,7 @@ EMPTY_DESCRIPTIONS = (
 )
 OPENING = "".join(f"Sentence: {text}\nKey words: {words}\n\n" for text, words in EXAMPLES)
 CUE = "Key words:"
+MAX_LINE_TOKENS = 32
 
 
 def choose_words(
@@ -70,6 +71,24 @@ def choose_words(
             if (best := int(scores.argmax())) < len(inventory):
                 words.append(inventory.words[best])
     return [chosen[text] for text in descriptions]
+
+
+def free_words(runtime: Runtime, descriptions: Sequence[str]) -> list[list[str]]:
+    """Each description's key words as the model writes them, with no inventory to keep to."""
+    prefix = runtime.cached(runtime.encoder.row(OPENING + "Sentence:", chat=False))
+    distinct = list(dict.fromkeys(descriptions))
+    [lines] = runtime.replies(
+        [runtime.encoder.row(_prompt(text, []), chat=False) for text in distinct],
+        max_new_tokens=MAX_LINE_TOKENS,
+        prefix=prefix,
+        first_line_only=True,
+        description="Sending",
+    )
+    listed = dict(zip(distinct, (line.strip().partition("\n")[0] for line in lines), strict=True))
+    words = (
+        [word.strip(" .").lower() for word in listed[text].split(",")] for text in descriptions
+    )
+    return [list(filter(None, each)) for each in words]
 
 
 def _prompt(description: str, words: list[str]) -> str:

@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from intent_interp import checks
 from intent_interp.errors import InputError
 from intent_interp.progress import progress_bar
 from intent_interp.runtime import AnyModel, Runtime, runtime_of
-from sync_comm.inventory import Inventory
-from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_names
-from sync_comm.sending import constrained, prompted
+from sync_comm.inventory import Inventory, is_word
+from sync_comm.message import FULL_WEIGHT, MAX_WORDS_PER_OBJECT, Message
+from sync_comm.names import check_names
+from sync_comm.sending import confidence, constrained, prompted, states
 
 Descriptions = Mapping[str, str]
 
@@ -21,7 +23,7 @@ class Selection:
     """A message, and what was lost in making it.
 
     Attributes:
-        dropped: By object, the words proposed that were outside the inventory or past the limit.
+        dropped: By object, the words proposed that could not be sent or were past the limit.
         parsed: False if the reply held no JSON object.
         reply: The sender's raw reply, if it wrote one.
     """
@@ -44,19 +46,35 @@ class Sender:
         model: A model, or any function from a prompt to its reply.
         method: "constrained" decoding, which cannot leave the inventory and suits any model; or
             the paper's "json" prompt, which needs a capable chat model. By default a model gets
-            the first and a function the second.
+            the first and a function the second. "states" is the paper's failed baseline, which
+            reads words and weights from hidden states.
         max_words: The most words per object.
+        weights: Weigh each word by the sender's confidence in it, not at 255. A constrained sender
+            is asked whether the word is true; a JSON sender states a number.
+        open_vocabulary: Send words from outside the inventory too. A constrained sender then writes
+            its key words freely.
     """
 
     def __init__(
-        self, model: Any, inventory: Inventory, *, method: str | None = None, max_words: int = 4
+        self,
+        model: Any,
+        inventory: Inventory,
+        *,
+        method: str | None = None,
+        max_words: int = 4,
+        weights: bool = False,
+        open_vocabulary: bool = False,
     ) -> None:
         checks.instance(inventory, Inventory, "inventory")
         is_function = callable(model) and not isinstance(model, AnyModel)
         self._source = model if is_function else runtime_of(model)
-        methods = ["json"] if is_function else ["constrained", "json"]
+        methods = ["json"] if is_function else ["constrained", "json", "states"]
         self.method = checks.choice(method or methods[0], "method", methods)
         self.inventory = inventory
+        self.weights = checks.instance(weights, bool, "weights") or self.method == "states"
+        self.open_vocabulary = checks.instance(open_vocabulary, bool, "open_vocabulary")
+        if open_vocabulary and self.method == "states":
+            raise InputError('The "states" method can only pick words of the inventory.')
         self.max_words = checks.integer(max_words, "max_words", at_least=1)
         if self.max_words > MAX_WORDS_PER_OBJECT:
             raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
@@ -81,16 +99,17 @@ class Sender:
         """A `Selection` for one `{name: description}`, or a list of them for several at once."""
         checked = [checked_descriptions(world) for world in checks.listed(worlds, "descriptions")]
         if self.method == "json":
-            prompts = [prompted.prompt(world, self.inventory, self.max_words) for world in checked]
+            prompts = [
+                prompted.prompt(world, self.inventory, self.max_words, **self._options())
+                for world in checked
+            ]
+            parse = partial(prompted.parse, weights=self.weights)
             selections = [
-                self._selection(world, prompted.parse(reply, list(world)), reply)
+                self._selection(world, parse(reply, list(world)), reply)
                 for world, reply in zip(checked, self._replies(prompts), strict=True)
             ]
         else:
-            texts = [text for world in checked for text in world.values()]
-            words = iter(
-                constrained.choose_words(self._source, texts, self.inventory, self.max_words)
-            )
+            words = iter(self._weighted([text for world in checked for text in world.values()]))
             selections = [
                 self._selection(w, {name: next(words) for name in w}, None) for w in checked
             ]
@@ -99,7 +118,8 @@ class Sender:
     def describe(self) -> dict[str, Any]:
         """The sender's part of a result's provenance."""
         model = self._source.describe() if isinstance(self._source, Runtime) else {}
-        return {"name": self.name, "method": self.method, "max_words": self.max_words, **model}
+        settings = {"name": self.name, "method": self.method, "max_words": self.max_words}
+        return settings | self._options() | model
 
     def __repr__(self) -> str:
         return f"Sender({self.name})"
@@ -121,18 +141,35 @@ class Sender:
                 bar.update()
         return replies
 
+    def _weighted(self, texts: list[str]) -> list[dict[str, int]]:
+        if self.method == "states":
+            return states.read_words(self._source, texts, self.inventory, self.max_words)
+        if self.open_vocabulary:
+            chosen = constrained.free_words(self._source, texts)
+        else:
+            chosen = constrained.choose_words(self._source, texts, self.inventory, self.max_words)
+        if self.weights:
+            return confidence.weigh(self._source, texts, chosen)
+        return [dict.fromkeys(words, FULL_WEIGHT) for words in chosen]
+
+    def _options(self) -> dict[str, bool]:
+        return {"weights": self.weights, "open_vocabulary": self.open_vocabulary}
+
     def _selection(
-        self, world: Descriptions, proposed: dict[str, list[str]] | None, reply: str | None
+        self, world: Descriptions, proposed: dict[str, dict[str, int]] | None, reply: str | None
     ) -> Selection:
         kept, dropped = {}, {}
         for name in world:
-            words = list(dict.fromkeys((proposed or {}).get(name, [])))
-            kept[name] = [word for word in words if word in self.inventory][: self.max_words]
-            if lost := [word for word in words if word not in kept[name]]:
+            words = (proposed or {}).get(name, {})
+            fitting = [
+                w for w in words if w in self.inventory or (self.open_vocabulary and is_word(w))
+            ]
+            heaviest = sorted(fitting, key=words.__getitem__, reverse=True)[: self.max_words]
+            kept[name] = {word: words[word] for word in heaviest}
+            if lost := [word for word in words if word not in heaviest]:
                 dropped[name] = lost
-        return Selection(
-            Message.from_words(kept, self.inventory), dropped, proposed is not None, reply
-        )
+        message = Message.from_words(kept, self.inventory, open_vocabulary=self.open_vocabulary)
+        return Selection(message, dropped, proposed is not None, reply)
 
 
 def checked_descriptions(world: object) -> Descriptions:

@@ -1,4 +1,4 @@
-"""The built-in scene banks, laid out so that their first scenes are balanced too.
+"""The paper's main task as two scene banks, laid out so that their first scenes are balanced too.
 
 A bank goes round its families, taking one scene from each, with the domains in turn.
 """
@@ -9,12 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib import resources
-from itertools import islice, product
+from itertools import product
 from operator import xor
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.errors import InputError
 from sync_comm.tasks.scenes import Scene, World
 
 # A scene is five binary choices: the attribute that swaps; the first object's value of each
@@ -51,23 +49,11 @@ class _Family:
     values: list[list[str]]  # Two for each attribute.
 
 
-def load_scenes(bank: str = "confirmation", n: Any = None) -> list[Scene]:
-    """Two-object scenes about blocks, candy and coats, the same on every machine.
-
-    Args:
-        bank: "development" (96 scenes, 12 families) for choosing settings, or "confirmation"
-            (576 scenes, 36 families) for reporting them. They share no name, template or family.
-        n: Keep the first `n`. Multiples of 24 development or 72 confirmation scenes take equally
-            from every family, and are balanced within each.
-    """
+def attribute_scenes(bank: str) -> list[Scene]:
+    """Two-object scenes about blocks, candy and coats."""
     file = resources.files("sync_comm.tasks") / "data" / "scenes.toml"
     data = tomllib.loads(file.read_text("utf-8"))
-    design = data["banks"][checks.choice(bank, "bank", data["banks"])]
-    size = len(data["domains"]) * len(design["families"]) * design["scenes_per_family"]
-    count = size if n is None else checks.integer(n, "n", at_least=1)
-    if count > size:
-        raise InputError(f"The {bank} bank has {size} scenes: n cannot be {count}.")
-    return list(islice(_scenes(bank, design, data["domains"]), count))
+    return list(_scenes(bank, data["banks"][bank], data["domains"]))
 
 
 def _scenes(bank: str, design: dict[str, Any], domains: list[dict[str, Any]]) -> Iterator[Scene]:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from intent_interp.errors import InputError
-from sync_comm.message import check_names
+from sync_comm.message import Relation, check_relations
+from sync_comm.names import check_names
 
 
 @dataclass(frozen=True)
@@ -12,27 +13,30 @@ class World:
     """One state of a scene's objects.
 
     Attributes:
-        facts: Each object's inventory words: what a perfect sender would send.
+        facts: Each object's words: what a perfect sender would send.
         descriptions: A sentence per object, without its name, that uses those words.
         paraphrases: The same sentence without those words. Either mapping may be left empty.
         answers: The name that answers each of the scene's questions.
+        relations: Facts about two objects, such as `("KORV", "inside", "TELM")`.
+        views: Descriptions that each tell only some of the facts, one set for each of several
+            senders.
     """
 
     facts: Mapping[str, tuple[str, ...]]
     descriptions: Mapping[str, str]
     paraphrases: Mapping[str, str]
     answers: tuple[str, ...]
+    relations: tuple[Relation, ...] = ()
+    views: tuple[Mapping[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         names = check_names(self.facts)
         facts = {name: _strings(self.facts[name], f"The facts of {name}") for name in names}
         object.__setattr__(self, "facts", facts)
         for field in ("descriptions", "paraphrases"):
-            texts = getattr(self, field)
-            if texts and set(texts) != set(names):
-                raise InputError(f"The {field} are of {list(texts)}, the facts of {list(names)}.")
-            # In the facts' order, so that a sender's message lists the objects as they do.
-            object.__setattr__(self, field, {name: texts[name] for name in names if texts})
+            object.__setattr__(self, field, _in_order(getattr(self, field), names, field))
+        object.__setattr__(self, "views", tuple(_in_order(v, names, "views") for v in self.views))
+        object.__setattr__(self, "relations", check_relations(self.relations, names))
         object.__setattr__(self, "answers", _strings(self.answers, "The answers"))
         for answer in self.answers:
             if answer not in names:
@@ -71,7 +75,8 @@ class Scene:
                 f"No answer differs between the worlds of scene {self.id}, so a receiver could "
                 "pass it without a message."
             )
-        if all(set(first.facts[name]) == set(second.facts[name]) for name in self.names):
+        same_words = all(set(first.facts[name]) == set(second.facts[name]) for name in self.names)
+        if same_words and set(first.relations) == set(second.relations):
             raise InputError(
                 f"The worlds of scene {self.id} have the same facts but different answers, "
                 "so no receiver could pass it."
@@ -86,6 +91,13 @@ class Scene:
         """For each question, whether its answer differs between the worlds."""
         first, second = self.worlds
         return tuple(a != b for a, b in zip(first.answers, second.answers, strict=True))
+
+
+def _in_order(texts: Mapping[str, str], names: tuple[str, ...], what: str) -> dict[str, str]:
+    """In the facts' order, so that a sender's message lists the objects as they do."""
+    if texts and set(texts) != set(names):
+        raise InputError(f"The {what} are of {list(texts)}, the facts of {list(names)}.")
+    return {name: texts[name] for name in names if texts}
 
 
 def _strings(values: object, what: str) -> tuple[str, ...]:

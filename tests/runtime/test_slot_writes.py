@@ -5,6 +5,7 @@ The tokenizer has one token per byte, so words and the filler are several tokens
 
 import pytest
 import torch
+from reference import adding
 from torch.testing import assert_close
 
 import sync_comm as sc
@@ -28,6 +29,7 @@ def last_state(reference, text):
 
 
 def reference_direction(reference, word):
+    """Also that of a longer word's token, if `word` is its opening."""
     differences = []
     for n_slots in (2, 4):
         for before in ("Go\nQUEB:", "Go\nQUEB:" + ",".join(["__"] * n_slots) + "\nXALO:"):
@@ -50,7 +52,7 @@ def test_directions_equal_the_mean_over_twelve_contexts(pair):
 @pytest.mark.parametrize("depth", [0.25, [0, 0.5]], ids=["one layer", "a band"])
 def test_a_write_equals_the_neutral_state_plus_the_weighted_direction(pair, depth):
     receiver, reference = (
-        sc.Receiver(pair.model, INVENTORY, depth=depth, gamma=1.5, layout=LAYOUT),
+        sc.Receiver(pair.model, INVENTORY, depth=depth, gamma=1.5, layout=LAYOUT, slot_per="word"),
         pair.reference,
     )
     encode = reference.tokenizer.encode
@@ -71,6 +73,17 @@ def test_a_write_equals_the_neutral_state_plus_the_weighted_direction(pair, dept
         )
     expected = [reference.generate(encode(NEUTRAL + text), 6, changes) for text in QUESTIONS]
     assert reading.generate(QUESTIONS, max_new_tokens=6) == expected
+
+
+def test_each_token_of_a_word_gets_a_slot_and_its_own_direction(tiny):
+    receiver = sc.Receiver(tiny.model, INVENTORY, depth=0.25, gamma=1.5, layout=LAYOUT)
+    message = sc.Message.from_words({"K": {"so": 200, "up": 100}}, INVENTORY, open_vocabulary=True)
+    directions = [reference_direction(tiny.reference, each)[1] for each in ("s", "so", "u", "up")]
+    offsets = 1.5 * torch.tensor([[1], [1], [0.5], [0.5]]) * torch.stack(directions)
+    prompt = tiny.reference.tokenizer.encode("Go\nK:____,____\nwhy")
+    expected = tiny.reference.generate(prompt, 8, [adding(1, offsets, [6, 8, 11, 13])])
+    assert receiver.read(message).generate("why", max_new_tokens=8) == expected
+    assert expected != tiny.reference.generate(prompt, 8)
 
 
 def test_the_receivers_own_check_passes(pair):

@@ -23,6 +23,7 @@ WORDS = sorted(
 )
 INVENTORY = sc.Inventory(WORDS)
 LAYOUT = sc.Layout(filler="_", question="Q{question}", chat=False)
+SETTINGS = {"layout": LAYOUT, "depth": 0.1, "slot_per": "word"}
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
@@ -56,7 +57,7 @@ def scripted(deep_model, monkeypatch):
             return ((reads_text and fitting) or lines)[0].partition(":")[0]
 
         monkeypatch.setattr(Channel, "replies", lambda _, rows, *__, **___: [*map(reply, rows)])
-        return sc.Receiver(deep_model, INVENTORY, **{"layout": LAYOUT, "depth": 0.1, **options})
+        return sc.Receiver(deep_model, INVENTORY, **SETTINGS | options)
 
     return build
 

@@ -10,13 +10,8 @@ from hypothesis import strategies as st
 
 from intent_interp.errors import InputError
 from sync_comm.inventory import MAX_INVENTORY, MAX_WORD_LENGTH, Inventory
-from sync_comm.message import (
-    MAX_NAME_LENGTH,
-    MAX_OBJECTS,
-    MAX_WORDS_PER_OBJECT,
-    Message,
-    check_names,
-)
+from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_names
+from sync_comm.names import MAX_NAME_LENGTH, MAX_OBJECTS
 from sync_comm.packet import MAX_JSON_LENGTH, MAX_PACKET_BYTES
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -210,7 +205,7 @@ BAD_PACKETS = {
     "trailing bytes": MESSAGE.to_bytes() + b"\n",
     "checksum": MESSAGE.to_bytes().replace(b"KORV", b"KORB"),
     "another inventory": Message.from_words(WORDS, Inventory(DEFAULT.words[::-1])).to_bytes(),
-    "newer": handmade([(b"A", [])], version=2),
+    "newer": handmade([(b"A", [])], version=3),
     "no valid format version": handmade([(b"A", [])], version=0),
     "no objects": handmade([]),
     "too many objects": handmade([(b"%d" % i, []) for i in range(MAX_OBJECTS + 1)]),
@@ -242,7 +237,7 @@ BAD_JSON = [
     ("not valid JSON", b'"\xff"'),
     ("not a SYNC message", json.dumps(WORDS)),
     ("not a SYNC message", "[]"),
-    ("newer", as_json(version=2, added=1)),
+    ("newer", as_json(version=3, added=1)),
     ("no valid format version", as_json(version=True)),
     ("exactly the keys", as_json(added=1)),
     ("another inventory", as_json(inventory=WIDE.fingerprint)),

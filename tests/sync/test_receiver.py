@@ -38,6 +38,8 @@ def test_slots_grow_to_fit_the_message_and_the_write_shows_no_word(model):
         receiver.read(message, route="text").prompt
         == "Read.\nA: red, sour, ice\nB: _, _, _\nC: green, _, _\n"
     )
+    assert receiver.read(message).prompt == "Read.\nA: ___, ____, ___\nB: _, _, _\nC: _____, _, _\n"
+    receiver.slot_per = "word"
     assert receiver.read(message).prompt == "Read.\nA: _, _, _\nB: _, _, _\nC: _, _, _\n"
 
 
@@ -85,7 +87,7 @@ def test_reassignment_changes_every_direction_and_keeps_the_total_norm(model):
 
 
 def test_native_states_are_those_of_each_words_last_token(tiny):
-    receiver = receiver_for(tiny.model)
+    receiver = receiver_for(tiny.model, slot_per="word")
     [edit] = receiver._routes.native([MESSAGE], receiver._write)[0].edits
     text = "Read.\nKORV: red, sour\nTELM: green"
     ends = [text.index(word) + len(word) - 1 for word in ("red", "sour", "green")]
@@ -152,6 +154,50 @@ def test_directions_are_cached_on_disk_by_weights_layout_and_inventory(model, fo
     assert len(list(tmp_path.iterdir())) == 4
 
 
+def test_an_open_word_is_fitted_on_first_use_and_kept(model, forwarded, tmp_path):
+    def written(receiver, inventory):
+        message = sc.Message.from_words({"A": ["teal"]}, inventory, open_vocabulary=True)
+        return receiver._routes.write([message], receiver._write)[0].edits[0].values
+
+    receiver = receiver_for(model, cache=tmp_path)
+    first = written(receiver, INVENTORY)
+    forwarded.clear()
+    for again in (receiver, receiver_for(model, cache=tmp_path)):
+        assert torch.equal(written(again, INVENTORY), first)
+    assert forwarded == []
+    listed = sc.Inventory(["teal"])
+    assert_close(written(sc.Receiver(model, listed, layout=LAYOUT, depth=0.25), listed), first)
+
+
+def test_a_relations_roles_are_written_and_not_shown(model):
+    receiver = receiver_for(model)
+    both = [
+        sc.Message.from_words({"A": [], "B": []}, INVENTORY, relations=[(a, "ice", b)])
+        for a, b in ("AB", "BA")
+    ]
+    assert receiver.read(both[1], route="text").prompt.endswith("B: _, _\nB is ice A.\n")
+    first, second = receiver._routes.write(both, receiver._write)
+    assert first.text == second.text == "Read.\nA: _, _\nB: _, _\n_ is ___ _.\n"
+    assert torch.equal(first.edits[0].values[[4, 1, 2, 3, 0]], second.edits[0].values)
+    assert not torch.equal(first.edits[0].values, second.edits[0].values)
+
+
+def test_a_reversed_layout_fills_the_last_slots_and_keeps_the_words_order():
+    layout = dataclasses.replace(
+        LAYOUT, n_slots=3, reverse=True, relation="{object}<{word}<{subject}"
+    )
+    text, spans = layout.message({"A": [("red", 1), ("sour", 1)]}, relations=[("A", "on", "B")])
+    assert text == "A: _, sour, red\nB<on<A"
+    assert [text[start:stop] for start, stop in spans] == ["red", "sour", "A", "on", "B"]
+
+
+def test_a_dictionary_from_before_a_layout_field_existed_is_of_the_same_layout(model, recwarn):
+    saved = receiver_for(model).dictionary
+    del saved.provenance["layout"]["reverse"]
+    receiver_for(model, dictionary=saved)
+    assert not recwarn
+
+
 def test_a_damaged_cache_is_refitted_and_an_unwritable_one_only_warns(model, tmp_path):
     first = receiver_for(model, cache=tmp_path).dictionary
     next(tmp_path.rglob("*.safetensors")).write_bytes(b"broken")
@@ -189,6 +235,14 @@ def test_directions_are_never_fitted_under_steering(model):
         (lambda m: receiver_for(m, depth=-0.1), "at least 0"),
         (lambda m: receiver_for(m, depth="early"), "'auto'"),
         (lambda m: receiver_for(m, layout="tidy"), "'compact', 'paper'"),
+        (lambda m: receiver_for(m, slot_per="letter"), "'token', 'word'"),
+        (lambda m: sc.Layout(relation="{subject} {word}"), "relation must hold"),
+        (
+            lambda m: receiver_for(m, layout=dataclasses.replace(LAYOUT, filler="red")).read(
+                MESSAGE
+            ),
+            "'red' fits no slot",
+        ),
         (lambda m: sc.Layout(line="{name}\n"), "line must hold"),
         (lambda m: receiver_for(m).read(MESSAGE, route="post"), "'write', 'text'"),
         (

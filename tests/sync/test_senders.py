@@ -1,15 +1,20 @@
 import json
+import math
+from copy import deepcopy
 
 import numpy as np
 import pytest
+import tiny_models
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import Reference
 from scipy.special import softmax
 from tiny_models import load, network
 
 import intent_interp as ii
 import sync_comm as sc
-from sync_comm.sending import constrained
+from intent_interp.runtime import Runtime, runtime_of
+from sync_comm.sending import confidence, constrained
 
 INVENTORY = sc.Inventory.default()
 OBJECTS = {"KORV": "This candy is red and tastes sour.", "TELM": "A green candy, very sweet."}
@@ -159,3 +164,38 @@ def test_scores_of_a_sender_whose_mistakes_are_known():
     assert rates.loc["confused (json)", "literal"].tolist() == [3 / 4, 3 / 5, 1 / 5, 1 / 2, False]
     assert rates.loc["string matching", "literal"].tolist() == [1, 1, 0, 1, True]
     assert rates.loc["string matching", "paraphrased"]["recall"] == 0
+
+
+def test_a_json_senders_confidence_becomes_its_weights_and_open_words_are_kept():
+    def reply(prompt):
+        assert "your confidence" in prompt
+        return '{"A": {"red": 0.2, "Teal": 1, "a?": 1, "green": 0.1}, "B": {"red": 7}}'
+
+    inventory = sc.Inventory(["red", "green"])
+    sender = sc.Sender(reply, inventory, max_words=2, weights=True, open_vocabulary=True)
+    selection = sender.select({"A": "x", "B": "y"})
+    assert selection.message.words == {"A": {"red": 51, "teal": 255}, "B": {}}
+    assert selection.dropped == {"A": ["a?", "green"]}
+
+
+def test_a_weight_is_the_share_of_yes_against_no():
+    network = tiny_models.network("llama", max_position_embeddings=1024, initializer_range=0.02)
+    reference = Reference(deepcopy(network), tiny_models.tokenizer())
+    runtime = runtime_of(tiny_models.load(network))
+    examples = "".join(f"Sentence: {t}\nProbably {w}? {a}\n\n" for t, w, a in confidence.EXAMPLES)
+    prompt = reference.tokenizer.encode(f"{examples}Sentence: A fox.\nProbably red?")
+    yes, no = (math.exp(reference.log_prob(prompt, reply)) for reply in (" yes", " no"))
+    expected = round(255 * yes / (yes + no))
+    assert confidence.weigh(runtime, ["A fox.", "B"], [["red"], []]) == [{"red": expected}, {}]
+    assert expected
+
+
+def test_an_open_senders_key_words_are_its_own_line(monkeypatch):
+    model = tiny_models.load(tiny_models.network("llama", max_position_embeddings=1024))
+    monkeypatch.setattr(Runtime, "replies", lambda *_, **__: [[" Teal, red, (?), wicker.\nmore"]])
+    sender = sc.Sender(model, sc.Inventory(["red"]), open_vocabulary=True)
+    selection = sender.select({"A": "same", "B": "same"})
+    assert [list(words) for words in selection.message.words.values()] == [
+        ["red", "teal", "wicker"]
+    ] * 2
+    assert selection.dropped["A"] == ["(?)"]

@@ -1,0 +1,58 @@
+"""`Experiment`: what each of the further experiments returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import display
+from intent_interp.storage import Savable
+from sync_comm import plots
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Experiment(Savable, kind="sync-experiment"):
+    """A claim, tested on conditions that all answer the same scenes.
+
+    Attributes:
+        outcome: "held", "failed" (the data speak against the claim) or "inconclusive".
+        verdict: The outcome and its evidence, in words.
+        table: A row per `condition` and `route` ("write", "text" or "reassigned"), with the columns
+            of `Evaluation.table`.
+        contrasts: The paired `lead` (`low`, `high`) of a `condition` `against` another, with
+            `p_value` and `p_holm`.
+        details: What else the experiment measures, as its function describes; or `None`.
+        answers: Every question, raw reply and answer.
+    """
+
+    name: str
+    claim: str
+    outcome: str
+    verdict: str
+    table: pd.DataFrame
+    contrasts: pd.DataFrame
+    details: pd.DataFrame | None
+    answers: pd.DataFrame
+    provenance: dict[str, Any]
+
+    def plot(self) -> Figure:
+        return plots.experiment_figure(
+            self.provenance["experiment"],
+            self.table,
+            self.contrasts,
+            self.details,
+            title=display.title(self.provenance, self.name),
+            subtitle=display.claimed(self.claim, self.verdict),
+        )
+
+    def __repr__(self) -> str:
+        return f"Experiment({self.claim} {self.verdict})"
+
+    def _repr_html_(self) -> str:
+        tables = [self.table] if self.details is None else [self.table, self.details]
+        return display.card(
+            display.title(self.provenance, self.name),
+            display.claimed(self.claim, self.verdict),
+            body="".join(map(display.table, tables)),
+        )

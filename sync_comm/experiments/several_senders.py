@@ -1,0 +1,78 @@
+"""`combine_senders`: each sender sees part of the facts, and the receiver gets their merge."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from intent_interp import checks
+from intent_interp.errors import InputError
+from intent_interp.journal import Folder
+from sync_comm.experiments.answering import recall, require_sender, worlds_of
+from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, is_ahead, is_behind
+from sync_comm.merging import merge
+from sync_comm.message import Message
+from sync_comm.receiving.receiver import Receiver
+from sync_comm.sending import Sender
+from sync_comm.tasks import Scene
+
+MERGED = "Merged"
+
+
+def combine_senders(
+    receiver: Receiver,
+    scenes: Iterable[Scene],
+    senders: Iterable[Sender],
+    *,
+    exclusive: Iterable[Iterable[str]] = (),
+    seed: int = 0,
+    run_folder: Folder | None = None,
+) -> Experiment:
+    """Test that the `merge` of the senders' messages answers what none of them can alone.
+
+    `.details` has the `recall` of all of the facts in each message.
+
+    Args:
+        scenes: With a view for each sender, such as `load_scenes(task="conjunctions")`, where one
+            sees the colours, another the metals, and each question names both.
+        exclusive: As for `merge`.
+        seed: Fixes the reassignment.
+        run_folder: As for `evaluate`.
+    """
+    trial, given = Trial(receiver, scenes, seed), checks.listed(senders, "senders")
+    worlds, groups = worlds_of(trial.scenes), list(exclusive)
+    for sender in given:
+        require_sender(sender, receiver.inventory, trial.scenes)
+    if len(given) < 2 or any(len(world.views) != len(given) for world in worlds):
+        raise InputError(
+            f"Give two senders or more, and scenes with a view for each: there are {len(given)} "
+            f"senders, and the first scene has {len(worlds[0].views)} views."
+        )
+    alone = {f"Sender {n} alone: {sender.name}": sender for n, sender in enumerate(given, start=1)}
+
+    with trial.running("several-senders", run_folder, senders=[s.describe() for s in given]):
+        sent: dict[str, list[Message]] = {
+            label: [each.message for each in sender.select([world.views[n] for world in worlds])]
+            for n, (label, sender) in enumerate(alone.items())
+        }
+        merged = [merge(each, exclusive=groups) for each in zip(*sent.values(), strict=True)]
+        trial.ask_routes(MERGED, merged)
+        for label, messages in sent.items():
+            trial.ask_routes(label, messages, [WRITE])
+
+    others = [*((label, WRITE) for label in alone), (MERGED, REASSIGNED)]
+    contrasts = trial.contrasts(((MERGED, WRITE), other) for other in others)
+    recalled = [(label, recall(trial.scenes, m)) for label, m in {MERGED: merged, **sent}.items()]
+    return trial.result(
+        "Several senders",
+        "A merged message answers what no sender's can alone.",
+        holds=is_ahead(contrasts).all(),
+        fails=is_behind(contrasts).any(),
+        evidence=(
+            f"the merge succeeds in {trial.percent(MERGED)}, and the senders alone in "
+            f"{' and '.join(map(trial.percent, alone))}"
+        ),
+        unreadable=trial.is_unreadable(MERGED),
+        contrasts=contrasts,
+        details=pd.DataFrame(recalled, columns=["condition", "recall"]),
+    )

@@ -1,0 +1,166 @@
+"""`Trial`: the one path by which the further experiments ask, score and compare."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from intent_interp import checks, display, stats
+from intent_interp.analyses.findings import ruling, stacked
+from intent_interp.journal import Folder, key_of, resuming
+from intent_interp.runtime.active import require_clean
+from intent_interp.storage import provenance
+from sync_comm.experiments.answering import answer, as_scenes
+from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import contrast, holm, summary
+from sync_comm.experiments.verdict import cannot_read
+from sync_comm.message import Message
+from sync_comm.receiving.channel import Channel, Delivery
+from sync_comm.receiving.check import recorded_check
+from sync_comm.receiving.receiver import Receiver
+from sync_comm.receiving.routes import Routes
+from sync_comm.tasks import Scene
+
+WRITE, TEXT, REASSIGNED = "write", "text", "reassigned"
+REFERENCES = (WRITE, TEXT, REASSIGNED)
+
+Arm = tuple[str, str]  # A condition and a route.
+
+
+class Trial:
+    """Gathers answers by arm. Making one checks the input, and runs nothing."""
+
+    def __init__(self, receiver: Receiver, scenes: Iterable[Scene], seed: int) -> None:
+        self.receiver = checks.instance(receiver, Receiver, "receiver")
+        self.routes, self.write = receiver._routes, receiver._write
+        self.scenes, self.seed = as_scenes(scenes), checks.integer(seed, "seed", at_least=0)
+        self.answers: dict[Arm, pd.DataFrame] = {}
+        self.record: dict[str, Any] = {}
+        self._columns: dict[Arm, dict[str, Any]] = {}
+        self._pooled: set[Arm] = set()
+
+    @contextmanager
+    def running(
+        self, experiment: str, run_folder: Folder | None, **settings: Any
+    ) -> Iterator[None]:
+        """`experiment` is saved with the result and picks its figure, so it must never change."""
+        require_clean(self.routes.channel.runtime.backend, "This experiment")
+        self.record = provenance(
+            self.routes.describe(),
+            experiment=experiment,
+            depth=self.receiver.depth,
+            layers=self.write.layers,
+            **self.write.settings,
+            seed=self.seed,
+            **settings,
+        )
+        with resuming(run_folder, experiment, **self.record, scenes=key_of(self.scenes)):
+            self.record["check"] = recorded_check(self.routes, self.write)
+            yield
+
+    def ask(
+        self,
+        arm: Arm,
+        deliveries: Sequence[Delivery],
+        *,
+        scenes: Sequence[Scene] | None = None,
+        channel: Channel | None = None,
+        **columns: Any,
+    ) -> None:
+        """Answer a delivery per world. `columns` go into the arm's row of the table."""
+        found = answer(channel or self.routes.channel, scenes or self.scenes, deliveries, arm[0])
+        self.answers[arm], self._columns[arm] = found, columns
+
+    def ask_routes(
+        self,
+        condition: str,
+        messages: Sequence[Message],
+        which: Sequence[str] = REFERENCES,
+        *,
+        scenes: Sequence[Scene] | None = None,
+        routes: Routes | None = None,
+        **columns: Any,
+    ) -> None:
+        """The receiver's own write, and the two routes to read it against."""
+        routes = routes or self.routes
+        deliver = {
+            WRITE: lambda: routes.write(messages, self.write),
+            TEXT: lambda: routes.text(messages),
+            REASSIGNED: lambda: routes.reassigned(messages, self.write, self.seed),
+        }
+        for route in which:
+            deliveries = deliver[route]()
+            self.ask(
+                (condition, route), deliveries, scenes=scenes, channel=routes.channel, **columns
+            )
+
+    def pool(self, arm: Arm, parts: Iterable[Arm], **columns: Any) -> None:
+        """An arm in which a scene's success is its mean over the `parts` that it was in."""
+        frames = [self.answers[part].assign(variant=n) for n, part in enumerate(parts)]
+        self.answers[arm], self._columns[arm] = pd.concat(frames), columns
+        self._pooled.add(arm)
+
+    def all_answers(self) -> pd.DataFrame:
+        asked = {arm: found for arm, found in self.answers.items() if arm not in self._pooled}
+        return stacked(asked, "condition", "route")
+
+    def success(self, condition: str, route: str = WRITE) -> float:
+        return summary(self.answers[condition, route])["success"]
+
+    def percent(self, condition: str, route: str = WRITE) -> str:
+        return display.percent(self.success(condition, route))
+
+    def is_unreadable(self, condition: str) -> bool:
+        """Whether the receiver fails by the write, and from text too."""
+        return all(cannot_read(self.success(condition, route)) for route in (WRITE, TEXT))
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"condition": arm[0], "route": arm[1], **summary(found), **self._columns[arm]}
+            for arm, found in self.answers.items()
+        )
+
+    def contrasts(self, pairs: Iterable[tuple[Arm, Arm]]) -> pd.DataFrame:
+        """Each first arm's lead over its second, corrected together."""
+        rows = [
+            (*first, *second, *contrast(self.answers[first], self.answers[second]).values())
+            for first, second in pairs
+        ]
+        arms = ["condition", "route", "against", "against_route"]
+        table = pd.DataFrame(rows, columns=[*arms, "lead", "low", "high", "p_value"])
+        return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
+
+    def result(
+        self,
+        name: str,
+        claim: str,
+        *,
+        holds: Any,
+        fails: Any,
+        evidence: str,
+        unreadable: bool,
+        contrasts: pd.DataFrame,
+        details: pd.DataFrame | None = None,
+    ) -> Experiment:
+        if unreadable:
+            holds = fails = False
+            evidence = f"this receiver cannot do the task even from text; {evidence}"
+        outcome, verdict = ruling(holds=holds, fails=fails, evidence=evidence)
+        table, answers = self.table(), self.all_answers()
+        return Experiment(
+            name, claim, outcome, verdict, table, contrasts, details, answers, self.record
+        )
+
+
+def is_ahead(contrasts: pd.DataFrame) -> pd.Series:
+    return (contrasts["p_holm"] < stats.SIGNIFICANCE) & (contrasts["lead"] > 0)
+
+
+def is_behind(contrasts: pd.DataFrame) -> pd.Series:
+    return (contrasts["p_holm"] < stats.SIGNIFICANCE) & (contrasts["lead"] < 0)
+
+
+def lead_in_words(row: Any) -> str:
+    lead, low, high = (display.points(row[column]) for column in ("lead", "low", "high"))
+    return f"{lead} points ({low} to {high})"
