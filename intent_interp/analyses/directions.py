@@ -31,6 +31,7 @@ class Direction(Savable, kind="direction"):
         raw: The unscaled fit: logistic weights, or the difference of means (CAA's unit).
         scale: Each layer's mean activation norm.
         site: Where the activations were read, and where `steer` writes.
+        positions: Where `steer` writes unless told otherwise.
     """
 
     raw: Float[Tensor, "layer d_model"]
@@ -40,6 +41,7 @@ class Direction(Savable, kind="direction"):
     method: str
     site: str
     provenance: dict[str, Any]
+    positions: str = "reply"
 
     @property
     def unit(self) -> Float[Tensor, "layer d_model"]:
