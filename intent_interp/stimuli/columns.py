@@ -24,7 +24,7 @@ def text_column(values: object, noun: str, row_name: RowNamer = "row {}".format)
             raise InputError(f"The {noun} in {row_name(row)} is empty. Fill it in or drop the row.")
         if not isinstance(value, str):
             raise InputError(
-                f"The {noun} in {row_name(row)} is {_describe(value)}. Give it as a string."
+                f"The {noun} in {row_name(row)} is {describe(value)}. Give it as a string."
             )
         if half := _SURROGATE.search(value):
             raise InputError(
@@ -47,15 +47,27 @@ def key_column(values: object, noun: str, row_name: RowNamer = "row {}".format) 
             )
         if type(value) not in (str, int, bool):
             raise InputError(
-                f"The {noun} in {row_name(row)} is {_describe(value)}. "
+                f"The {noun} in {row_name(row)} is {describe(value)}. "
                 f"Give {noun}s as strings, whole numbers or booleans."
             )
         if type(value) is not type(column[0]):
             raise InputError(
-                f"The {noun}s are of mixed types: {_describe(column[0])} in {row_name(0)}, but "
-                f"{_describe(value)} in {row_name(row)}. Give them all one type."
+                f"The {noun}s are of mixed types: {describe(column[0])} in {row_name(0)}, but "
+                f"{describe(value)} in {row_name(row)}. Give them all one type."
             )
     return tuple(column)
+
+
+def check_lengths(columns: Mapping[str, tuple[Any, ...]]) -> None:
+    n_texts = len(columns["text"])
+    for noun, column in columns.items():
+        if len(column) != n_texts:
+            raise InputError(
+                f"Got {counted(n_texts, 'text')} but {counted(len(column), noun)}, so row "
+                f"{min(n_texts, len(column))} is incomplete. Give one {noun} per text."
+            )
+    if n_texts == 0:
+        raise InputError("There are no stimuli. Give at least one text and its label.")
 
 
 def as_list(values: object, argument: str) -> list[Any]:
@@ -97,7 +109,11 @@ def list_values(values: Iterable[object]) -> str:
     return f"{listed} and {left_out} more" if left_out > 0 else listed
 
 
-def _describe(value: object) -> str:
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def describe(value: object) -> str:
     return f"{_shorten(repr(value))} ({type(value).__name__})"
 
 

@@ -1,8 +1,7 @@
 """Labelled texts, with the structure that cross-validation and paired tests must respect."""
 
 import html
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,21 @@ import pandas as pd
 from jaxtyping import Int
 
 from intent_interp.errors import InputError
-from intent_interp.stimuli.columns import Key, as_list, key_column, list_values, plain, text_column
+from intent_interp.stimuli.columns import (
+    Key,
+    as_list,
+    check_lengths,
+    counted,
+    key_column,
+    list_values,
+    plain,
+    text_column,
+)
+from intent_interp.stimuli.conversations import as_dicts, read_turns, spoken_columns, utterance
+from intent_interp.stimuli.task import Task
+from intent_interp.stimuli.units import assign_units
 
-
-@dataclass(frozen=True)
-class Task:
-    """What a built-in set supplies to `localize` and the controls.
-
-    Attributes:
-        toward: The label to steer toward.
-        scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
-        prompts: For each item, the prompt on which steering is measured. `None` means the texts
-            labelled `toward`.
-        openers: First words of replies with the wanted behaviour, and of replies without it.
-        instruction: A system prompt that asks for the wanted behaviour outright.
-    """
-
-    toward: str
-    scorer: Callable[..., Any]
-    prompts: Mapping[str, str] | None = None
-    openers: tuple[Sequence[str], Sequence[str]] | None = None
-    instruction: str | None = None
+_NOUNS = ("text", "label", "response", "context", "group", "item")
 
 
 class Stimuli:
@@ -40,9 +33,11 @@ class Stimuli:
     sets are equal when their rows are, whatever their `name` and `task`.
 
     Args:
-        texts: The user's turn of each stimulus.
+        texts: The user's turn of each stimulus, or a whole conversation: its last user turn is the
+            text, a final assistant turn the response, and the earlier turns the context.
         labels: Its class: all strings, all integers or all booleans, as are groups and items.
         responses: The assistant's turn, where there is one.
+        contexts: The turns before the text, as a list of `{"role": ..., "content": ...}`.
         groups: The units that folds hold out, such as phrasings.
         items: What the stimuli of a pair share, such as the object they are about.
         name: Shown in displays and kept in results.
@@ -62,23 +57,31 @@ class Stimuli:
         labels: Any,
         *,
         responses: Any = None,
+        contexts: Any = None,
         groups: Any = None,
         items: Any = None,
         name: str | None = None,
         task: Task | None = None,
     ) -> None:
-        columns: dict[str, tuple[Any, ...]] = {
-            "text": text_column(texts, "text"),
-            "label": key_column(labels, "label"),
-        }
+        given = enumerate(as_list(texts, "texts"))
+        columns = spoken_columns([utterance(text, f"row {row}") for row, text in given])
+        for noun, values in {"response": responses, "context": contexts}.items():
+            if noun in columns and values is not None:
+                raise InputError(f"The conversations have their own {noun}s. Leave out `{noun}s=`.")
+        columns["label"] = key_column(labels, "label")
         if responses is not None:
             columns["response"] = text_column(responses, "response")
+        if contexts is not None:
+            given = enumerate(as_list(contexts, "contexts"))
+            columns["context"] = tuple(read_turns(turns, f"row {row}") for row, turns in given)
         if groups is not None:
             columns["group"] = key_column(groups, "group")
         if items is not None:
             columns["item"] = key_column(items, "item")
-        _check_lengths(columns)
-        self._columns = columns
+        check_lengths(columns)
+        if not any(columns.get("context", ())):
+            columns.pop("context", None)
+        self._columns = {noun: columns[noun] for noun in _NOUNS if noun in columns}
         self._name = name
         self._task = task
 
@@ -93,6 +96,21 @@ class Stimuli:
     @property
     def responses(self) -> list[str] | None:
         return self._optional("response")
+
+    @property
+    def contexts(self) -> list[list[dict[str, str]]] | None:
+        """The turns before each text, which may be none. `None` if no stimulus has any."""
+        contexts = self._optional("context")
+        return None if contexts is None else [as_dicts(turns) for turns in contexts]
+
+    @property
+    def prompts(self) -> list[str | list[dict[str, str]]]:
+        """What a model is given: each text, or with a context, the turns that end in it."""
+        contexts = self._columns.get("context", [()] * len(self))
+        return [
+            as_dicts((*turns, ("user", text))) if turns else text
+            for turns, text in zip(contexts, self._columns["text"], strict=True)
+        ]
 
     @property
     def groups(self) -> list[Key] | None:
@@ -112,8 +130,8 @@ class Stimuli:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per stimulus: `text`, `label`, and `response`, `group` and `item` where given."""
-        return pd.DataFrame({noun: list(column) for noun, column in self._columns.items()})
+        """A row per stimulus: `text`, `label`, and any `response`, `context`, `group`, `item`."""
+        return pd.DataFrame({noun: getattr(self, f"{noun}s") for noun in self._columns})
 
     @property
     def classes(self) -> list[Key]:
@@ -122,13 +140,12 @@ class Stimuli:
 
     @property
     def units(self) -> Int[np.ndarray, " stimulus"]:
-        """The unit that each row is held out with: its group, else its item, else its text.
+        """The unit that each row is held out with: its group, else its item, else its prompt.
 
-        Units are numbered from 0 in order of first appearance.
+        Units that share a pair or an exact repeat are one. They are numbered from 0 in order of
+        first appearance.
         """
-        keys = self._columns.get("group") or self._columns.get("item") or self._columns["text"]
-        codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-        return np.array([codes[key] for key in keys], dtype=np.int64)
+        return assign_units(self._columns)
 
     def find_label(self, label: object) -> Key:
         """This set's own spelling of `label`: 1 finds "1", as a CSV file holds it, and back."""
@@ -156,16 +173,10 @@ class Stimuli:
                     f"`take` needs row numbers from 0 to {len(self) - 1}, but got {row!r}. "
                     "For a mask, pass numpy.flatnonzero(mask)."
                 )
-        taken = {noun: [column[row] for row in rows] for noun, column in self._columns.items()}
-        return Stimuli(
-            taken["text"],
-            taken["label"],
-            responses=taken.get("response"),
-            groups=taken.get("group"),
-            items=taken.get("item"),
-            name=self._name,
-            task=self._task,
-        )
+        taken = {f"{noun}s": [cells[row] for row in rows] for noun, cells in self._columns.items()}
+        if "contexts" in taken:
+            taken["contexts"] = [as_dicts(turns) for turns in taken["contexts"]]
+        return Stimuli(**taken, name=self._name, task=self._task)
 
     def __len__(self) -> int:
         return len(self._columns["text"])
@@ -190,14 +201,13 @@ class Stimuli:
 
     def _summary(self) -> str:
         parts = [repr(self._name)] if self._name else []
-        parts.append(_count(len(self), "row"))
+        parts.append(counted(len(self), "row"))
         parts += [
-            _count(len(set(self._columns[noun])), noun)
+            counted(len(set(self._columns[noun])), noun)
             for noun in ("group", "item")
             if noun in self._columns
         ]
-        if "response" in self._columns:
-            parts.append("with responses")
+        parts += [f"with {noun}s" for noun in ("response", "context") if noun in self._columns]
         return ", ".join([*parts, f"labels [{list_values(self.classes)}]"])
 
     def _optional(self, noun: str) -> list[Any] | None:
@@ -221,19 +231,3 @@ class Stimuli:
                 if key == value or str(key) == str(value):
                     return key
         raise InputError(f"There is no {noun} {value!r}. The {noun}s are {list_values(keys)}.")
-
-
-def _check_lengths(columns: dict[str, tuple[Any, ...]]) -> None:
-    n_texts = len(columns["text"])
-    for noun, column in columns.items():
-        if len(column) != n_texts:
-            raise InputError(
-                f"Got {_count(n_texts, 'text')} but {_count(len(column), noun)}, so row "
-                f"{min(n_texts, len(column))} is incomplete. Give one {noun} per text."
-            )
-    if n_texts == 0:
-        raise InputError("There are no stimuli. Give at least one text and its label.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

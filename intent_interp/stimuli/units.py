@@ -1,0 +1,59 @@
+"""Which rows must stay on one side of every fold."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+Columns = Mapping[str, tuple[Any, ...]]
+
+
+def assign_units(columns: Columns) -> Int[np.ndarray, " stimulus"]:
+    """Groups, else items, else prompts, merged wherever a pair or a repeat would span two."""
+    prompts = _joined(columns, "context", "text")
+    declared = rows_by(columns.get("group") or columns.get("item") or prompts)
+    together = [*declared, *repeats(columns), *_pairs(columns, prompts)]
+    firsts = [rows[0] for rows in together for _ in rows]
+    others = [row for rows in together for row in rows]
+    links = coo_matrix((np.ones(len(firsts)), (firsts, others)), shape=(len(prompts),) * 2)
+    return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
+
+
+def repeats(columns: Columns) -> list[list[int]]:
+    """The sets of rows that a model cannot tell apart."""
+    shown = _joined(columns, "context", "text", "response")
+    return [rows for rows in rows_by(shown) if len(rows) > 1]
+
+
+def rows_by(keys: Iterable[Hashable]) -> list[list[int]]:
+    """The rows of each distinct key."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return list(rows.values())
+
+
+def _pairs(columns: Columns, prompts: list[Hashable]) -> Iterator[list[int]]:
+    """The rows of each pair, and of all the pairs that have one prompt."""
+    labels, items = columns["label"], columns.get("item") or prompts
+
+    def contrasts(rows: list[int]) -> bool:
+        return len({labels[row] for row in rows}) > 1
+
+    # A larger item is crossed with the groups, as an object is with phrasings, and joins nothing.
+    pairs = [rows for rows in rows_by(items) if len(rows) == 2 and contrasts(rows)]
+    if "item" in columns:
+        pairs += filter(contrasts, rows_by(zip(items, prompts, strict=True)))
+    yield from pairs
+    paired = [row for rows in pairs for row in rows]
+    for places in rows_by(prompts[row] for row in paired):
+        yield [paired[place] for place in places]
+
+
+def _joined(columns: Columns, *nouns: str) -> list[Hashable]:
+    return list(zip(*(columns[noun] for noun in nouns if noun in columns), strict=True))
