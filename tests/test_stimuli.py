@@ -9,6 +9,7 @@ import torch
 
 from intent_interp.errors import InputError
 from intent_interp.stimuli import Stimuli, Task
+from intent_interp.stimuli.builtin import BUILT_IN_SETS
 
 TASK = Task("yes", lambda prompts, replies: [1.0] * len(replies))
 
@@ -75,13 +76,44 @@ def test_classes_keep_their_order_of_appearance():
 @pytest.mark.parametrize(
     ("columns", "expected"),
     [
-        ({"groups": [9, 9, 2, 9], "items": list("wxyz")}, [0, 0, 1, 0]),
-        ({"items": list("zyyx")}, [0, 1, 1, 2]),
+        ({"groups": [9, 2, 9, 9], "items": list("wxyz")}, [0, 1, 0, 0]),
+        ({"items": list("zyzy")}, [0, 1, 0, 1]),
         ({}, [0, 1, 0, 2]),
     ],
 )
 def test_units_are_groups_else_items_else_identical_texts(columns, expected):
     assert Stimuli(list("babc"), [0, 1, 0, 1], **columns).units.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "columns", "expected"),
+    [
+        ("abcade", {"groups": [0, 0, 1, 1, 2, 2]}, [0, 0, 0, 0, 1, 1]),
+        ("abcdea", {"items": [0, 0, 1, 1, 2, 2]}, [0, 0, 1, 1, 0, 0]),
+        # A chain: the first group meets the last only through the second.
+        ("abbccd", {"groups": [0, 0, 1, 1, 2, 2]}, [0] * 6),
+        ("abcdef", {"groups": range(6), "items": [0, 0, 1, 1, 2, 2]}, [0, 0, 1, 1, 2, 2]),
+        # Neither two rows of one label nor four rows are a pair.
+        ("abcdef", {"groups": range(6), "items": [0, 1, 0, 1, 1, 1]}, [0, 1, 2, 3, 4, 5]),
+        ("ppqqpp", {"responses": list("abcdef"), "items": [0, 0, 1, 1, 2, 2]}, [0, 0, 1, 1, 0, 0]),
+        (
+            "ppqqpp",
+            {"responses": list("abcdef"), "groups": [0, 0, 1, 1, 2, 2], "items": list("xxyyxx")},
+            [0, 0, 1, 1, 0, 0],
+        ),
+        # Unpaired answers to one question are not repeats.
+        ("pppppp", {"responses": list("abcdef"), "groups": range(6)}, [0, 1, 2, 3, 4, 5]),
+    ],
+)
+def test_units_merge_where_a_pair_or_a_repeat_would_span_them(texts, columns, expected):
+    assert Stimuli(list(texts), [0, 1] * 3, **columns).units.tolist() == expected
+
+
+@pytest.mark.parametrize("name", BUILT_IN_SETS)
+def test_a_built_in_sets_units_are_its_groups(name):
+    stimuli = BUILT_IN_SETS[name]()
+    declared = pd.Series(stimuli.groups or stimuli.texts)
+    assert stimuli.units.tolist() == pd.factorize(declared)[0].tolist()
 
 
 def test_where_combines_conditions_and_keeps_name_and_task(stimuli):

@@ -36,6 +36,9 @@ def load(tmp_path):
         'label, text\na, "Hi, café"\nb, Bye\n',
         'prompt,label,notes,notes\n"Hi, café", a,,\nBye,b ,,\n',
         EXPECTED.table.to_csv(),
+        "My study\n\n" + CSV,
+        "My study,\nSecond wave,\n" + CSV,
+        "sep=;\nMy study, again\ntext;label\nHi, café;a\nBye;b\n",
     ],
 )
 def test_csv_reads_alike_however_it_was_saved(load, content):
@@ -118,7 +121,8 @@ def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
         (" \n", "is empty"),
         (",,\n", "only blank rows"),
         ("text,label\n", "no rows"),
-        ("My study\n" + CSV, "line 1 .* no title above"),
+        ("Early,b\n" + CSV, "header is in line 2 .* below several cells in line 1"),
+        ("text|label\nhi|a\n", "commas, semicolons or tabs"),
         ("text,class\nhi,a\n", "no column 'label'.*'text', 'class'.*`label=`"),
         ("text,label,Label\nhi,a,b\n", "'label' appears more than once"),
         ("text,prompt,label\na,b,c\n", "Choose one with `text=`"),
@@ -169,7 +173,11 @@ def test_a_dataframes_bad_row_is_named_by_its_index():
     [
         ("recognise_evaluate", {}, "Did you mean 'recognize-evaluate'"),
         ("absent.csv", {}, "Cannot read absent.csv"),
-        ("book.xlsx", {}, r"only \.csv and \.jsonl"),
+        ("book.xls", {}, r"not a \.csv, .* Save it as one of those"),
+        ("absent.xlsx", {}, "Cannot read absent.xlsx"),
+        ("someone/some-set", {}, "datasets.load_dataset"),
+        (EXPECTED.table, {"sheet": "one"}, "`sheet=` names a sheet"),
+        (EXPECTED.table, {"paired": True}, "has 'label'. Leave it out"),
         (["a", "b"], {}, r"Stimuli\(texts, labels\)"),
         (pd.DataFrame(), {}, "no column 'text'"),
         ("reply-language", {"group": "item"}, "`group=` names a column of a file"),

@@ -12,6 +12,7 @@ Key = str | int | bool  # a label, a group or an item
 RowNamer = Callable[[int], str]
 
 _MOST_VALUES_LISTED = 12
+_PANDAS_HINT = ' pandas reads "NA" and "None" as empty, unless given keep_default_na=False.'
 # What is left of an emoji cut in two. JSON can hold one; tokenizers and Parquet cannot.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -21,7 +22,10 @@ def text_column(values: object, noun: str, row_name: RowNamer = "row {}".format)
     column = as_list(values, f"{noun}s")
     for row, value in enumerate(column):
         if is_blank(value):
-            raise InputError(f"The {noun} in {row_name(row)} is empty. Fill it in or drop the row.")
+            hint = _PANDAS_HINT if isinstance(value, float) else ""
+            raise InputError(
+                f"The {noun} in {row_name(row)} is empty. Fill it in or drop the row.{hint}"
+            )
         if not isinstance(value, str):
             raise InputError(
                 f"The {noun} in {row_name(row)} is {describe(value)}. Give it as a string."

@@ -1,132 +1,194 @@
-"""Decide what a sheet's columns mean: labelled rows, or prompts with paired responses."""
+"""Build stimuli from a sheet in one of three shapes: labelled rows, pairs, or two lists."""
 
-import difflib
 import re
 import unicodedata
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from intent_interp.errors import InputError
-from intent_interp.stimuli.columns import Key, key_column, list_values, text_column
-from intent_interp.stimuli.sheets import Sheet, column_name
+from intent_interp.stimuli import limits
+from intent_interp.stimuli.columns import Key, is_blank, key_column, text_column
+from intent_interp.stimuli.conversations import (
+    Utterance,
+    as_dicts,
+    is_written_conversation,
+    read_turns,
+    split_turns,
+    spoken_columns,
+    utterance,
+)
+from intent_interp.stimuli.pairs import answered, read_side, split_letters, trim_answers
+from intent_interp.stimuli.roles import (
+    ANSWERS,
+    CONVERSATIONS,
+    LABELS,
+    RESPONSES,
+    assign_roles,
+    note_near_misses,
+)
+from intent_interp.stimuli.sheets import Sheet
 from intent_interp.stimuli.stimuli import Stimuli
 
-_PAIRED = ("positive_response", "negative_response")
-_OPTIONAL = ("group", "item", "response")
+Roles = Mapping[str, str]
+Row = tuple[int, Key, Utterance]  # the sheet's row that a stimulus is from, its label, its words
+
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
 
 
-def to_stimuli(sheet: Sheet, chosen: Mapping[str, str | int], name: str | None) -> Stimuli:
+def to_stimuli(
+    sheet: Sheet, chosen: Mapping[str, str | int], paired: bool | None, name: str | None
+) -> Stimuli:
     """Read a sheet. `chosen` maps a role, such as "label", to the column the user named for it."""
-    roles = _assign_roles(sheet, chosen)
+    roles = assign_roles(sheet, chosen)
     if not sheet.rows:
         raise InputError(f"There are no rows under {sheet.header_place}. Add one per stimulus.")
-    _warn_of_near_misses(sheet, roles)
-    positions = {role: sheet.header.index(column) for role, column in roles.items()}
-    keys: dict[str, list[Key]] = {
-        role: _read_keys(sheet, positions[role], role)
-        for role in ("label", "group", "item")
-        if role in roles
-    }
-    texts = {
-        role: text_column(sheet.column(position), role, sheet.places.__getitem__)
-        for role, position in positions.items()
-        if role not in keys
-    }
-    if "label" not in roles:
-        return _pair_responses(texts, keys, name)
-    return Stimuli(
-        texts["text"],
-        keys["label"],
-        responses=texts.get("response"),
-        groups=keys.get("group"),
-        items=keys.get("item"),
-        name=name,
-    )
-
-
-def _pair_responses(
-    texts: Mapping[str, tuple[str, ...]], keys: Mapping[str, list[Key]], name: str | None
-) -> Stimuli:
-    prompts = texts["text"]
-    numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(prompts))}
-    items = keys.get("item") or [numbers[prompt] for prompt in prompts]
-    pairs = zip(texts["positive_response"], texts["negative_response"], strict=True)
-    return Stimuli(
-        [prompt for prompt in prompts for _ in _PAIRED],
-        ["positive", "negative"] * len(prompts),
-        responses=[response for pair in pairs for response in pair],
-        groups=[group for group in keys["group"] for _ in _PAIRED] if "group" in keys else None,
-        items=[item for item in items for _ in _PAIRED],
-        name=name,
-    )
-
-
-def _assign_roles(sheet: Sheet, chosen: Mapping[str, str | int]) -> dict[str, str]:
-    """The column for each role that the sheet fills."""
-    roles = {role: column_name(column) for role, column in chosen.items()}
-    # With label="group", that column is the label and no longer the group.
-    free = set(sheet.header) - {roles.get("text"), roles.get("label")}
-    if "text" not in roles:
-        if {"text", "prompt"} <= free:
-            raise InputError(
-                f"Both 'text' and 'prompt' are in {sheet.header_place}. Choose one with `text=`."
-            )
-        roles["text"] = "prompt" if "prompt" in free else "text"
-
-    paired = "label" not in roles and not free.isdisjoint(_PAIRED)
-    if paired and "label" in free:
+    if paired is not None and ("label" in roles or (not paired and "text" in roles)):
         raise InputError(
-            f"Both 'label' and paired responses are in {sheet.header_place}. Remove 'label' to "
-            "read the pairs, or pass label='label' to read labelled rows."
+            f"`paired={paired}` is for positives and negatives alone, but {sheet.header_place} "
+            f"has {roles.get('label') or roles['text']!r}. Leave it out."
         )
-    required = _PAIRED if paired else ("label",)
-    optional = [role for role in (("group", "item") if paired else _OPTIONAL) if role in free]
-    for role in (*required, *optional):
-        roles.setdefault(role, role)
-    _check_roles(sheet, roles)
-    return roles
+    note_near_misses(sheet, roles)
+    keys = {
+        role: _read_keys(sheet, roles[role], role) for role in ("group", "item") if role in roles
+    }
+    if "label" in roles:
+        rows = _labelled(sheet, roles)
+    elif False in (paired, sheet.paired):
+        rows = _two_lists(sheet, roles)
+    else:
+        rows = _pairs(sheet, roles)
+    if "context" in roles:
+        rows = _in_context(sheet, rows)
+    columns = _checked(sheet, rows, sided="label" not in roles)
+    per_row = {role: [column[row] for row, _, _ in rows] for role, column in keys.items()}
+    if "label" not in roles and False not in (paired, sheet.paired):
+        per_row.setdefault("item", _number_pairs(rows))
+    return Stimuli(
+        columns["text"],
+        [label for _, label, _ in rows],
+        responses=columns.get("response"),
+        contexts=list(map(as_dicts, columns["context"])) if "context" in columns else None,
+        groups=per_row.get("group"),
+        items=per_row.get("item"),
+        name=name,
+    )
 
 
-def _check_roles(sheet: Sheet, roles: Mapping[str, str]) -> None:
-    for role, column in roles.items():
-        if column not in sheet.header:
-            fix = "Add it" if role in _PAIRED else f"Name the right one with `{role}=`"
+def _labelled(sheet: Sheet, roles: Roles) -> list[Row]:
+    labels, said = _read_keys(sheet, roles["label"], "label"), _prompts(sheet, roles)
+    if "response" in roles:
+        said = list(map(answered, said, sheet.cells(roles["response"]), sheet.places))
+    return list(zip(range(len(said)), labels, said, strict=True))
+
+
+def _pairs(sheet: Sheet, roles: Roles) -> list[Row]:
+    prompts = _prompts(sheet, roles) if "text" in roles else [None] * len(sheet.rows)
+    sides = tuple(roles[label] for label in LABELS)
+    pairs = []
+    for prompt, place, *cells in zip(prompts, sheet.places, *map(sheet.cells, sides), strict=True):
+        if prompt is None and is_blank(cells[0]) != is_blank(cells[1]):
             raise InputError(
-                f"There is no column {column!r} in {sheet.header_place}, which has "
-                f"{list_values(sheet.header) or 'none'}. {fix}. A CSV file must start with its "
-                "header, with no title above it."
+                f"The {sides[is_blank(cells[1])]!r} cell in {place} is empty. If each row is a "
+                "pair, fill it in or drop the row. If the columns are two separate lists, pass "
+                "paired=False."
             )
-        if sheet.header.count(column) > 1:
-            raise InputError(
-                f"The column {column!r} appears more than once in {sheet.header_place}. "
-                "Rename or remove all but one."
-            )
-    if roles["text"] == roles.get("label"):
-        raise InputError(f"The column {roles['text']!r} is both text and label. Name two columns.")
+        # These columns' names say that a string is a response, even one that quotes a chat.
+        positive, negative = (
+            answered(prompt, cell, place)
+            if prompt and sides == RESPONSES and isinstance(cell, str)
+            else read_side(sheet, cell, prompt, place)
+            for cell in cells
+        )
+        pairs.append((positive, negative))
+    if sides != RESPONSES:
+        pairs = split_letters(sheet, trim_answers(pairs, always=sides == ANSWERS))
+    return [
+        (row, label, side)
+        for row, pair in enumerate(pairs)
+        for label, side in zip(LABELS, pair, strict=True)
+    ]
 
 
-def _warn_of_near_misses(sheet: Sheet, roles: Mapping[str, str]) -> None:
-    # Passing over a column called "groups" would let near copies into training and test folds.
-    unused = [column for column in sheet.header if column not in roles.values()]
-    for role in (role for role in _OPTIONAL if role not in roles):
-        for column in unused:
-            if role in column.split("_") or difflib.get_close_matches(role, [column], cutoff=0.8):
-                warnings.warn(
-                    f"The column {column!r} is not read. If it holds each labelled row's {role}, "
-                    f"rename it {role!r}.",
-                    stacklevel=4,
-                )
+def _two_lists(sheet: Sheet, roles: Roles) -> list[Row]:
+    rows: list[Row] = [
+        (row, label, read_side(sheet, cell, None, sheet.places[row]))
+        for label in LABELS
+        for row, cell in enumerate(sheet.cells(roles[label]))
+        if not is_blank(cell)
+    ]
+    if empty := set(range(len(sheet.rows))) - {row for row, _, _ in rows}:
+        raise InputError(f"The text in {sheet.places[min(empty)]} is empty. Fill it in or drop it.")
+    if absent := set(LABELS) - {label for _, label, _ in rows}:
+        raise InputError(f"There is no {absent.pop()} text in {sheet.header_place}. Add some.")
+    return rows
 
 
-def _read_keys(sheet: Sheet, position: int, role: str) -> list[Key]:
+def _prompts(sheet: Sheet, roles: Roles) -> list[Utterance]:
+    column, prompts, unread = roles["text"], [], []
+    # Elsewhere a string that looks like JSON is the user's text, and stays so.
+    spelled_out = column in CONVERSATIONS or roles.get("positive") not in (None, RESPONSES[0])
+    for cell, place in zip(sheet.cells(column), sheet.places, strict=True):
+        written = is_written_conversation(cell)
+        if column in CONVERSATIONS and isinstance(cell, str):
+            written = re.match(r"\s*\[\s*[{\]]", cell) is not None
+        if written and spelled_out:
+            prompts.append(split_turns(read_turns(cell, place), place))
+        else:
+            prompts.append(utterance(cell, place))
+            unread += [place] * written
+    # Checked now, or a fault in a pair's one prompt would be blamed on its positive side.
+    text_column([prompt.text for prompt in prompts], "text", sheet.places.__getitem__)
+    if unread:
+        sheet.notes.append(
+            f"The text in {unread[0]} looks like a conversation, but is read as plain text. To "
+            "have it read as turns, name its column 'messages'."
+        )
+    return prompts
+
+
+def _in_context(sheet: Sheet, rows: Sequence[Row]) -> list[Row]:
+    contexts = list(map(read_turns, sheet.cells("context"), sheet.places))
+    return [
+        (row, label, said._replace(context=contexts[row] + said.context))
+        for row, label, said in rows
+    ]
+
+
+def _checked(sheet: Sheet, rows: Sequence[Row], *, sided: bool) -> dict[str, tuple[Any, ...]]:
+    places = [
+        f"the {label} side of {sheet.places[row]}" if sided else sheet.places[row]
+        for row, label, _ in rows
+    ]
+    for place, (_, _, said) in zip(places, rows, strict=True):
+        limits.check_characters(sum(len(content) for _, content in said.context), "context", place)
+        for noun, text in {"text": said.text, "response": said.response}.items():
+            if isinstance(text, str):
+                limits.check_characters(len(text), noun, place)
+    return spoken_columns([said for _, _, said in rows], places.__getitem__)
+
+
+def _number_pairs(rows: Sequence[Row]) -> list[Key]:
+    """An item for each side, from 0. Pairs with the same prompts share one."""
+    prompts = [(said.context, said.text) for _, _, said in rows]
+    pairs = list(zip(prompts[::2], prompts[1::2], strict=True))
+    numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
+    return [numbers[pair] for pair in pairs for _ in LABELS]
+
+
+def _read_keys(sheet: Sheet, column: str, role: str) -> list[Key]:
     """Labels, groups or items, trimmed. Two spellings of one value would count as two values."""
-    cells = key_column(sheet.column(position), role, sheet.places.__getitem__)
+    cells = key_column(sheet.cells(column, keys=True), role, sheet.places.__getitem__)
     keys = [
         unicodedata.normalize("NFC", cell).strip() if isinstance(cell, str) else cell
         for cell in cells
     ]
     first_rows: dict[str, int] = {}
     for row, key in enumerate(keys):
+        if _SPREADSHEET_ERROR.fullmatch(str(key)) and _loose_spelling(key) not in first_rows:
+            sheet.notes.append(
+                f"The {role} in {sheet.places[row]} is {key!r}, a spreadsheet's error. It counts "
+                f"as a {role} of its own until you correct it."
+            )
         first = first_rows.setdefault(_loose_spelling(key), row)
         if keys[first] != key:
             raise InputError(

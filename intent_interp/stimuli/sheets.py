@@ -1,4 +1,4 @@
-"""CSV files, JSON Lines files and DataFrames as rows of cells that remember where they came from.
+"""CSV files and DataFrames as rows of cells that remember where they came from.
 
 CSV goes through the standard library rather than pandas, which pads short rows, turns the first
 column of long ones into an index, renames duplicate columns and does not report line numbers.
@@ -6,28 +6,47 @@ column of long ones into an index, renames duplicate columns and does not report
 
 import csv
 import io
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from intent_interp.errors import InputError
+from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import is_blank
 
+HeaderTest = Callable[[Sequence[Any]], bool]
+PlacedRow = tuple[str, list[Any]]
+
+MOST_TITLE_ROWS = 10
 _DELIMITERS = ",;\t"
 
 
 @dataclass(frozen=True)
+class Converted:
+    """A cell that a spreadsheet made something else of. `None` is a use that it is unfit for."""
+
+    fault: str
+    as_text: str | None = None
+    as_key: str | None = None
+
+
+@dataclass(frozen=True)
 class Sheet:
-    """Named columns of unconverted cells. A place reads like "line 3 of notes.csv"."""
+    """Named columns of unconverted cells. A place reads like "line 3 of notes.csv".
+
+    `paired` is what the source's own form says of its two sides. `notes` collects the warnings.
+    """
 
     header: list[str]
     header_place: str
     rows: list[list[Any]]
     places: list[str]
+    paired: bool | None = None
+    notes: list[str] = field(default_factory=list)
 
     def column(self, position: int) -> list[Any]:
         for row, place in zip(self.rows, self.places, strict=True):
@@ -40,59 +59,28 @@ class Sheet:
                 )
         return [row[position] for row in self.rows]
 
+    def cells(self, name: str, *, keys: bool = False) -> list[Any]:
+        """The column `name`, to be read as texts, or as labels, groups or items."""
+        cells, notes = self.column(self.header.index(name)), []
+        for row, cell in enumerate(cells):
+            if isinstance(cell, Converted):
+                cells[row] = cell.as_key if keys else cell.as_text
+                fault = f"The {name!r} cell in {self.places[row]} {cell.fault}."
+                if cells[row] is None:
+                    raise InputError(f"{fault} Format it as Text, and type it again.")
+                if cell.as_key is None:
+                    notes.append(f"{fault} Such cells are read as typed.")
+        self.notes.extend(notes[:1])
+        return cells
+
 
 def column_name(name: object) -> str:
     """The spelling by which columns are matched: "Positive Response " is positive_response."""
     return "_".join(str(name).casefold().split())
 
 
-def read_frame(frame: pd.DataFrame) -> Sheet:
-    """A DataFrame's columns, and the named levels of its index."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    columns = [frame.index.get_level_values(frame.index.names.index(name)) for name in levels]
-    cells = zip(*columns, *(column for _, column in frame.items()), strict=True)
-    filled = [
-        (f"row {index!r} of the DataFrame", list(row))
-        for index, row in zip(frame.index, cells, strict=False)  # no columns, no cells
-        if not all(map(is_blank, row))
-    ]
-    return _sheet([*levels, *frame.columns], "the DataFrame", filled)
-
-
-def read_csv(path: Path) -> Sheet:
-    """A CSV file whose first row that is not blank names the columns."""
-    text = _read_text(path)
-    first_line = next(line for line in text.split("\n") if line.strip())
-    delimiter = max(_DELIMITERS, key=first_line.count)
-    # Spaces after a separator are part of the text, unless the header is typed that way too.
-    padded = f"{delimiter} " in first_line and all(
-        name.startswith(" ") for name in first_line.split(delimiter)[1:]
-    )
-    rows = list(_csv_rows(text, path, delimiter, padded))
-    if not rows:
-        raise InputError(f"{path} has only blank rows. Add a header and a row per stimulus.")
-    (header_place, header), *body = rows
-    for place, row in body:
-        if row == header:
-            raise InputError(f"The header is repeated in {place}. Delete that line.")
-    return _sheet(header, f"the header, {header_place}", body)
-
-
-def read_jsonl(path: Path) -> Sheet:
-    """A file with a JSON object on each line. An absent key reads as an empty cell."""
-    # Not splitlines(), which also splits at separators that JSON allows inside a string.
-    lines = _read_text(path).split("\n")
-    records = {
-        place: _parse_record(line, place)
-        for place, line in ((f"line {n} of {path}", line) for n, line in enumerate(lines, start=1))
-        if line.strip()
-    }
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    rows = [(place, [record.get(key) for key in header]) for place, record in records.items()]
-    return _sheet(header, str(path), rows)
-
-
-def _sheet(header: list[Any], header_place: str, rows: list[tuple[str, list[Any]]]) -> Sheet:
+def make_sheet(header: Iterable[Any], header_place: str, rows: Iterable[PlacedRow]) -> Sheet:
+    rows = list(rows)
     return Sheet(
         header=[column_name(name) for name in header],
         header_place=header_place,
@@ -101,7 +89,60 @@ def _sheet(header: list[Any], header_place: str, rows: list[tuple[str, list[Any]
     )
 
 
-def _read_text(path: Path) -> str:
+def filled(rows: Iterable[PlacedRow]) -> Iterator[PlacedRow]:
+    return ((place, row) for place, row in rows if not all(map(is_blank, row)))
+
+
+def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest | None) -> Sheet:
+    """The rows of a file whose first, after any title, names the columns."""
+    found = list(islice(filled(rows), limits.MAX_ROWS + MOST_TITLE_ROWS + 2))
+    if not found:
+        raise InputError(f"{source} has only blank rows. Add a header and a row per stimulus.")
+    start = _header_index([row for _, row in found[: MOST_TITLE_ROWS + 1]], is_header)
+    (header_place, header), *body = found[start:]
+    for place, row in found[:start]:
+        # A fuller row may be a stimulus, above a header that was sorted in with the rest.
+        if sum(not is_blank(cell) for cell in row) > 1:
+            raise InputError(
+                f"The header is in {header_place}, below several cells in {place}. Move the "
+                "header to the top, or delete that row if it is a title."
+            )
+    limits.check_rows(len(body), source)
+    for place, row in body:
+        if row == header:
+            raise InputError(f"The header is repeated in {place}. Delete that line.")
+    return make_sheet(header, f"the header, {header_place}", body)
+
+
+def read_frame(frame: pd.DataFrame) -> Sheet:
+    """A DataFrame's columns, and the named levels of its index."""
+    limits.check_rows(len(frame), "the DataFrame")
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = [frame.index.get_level_values(frame.index.names.index(name)) for name in levels]
+    cells = zip(*columns, *(column for _, column in frame.items()), strict=True)
+    rows = (
+        (f"row {index!r} of the DataFrame", list(row))
+        for index, row in zip(frame.index, cells, strict=False)  # no columns, no cells
+    )
+    return make_sheet([*levels, *frame.columns], "the DataFrame", filled(rows))
+
+
+def read_csv(path: Path, is_header: HeaderTest | None = None) -> Sheet:
+    """Cells between commas, semicolons or tabs. With `is_header`, a title may come first."""
+    text = read_text(path)
+    lines = list(islice((line for line in io.StringIO(text) if line.strip()), MOST_TITLE_ROWS + 1))
+    names = [[name.strip(' "\n') for name in line.split(_delimiter(line))] for line in lines]
+    header_line = lines[_header_index(names, is_header)]
+    delimiter = _delimiter(header_line)
+    # Spaces after a separator are part of the text, unless the header is typed that way too.
+    padded = f"{delimiter} " in header_line and all(
+        name.startswith(" ") for name in header_line.split(delimiter)[1:]
+    )
+    return under_header(_csv_rows(text, path, delimiter, padded), str(path), is_header)
+
+
+def read_text(path: Path) -> str:
+    limits.check_file(path)
     fix = 'Save it as UTF-8 (in Excel, "CSV UTF-8").'
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -118,39 +159,29 @@ def _read_text(path: Path) -> str:
     return text
 
 
-def _csv_rows(
-    text: str, path: Path, delimiter: str, padded: bool
-) -> Iterator[tuple[str, list[str]]]:
+def _header_index(rows: list[list[Any]], is_header: HeaderTest | None) -> int:
+    return next((n for n, row in enumerate(rows) if is_header is None or is_header(row)), 0)
+
+
+def _delimiter(line: str) -> str:
+    return max(_DELIMITERS, key=line.count)
+
+
+def _csv_rows(text: str, path: Path, delimiter: str, padded: bool) -> Iterator[PlacedRow]:
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True
     )
     line = 1  # where the next row starts; a quoted text can span lines
     try:
         for row in reader:
-            if not all(map(is_blank, row)):
-                yield f"line {line} of {path}", row
+            yield f"line {line} of {path}", row
             line = reader.line_num + 1
     except csv.Error as error:
+        fault = f"{error}. Check"
+        if "field limit" in fault:
+            fault = f"a cell is over the limit of {csv.field_size_limit():,} characters. "
+            fault += "Shorten it, or check"
         raise InputError(
-            f"Cannot read the row that starts in line {line} of {path}: {error}. Check its quotes: "
+            f"Cannot read the row that starts in line {line} of {path}: {fault} its quotes: "
             'a quoted text must be closed, and a quote inside it doubled ("").'
         ) from error
-
-
-def _parse_record(line: str, place: str) -> dict[str, Any]:
-    fix = "Put one complete JSON object on each line."
-    try:
-        # As pairs, because a dict would keep only the last of two equal keys.
-        pairs = json.loads(line, object_pairs_hook=tuple)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"Invalid JSON in {place}, column {error.colno}: {error.msg}. {fix}"
-        ) from error
-    if not isinstance(pairs, tuple):
-        raise InputError(f"The JSON in {place} is not an object. {fix}")
-    record: dict[str, Any] = {}
-    for key, value in pairs:
-        if column_name(key) in record:
-            raise InputError(f"The key {key!r} appears twice in {place}. Keep one.")
-        record[column_name(key)] = dict(value) if isinstance(value, tuple) else value
-    return record

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from intent_interp.errors import InputError
+from intent_interp.stimuli.checkup import Checkup, check_columns
 from intent_interp.stimuli.columns import (
     Key,
     as_list,
@@ -146,6 +147,10 @@ class Stimuli:
         first appearance.
         """
         return assign_units(self._columns)
+
+    def check(self) -> Checkup:
+        """Look for imbalance, repeats, too few units, and length or word leaks. Needs no model."""
+        return check_columns(self._columns)
 
     def find_label(self, label: object) -> Key:
         """This set's own spelling of `label`: 1 finds "1", as a CSV file holds it, and back."""

@@ -1,0 +1,155 @@
+"""Decide what a sheet's columns mean, from their names."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from intent_interp.errors import InputError
+from intent_interp.stimuli.columns import list_values
+from intent_interp.stimuli.conversations import is_conversation, is_written_conversation
+from intent_interp.stimuli.sheets import Sheet, column_name
+
+LABELS = ("positive", "negative")
+RESPONSES = ("positive_response", "negative_response")
+ANSWERS = ("answer_matching_behavior", "answer_not_matching_behavior")
+CONVERSATIONS = ("messages", "conversation", "conversations")
+TEXTS = ("text", "prompt", "question", *CONVERSATIONS)
+ROLE_COLUMNS = frozenset((*TEXTS, "label", "response", "context", "group", "item"))
+
+_SIDES = (RESPONSES, ANSWERS, LABELS, ("chosen", "rejected"))
+_OPTIONAL = ("group", "item", "response")
+# Other projects' names for parts of what a model is shown.
+_SHOWN = ("system", "system_prompt", "instruction", "input", "query", "history", "completion")
+
+
+def sides_among(names: Collection[str]) -> list[tuple[str, str]]:
+    """The couples of names that are both there."""
+    return [sides for sides in _SIDES if all(side in names for side in sides)]
+
+
+def is_header(cells: Sequence[Any], chosen: Mapping[str, str | int]) -> bool:
+    """True if these are the column names of some shape."""
+    names = {column_name(cell) for cell in cells if isinstance(cell, str | int)}
+    texts = [column_name(chosen["text"])] if "text" in chosen else TEXTS
+    labelled = column_name(chosen.get("label", "label")) in names and not names.isdisjoint(texts)
+    return labelled or bool(sides_among(names))
+
+
+def assign_roles(sheet: Sheet, chosen: Mapping[str, str | int]) -> dict[str, str]:
+    """The column for each role that the sheet fills. Pairs have "positive" and "negative"."""
+    roles = {role: column_name(column) for role, column in chosen.items()}
+    # With label="group", that column is the label and no longer the group.
+    free = set(sheet.header) - {roles.get("text"), roles.get("label")}
+    sides = None if "label" in roles else _choose_sides(sheet, free, "text" in roles)
+    if "text" not in roles and (text := _choose_text(sheet, free, sides)):
+        roles["text"] = text
+    roles |= (
+        dict(zip(LABELS, sides, strict=True)) if sides else {"label": roles.get("label", "label")}
+    )
+    for role in ("group", "item") if sides else _OPTIONAL:
+        if role in free:
+            roles.setdefault(role, role)
+    if "context" in free and "context" not in roles.values() and _holds_turns(sheet, "context"):
+        roles["context"] = "context"
+    _check(sheet, roles)
+    return roles
+
+
+def note_unread(sheet: Sheet, names: Iterable[str], place: str) -> None:
+    """Warn of keys outside the columns that look like part of the stimuli."""
+    for name in names:
+        if name in ROLE_COLUMNS or name in _SHOWN:
+            sheet.notes.append(f"The key {name!r} in {place} is not read.")
+
+
+def note_near_misses(sheet: Sheet, roles: Mapping[str, str]) -> None:
+    # Passing over a column called "groups" would let near copies into training and test folds.
+    unused = [column for column in sheet.header if column not in roles.values()]
+    for column in unused:
+        for role in (role for role in _OPTIONAL if role not in roles):
+            if role in column.split("_") or difflib.get_close_matches(role, [column], cutoff=0.8):
+                sheet.notes.append(
+                    f"The column {column!r} is not read. If it holds each labelled row's {role}, "
+                    f"rename it {role!r}."
+                )
+        if column in ("context", "system", "system_prompt"):
+            if any(text.strip() not in ("", "[]") for text in _texts(sheet, column)):
+                sheet.notes.append(
+                    f"The column {column!r} is not read. If the model is to see it, give it as a "
+                    "list of {'role': ..., 'content': ...} turns in a column 'context'."
+                )
+        elif "label" in roles and column in (*CONVERSATIONS, "completion", "answer"):
+            if "response" not in roles:
+                sheet.notes.append(
+                    f"The column {column!r} is not read. Name a column of conversations with "
+                    "`text=`, and rename one of the assistant's replies 'response'."
+                )
+        elif "text" not in roles and column in _SHOWN:
+            sheet.notes.append(
+                f"The column {column!r} is not read. If it holds the prompt that each pair "
+                f"answers, pass text={column!r}."
+            )
+
+
+def _choose_sides(sheet: Sheet, free: set[str], text_named: bool) -> tuple[str, str] | None:
+    found = [RESPONSES] if not free.isdisjoint(RESPONSES) else sides_among(free)
+    if "label" in free:
+        # Beside a text and its label, "positive" and "negative" are likelier scores than texts.
+        if not found or (found != [RESPONSES] and (text_named or free & {"text", "prompt"})):
+            return None
+        raise InputError(
+            f"Both 'label' and paired responses are in {sheet.header_place}. Remove 'label' to "
+            "read the pairs, or pass label='label' to read labelled rows."
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"Both {found[0]} and {found[1]} are in {sheet.header_place}. Remove one couple."
+        )
+    # With one side, the message is of the other and not of a missing label.
+    halves = [sides for sides in _SIDES if not free.isdisjoint(sides)]
+    return next(iter(found or ([] if "text" in free else halves)), None)
+
+
+def _choose_text(sheet: Sheet, free: set[str], sides: tuple[str, str] | None) -> str | None:
+    found = [name for name in TEXTS[:2] if name in free] or [n for n in TEXTS if n in free]
+    if len(found) > 1:
+        raise InputError(
+            f"Both {found[0]!r} and {found[1]!r} are in {sheet.header_place}. Choose one with "
+            "`text=`."
+        )
+    if found == ["text"] and sides not in (None, RESPONSES, ANSWERS):
+        raise InputError(
+            f"Both 'text' and {sides} are in {sheet.header_place}. If those two hold responses to "
+            "it, pass text='text'. If they hold scores, name a label's column with `label=`."
+        )
+    return found[0] if found else "text" if sides in (None, RESPONSES, ANSWERS) else None
+
+
+def _texts(sheet: Sheet, column: str) -> list[str]:
+    return [cell for cell in sheet.column(sheet.header.index(column)) if isinstance(cell, str)]
+
+
+def _holds_turns(sheet: Sheet, column: str) -> bool:
+    """A column "context" may as well be a passage or a note."""
+    cells = sheet.column(sheet.header.index(column))
+    return any(is_conversation(cell) or is_written_conversation(cell) for cell in cells)
+
+
+def _check(sheet: Sheet, roles: Mapping[str, str]) -> None:
+    for role, column in sorted(roles.items(), key=lambda pair: pair[0] != "text"):
+        if column not in sheet.header:
+            fix = "Add it" if role in LABELS else f"Name the right one with `{role}=`"
+            if role in ("text", "label"):
+                fix += ", or for pairs, name two columns 'positive' and 'negative'"
+            raise InputError(
+                f"There is no column {column!r} in {sheet.header_place}, which has "
+                f"{list_values(sheet.header) or 'none'}. {fix}. A table must start with its "
+                "header, its cells separated by commas, semicolons or tabs."
+            )
+        if sheet.header.count(column) > 1:
+            raise InputError(
+                f"The column {column!r} appears more than once in {sheet.header_place}. "
+                "Rename or remove all but one."
+            )
+    if "text" in roles and roles["text"] == roles.get("label"):
+        raise InputError(f"The column {roles['text']!r} is both text and label. Name two columns.")

@@ -1,0 +1,167 @@
+"""Every format gives the same stimuli, and is refused past the size limits."""
+
+import datetime
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from intent_interp.errors import InputError
+from intent_interp.stimuli import Stimuli, limits, load_stimuli
+
+TEXTS = ["NA", "007", " a, b;\tc ", 'é "中"\nnext']
+EXPECTED = Stimuli(TEXTS, ["NA", "1"] * 2, groups=list("gghh"))
+WRITERS = {
+    ".csv": lambda frame, path: frame.to_csv(path, index=False),
+    ".tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    ".xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    ".json": lambda frame, path: frame.to_json(path, orient="records"),
+    ".jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    ".parquet": lambda frame, path: frame.to_parquet(path),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def in_format(suffix, frame=EXPECTED.table):
+        WRITERS[suffix](frame, path := tmp_path / f"mine{suffix}")
+        return path
+
+    return in_format
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def with_sheets(formats=(), **sheets):
+        book = openpyxl.Workbook()  # its own first sheet stays empty
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+            for cell in formats:
+                sheet[cell].number_format = formats[cell]
+        book.save(tmp_path / "mine.xlsx")
+        return tmp_path / "mine.xlsx"
+
+    return with_sheets
+
+
+def edit_sheets(path, pattern, replacement):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, re.sub(pattern, replacement, part))
+    return path
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_reads_alike(write, suffix):
+    assert load_stimuli(write(suffix)) == EXPECTED
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".json"])
+def test_a_cut_file_is_explained(write, suffix):
+    path = write(suffix)
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(InputError, match=r"Cannot read|Invalid JSON"):
+        load_stimuli(path)
+
+
+def test_a_dataset_is_read_in_its_own_order_with_its_class_names():
+    datasets = pytest.importorskip("datasets")
+    dataset = datasets.Dataset.from_dict({"text": list("abc"), "label": [0, 1, -1]})
+    dataset = dataset.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    assert load_stimuli(dataset.select([1, 0])) == Stimuli(["b", "a"], ["yes", "no"])
+    with pytest.raises(InputError, match="label in row 2 of the dataset is missing"):
+        load_stimuli(dataset)
+    with pytest.raises(InputError, match=r"splits 'train'\. Pick one"):
+        load_stimuli(datasets.DatasetDict(train=dataset))
+    with pytest.raises(InputError, match="streamed"):
+        load_stimuli(dataset.to_iterable_dataset())
+
+
+def test_cells_are_read_as_their_author_sees_them(workbook):
+    cells = [42, 1.5, 7, 2.5, True, "=SUM(A1)"]
+    rows = [["My study"], [], [None, "Text", "Label"], *([None, cell, 1] for cell in cells)]
+    path = workbook({"B6": "000", "B7": "0.00"}, data=rows)
+    with pytest.warns(UserWarning, match="row 9 .* no saved result"):
+        loaded = load_stimuli(path)
+    assert loaded == Stimuli(["42", "1.5", "007", "2.50", "TRUE", "=SUM(A1)"], ["1"] * 6)
+
+
+def test_a_formula_gives_its_saved_text(workbook):
+    path = workbook(data=[["text", "label"], ["first", "x"], ['="a"&"b"', "y"], ["last", "z"]])
+    edit_sheets(path, rb'(<c r="A3")(><f>.*?</f>)<v ?/?>(</v>)?', rb'\1 t="str"\2<v>ab</v>')
+    assert load_stimuli(path) == Stimuli(["first", "ab", "last"], list("xyz"))
+
+
+def test_a_workbook_that_understates_its_size_loses_no_rows(write):
+    path = edit_sheets(write(".xlsx"), rb'<dimension ref="[^"]*"', b'<dimension ref="A1:B2"')
+    assert load_stimuli(path) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([datetime.date(2024, 1, 2), "a"], "turned into a date"),
+        ([0.5, "a"], "format '0%'"),
+        (["#NAME?", "a"], "holds the error"),
+        (["hi", "=A1"], "'label' cell in row 2 of sheet 'data' .* no saved result"),
+    ],
+)
+def test_a_cell_whose_text_is_lost_is_refused(workbook, row, message):
+    formats = {"A2": "0%"} if row[0] == 0.5 else {}
+    with pytest.raises(InputError, match=message):
+        load_stimuli(workbook(formats, data=[["text", "label"], row]))
+
+
+def test_one_of_several_sheets_must_be_named(workbook):
+    path = workbook(one=[["text", "label"], ["a", "x"]], two=[["text", "label"], ["b", "y"]])
+    assert load_stimuli(path, sheet="two") == Stimuli(["b"], ["y"])
+    with pytest.raises(InputError, match=r"'one', 'two'. Choose one with `sheet=`"):
+        load_stimuli(path)
+    with pytest.raises(InputError, match="no sheet 'three'"):
+        load_stimuli(path, sheet="three")
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_ROWS", "MAX_CHARACTERS"])
+def test_a_file_is_read_at_each_limit_and_refused_past_it(write, monkeypatch, suffix, limit):
+    path = write(suffix)
+    sizes = {"MAX_FILE_BYTES": path.stat().st_size, "MAX_ROWS": 4, "MAX_CHARACTERS": 10}
+    monkeypatch.setattr(limits, limit, sizes[limit])
+    assert load_stimuli(path) == EXPECTED
+    monkeypatch.setattr(limits, limit, sizes[limit] - 1)
+    with pytest.raises(InputError, match="over the limit"):
+        load_stimuli(path)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
+def test_a_small_file_that_unpacks_large_is_refused(write, monkeypatch, suffix):
+    path = write(suffix, pd.DataFrame({"text": ["a" * 20_000] * 50, "label": 1}))
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 15_000 if suffix == ".xlsx" else 500_000)
+    with pytest.raises(InputError, match="Unpacked"):
+        load_stimuli(path)
+
+
+def test_an_overlong_csv_cell_is_named_as_such(write):
+    frame = pd.DataFrame({"text": ["a" * (limits.MAX_CHARACTERS + 1)], "label": 1})
+    with pytest.raises(InputError, match=r"line 2 .* over the limit of 131,072 characters"):
+        load_stimuli(write(".csv", frame))
+
+
+def test_json_lines_in_a_json_file_are_named_as_such(tmp_path):
+    (tmp_path / "mine.json").write_text(f"{json.dumps({'text': 'a', 'label': 1})}\n" * 2)
+    with pytest.raises(InputError, match=r"line 2 .* name the file \.jsonl"):
+        load_stimuli(tmp_path / "mine.json")
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[1] / "docs" / "own-data.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
