@@ -126,7 +126,7 @@ def _units(columns: Columns, units: Int[np.ndarray, " stimulus"]) -> _Row:
 
 
 def _length_leak(columns: Columns, design: leaks.Design, classes: list[Key]) -> _Row:
-    views, lengths = {}, {}
+    views, lengths = {}, dict[str, pd.Series]()
     for part, texts in _parts(columns).items():
         length = pd.Series([len(text) for text in texts])
         views[f"the {part}'s length"] = leaks.ranks(length.tolist())[design.rows]

@@ -121,7 +121,7 @@ def _turn(turn: Any, place: str) -> tuple[str, str]:
     role, content = str(fields[keys[0]]).strip().casefold(), fields[keys[1]]
     if role not in _ROLES:
         raise InputError(f"The role in {place} is {role!r:.60}. Use one of {list_values(_ROLES)}.")
-    if is_list(calls := fields.get("tool_calls")) and len(calls):
+    if is_list(calls := fields.get("tool_calls", ())) and len(calls):
         raise InputError(f"The tool calls in {place} would be lost. Write them into its content.")
     # Many sets have an empty system turn, which a chat template treats differently from none.
     if not (isinstance(content, str) and is_blank(content)):

@@ -90,9 +90,14 @@ def fields(record: Mapping[Any, Any], place: str) -> dict[str, Any]:
     return named
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    plain = dict(pairs)  # several times faster
+    return plain if len(plain) == len(pairs) else _Object(pairs)
+
+
 def _parse(text: str, path: Path, first_line: int, fix: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_Object)
+        return json.loads(text, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
         raise InputError(
             f"Invalid JSON in line {first_line + error.lineno - 1} of {path}, column "
