@@ -28,24 +28,19 @@ def sender(model=GPT2, **options):
     return sc.Sender(load(model), INVENTORY, **options)
 
 
-def task(name, bank="confirmation"):
-    return sc.load_scenes(bank, 48 if bank == "confirmation" else 24, task=name)
+def task(name):
+    return sc.load_scenes("confirmation", 48, task=name)
 
 
 def controlled(name, routes=CONTROLLED, **options):
     return partial(sc.evaluate, receiver(**options), task(name), routes=routes, n_reassignments=1)
 
 
-def landmarks(bank):
-    """As an inventory, so that they travel in packets of version 1."""
-    scenes = sc.load_scenes(bank, task="countries")
-    return sc.Inventory(sorted({words[0] for s in scenes for words in s.worlds[0].facts.values()}))
-
-
-def landmark_scan(slot_per):
-    chosen = receiver(LARGE, landmarks("development"), layout="places", slot_per=slot_per)
-    scenes = task("countries", "development")
-    return partial(sc.scan_depths, chosen, scenes, depths=0.1, gammas=[1, 2])
+def words_of(name):
+    """A task's own words as an inventory, which is quicker to fit than the default."""
+    worlds = [scene.worlds[0] for scene in sc.load_scenes(task=name)]
+    facts = {word for world in worlds for words in world.facts.values() for word in words}
+    return sc.Inventory(sorted(facts | {word for w in worlds for _, word, _ in w.relations}))
 
 
 RUNS = {
@@ -64,12 +59,10 @@ RUNS = {
     "sync-weights": lambda: partial(
         sc.compare_weights, receiver(), BANK[144:208], levels=[0, 64, 128, 191], budget="quick"
     ),
-    "sync-countries-token-scan": lambda: landmark_scan("token"),
-    "sync-countries-word-scan": lambda: landmark_scan("word"),
     "sync-countries": lambda: controlled(
         "countries",
         [*CONTROLLED, "word-slots"],
-        inventory=landmarks("confirmation"),
+        inventory=words_of("countries"),
         layout="places",
     ),
     "sync-late-writes": lambda: partial(
@@ -84,7 +77,9 @@ RUNS = {
         sc.compare_links, [None, sender(), sender(SMALL)], [receiver(), receiver(SMALL)], FURTHER
     ),
     "sync-open-vocabulary": lambda: controlled("open-vocabulary"),
-    "sync-relations": lambda: controlled("relations", layout="relations"),
+    "sync-relations": lambda: controlled(
+        "relations", inventory=words_of("relations"), layout="relations"
+    ),
     "sync-hedges": lambda: partial(
         sc.compare_hedges, receiver(), task("hedged"), sender(LARGE, weights=True)
     ),

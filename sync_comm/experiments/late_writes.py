@@ -10,11 +10,12 @@ from jaxtyping import Float
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from intent_interp import display, stats
+from intent_interp import display
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import mean_share
 from sync_comm.experiments.trial import WRITE, Trial, is_ahead
 from sync_comm.message import Message
 from sync_comm.receiving.binding import layer_by_depth
@@ -130,14 +131,15 @@ def _by_depth(
     residuals = torch.cat(channel.slot_states(neutral, list(layer_of.values()))).norm(dim=-1)
     before = _log_probs(channel, neutral, candidates)
     is_written = np.array([[word in _words(each) for word in candidates] for each in messages])
-    templates = pd.factorize(pd.Series([scene.template for scene in trial.scenes]))[0]
     for column, (depth, layer) in enumerate(layer_of.items()):
         write = trial.write.at(layer)
         edit = float(torch.cat(routes.offsets(messages, write)).norm(dim=-1).mean())
         residual = float(residuals[:, column].mean())
         gains = _log_probs(channel, routes.write(messages, write), candidates) - before
         areas = np.array(list(map(roc_auc_score, is_written, gains.numpy())))
-        rows.append((depth, layer, edit, residual, edit / residual, *stats.rate(areas, templates)))
+        rows.append(
+            (depth, layer, edit, residual, edit / residual, *mean_share(areas, trial.scenes))
+        )
     norms = ["edit_norm", "residual_norm", "ratio"]
     return pd.DataFrame(rows, columns=["depth", "layer", *norms, "auc", "auc_low", "auc_high"])
 

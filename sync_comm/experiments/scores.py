@@ -36,6 +36,13 @@ def summary(answers: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def mean_share(shares: Float[ndarray, " scene"], scenes: Sequence[Scene]) -> stats.Estimate:
+    """Of any share measured once per scene, weighted and clustered as success is."""
+    keys = [(scene.template, scene.family) for scene in scenes]
+    index = pd.MultiIndex.from_tuples(keys, names=["template", "family"])
+    return _estimate(pd.Series(shares, index), stats.rate)
+
+
 def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     """The paired lead in success. Its p-value is the larger of those by family and by template."""
     lead = scene_success(answers) - scene_success(other)

@@ -83,15 +83,15 @@ def _hedged(scene: Scene, task: dict[str, Any], hedge: str) -> Scene:
 def _relation_scenes(
     domain: str, task: dict[str, Any], *, n: int, seed: int, names: tuple[str, ...]
 ) -> list[Scene]:
-    """Three coloured objects, of which two are related and then exchange their roles."""
+    """Two coloured objects in a relation, which then exchange their roles."""
     rng, families, scenes = Random(seed), list(product(task["words"], task["roles"])), []
     for number in range(n):
         word, role = families[number % len(families)]
-        colours = shuffled(task["colours"], rng)[:3]
+        colours = shuffled(task["colours"], rng)[:2]
         facts = {
             name: (colour,) for name, colour in zip(shuffled(names, rng), colours, strict=False)
         }
-        related, steady = shuffled(facts, rng)[:2], shuffled(facts, rng)[0]
+        related, steady = shuffled(facts, rng), shuffled(facts, rng)[0]
         first, second = (
             World(facts, {}, {}, (a if role == "subject" else b, steady), ((a, word, b),))
             for a, b in (related, related[::-1])

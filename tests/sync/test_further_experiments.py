@@ -49,9 +49,10 @@ def scripted(deep_model, monkeypatch):
                     for position, vector in zip(edit.positions, edit.values, strict=True):
                         best = torch.cosine_similarity(directions, vector).argmax()
                         share = vector.norm() / directions[best].norm()
-                        pieces[position] = f"{INVENTORY.words[best]} ({share:.0%})"
+                        pieces[position] = f"{INVENTORY.words[best]} ({share:.0%})" * bool(share)
             prompt = "".join(pieces).replace("Ġ", " ").replace("Ċ", "\n")
-            *lines, question = prompt.split("\n\n")[-1].split("\n")
+            message = prompt.split("\n\n")[-1].removesuffix("\nAnswer:")
+            *lines, question = message.split("\n")
             asked = set(re.findall(r"\w+", question)) & set(INVENTORY)
 
             def strength(line):
@@ -253,17 +254,17 @@ def test_a_conjunction_needs_both_senders(scripted, tmp_path):
     ("call", "cause"),
     [
         (lambda r: sc.compare_layouts(r, SCENES, layouts={"a": "paper"}), "needs that filler"),
-        (lambda r: sc.compare_layouts(r, SCENES, layouts=["paper"]), "label: layout"),
+        (lambda r: sc.compare_layouts(r, SCENES, layouts={}), "label: layout"),
         (lambda r: sc.compare_layouts(r, SCENES[:1]), "No object can be added"),
         (lambda r: sc.compare_weights(r, SCENES, levels=[64, 128]), "need 0"),
         (lambda r: sc.compare_weights(r, SCENES, formats="stars"), "'percentages'"),
         (lambda r: sc.compare_weights(r, sc.load_scenes(task="relations")), "no weight"),
-        (lambda r: sc.explain_late_writes(r, SCENES, cuts=0), "later blocks"),
+        (lambda r: sc.explain_late_writes(r, SCENES, depths=0.3, cuts=0), "later blocks"),
         (lambda r: sc.compare_sources(r, SCENES, sources="guess"), "'one-context'"),
         (lambda r: sc.compare_sources(r, SCENES, middle_sources="embeddings"), "no middle depth"),
         (lambda r: sc.compare_hedges(r, SCENES, reading_sender("a")), "weights=True"),
-        (lambda r: sc.combine_senders(r, SCENES, reading_sender("a")), "two senders or more"),
-        (lambda r: sc.compare_links(None, [r, r], SCENES), "the same model"),
+        (lambda r: sc.combine_senders(r, SCENES, [reading_sender("a")]), "two senders or more"),
+        (lambda r: sc.compare_links([None], [r, r], SCENES), "the same model"),
         (
             lambda r: sc.evaluate(r, sc.load_scenes(task="relations"), sender=reading_sender("a")),
             "picks no relations",

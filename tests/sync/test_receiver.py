@@ -77,7 +77,7 @@ def test_a_message_with_no_words_is_the_neutral_prompt(model):
 
 
 def test_reassignment_changes_every_direction_and_keeps_the_total_norm(model):
-    receiver = receiver_for(model)
+    receiver = receiver_for(model, slot_per="word")
     routes, write = receiver._routes, receiver._write
     [right] = routes.write([MESSAGE], write)[0].edits
     for seed in range(5):
