@@ -81,7 +81,7 @@ RUNS = {
         "relations", inventory=words_of("relations"), layout="relations"
     ),
     "sync-hedges": lambda: partial(
-        sc.compare_hedges, receiver(), task("hedged"), sender(LARGE, weights=True)
+        sc.compare_hedges, receiver(), task("hedged"), sender(SMALL, weights=True)
     ),
     "sync-several-senders": lambda: partial(
         sc.combine_senders,

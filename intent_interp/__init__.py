@@ -14,13 +14,15 @@ from intent_interp.analyses.controls.opener import opener_control
 from intent_interp.analyses.controls.prompting import prompt_or_steer
 from intent_interp.analyses.controls.specificity import specificity
 from intent_interp.analyses.direction_tokens import DirectionTokens, direction_tokens
-from intent_interp.analyses.directions import Direction, fit_direction
+from intent_interp.analyses.directions import Direction
 from intent_interp.analyses.findings import Finding
+from intent_interp.analyses.fitting import fit_direction
 from intent_interp.analyses.heads import ablate_heads
 from intent_interp.analyses.lens import LogitLens, logit_lens
 from intent_interp.analyses.localization import Localization, localize
 from intent_interp.analyses.margins import logprob_margin
 from intent_interp.analyses.probing import Probe, probe
+from intent_interp.analyses.projections import TokenProjections, project_tokens
 from intent_interp.analyses.ratings import Agreement, rater_agreement, rating_sheet
 from intent_interp.analyses.steering import Comparison, Intervention, intervene, steer
 from intent_interp.analyses.surveys import Survey, compare_models, compare_stimuli
@@ -28,6 +30,8 @@ from intent_interp.analyses.sweeps import Sweep, sweep
 from intent_interp.analyses.transfer.directions import transfer_direction
 from intent_interp.analyses.transfer.models import transfer_between_models
 from intent_interp.analyses.transfer.probes import transfer_probe
+from intent_interp.cluster import Cluster
+from intent_interp.control_vectors import export_gguf, import_gguf
 from intent_interp.errors import InputError, IntentInterpError, ModelError, StorageError
 from intent_interp.runtime import Edit, Model, load_model
 from intent_interp.stimuli import Stimuli, load_stimuli
@@ -37,6 +41,7 @@ __all__ = [
     "Activations",
     "Agreement",
     "Audit",
+    "Cluster",
     "Comparison",
     "Direction",
     "DirectionTokens",
@@ -54,6 +59,7 @@ __all__ = [
     "StorageError",
     "Survey",
     "Sweep",
+    "TokenProjections",
     "ablate",
     "ablate_heads",
     "audit",
@@ -63,7 +69,9 @@ __all__ = [
     "compare_stimuli",
     "direction_tokens",
     "estimate_audit",
+    "export_gguf",
     "fit_direction",
+    "import_gguf",
     "intervene",
     "knob_control",
     "load",
@@ -75,6 +83,7 @@ __all__ = [
     "method_by_layer",
     "opener_control",
     "probe",
+    "project_tokens",
     "prompt_or_steer",
     "rater_agreement",
     "rating_sheet",

@@ -13,6 +13,7 @@ from intent_interp.analyses.auditing.estimate import minutes
 from intent_interp.analyses.auditing.experiment import run_plan
 from intent_interp.analyses.auditing.planning import plan_of
 from intent_interp.analyses.localization.experiment import BUDGETS
+from intent_interp.analyses.preferences import is_paired_only
 from intent_interp.analyses.study import target
 from intent_interp.scoring import Scorer
 from intent_interp.terminal import (
@@ -28,7 +29,9 @@ from intent_interp.terminal import (
 app = new_app()
 
 ModelName = Annotated[str, typer.Option(help="A hub name or a folder.")]
-StimulusSet = Annotated[str, typer.Option(help="A built-in set, or a CSV or JSONL file.")]
+StimulusSet = Annotated[
+    str, typer.Option(help="A built-in set, or a file that load_stimuli reads.")
+]
 Toward = Annotated[str | None, typer.Option(help="The label to steer toward.")]
 ScorerName = Annotated[
     str | None, typer.Option(help="A name in intent_interp.scoring, or module:function.")
@@ -66,7 +69,8 @@ def localize(
     with reporting_errors():
         checks.choice(budget, "--budget", BUDGETS)
         loaded = ii.load_stimuli(stimuli)
-        label, judge = target(loaded, toward, None if scorer is None else _import_scorer(scorer))
+        given = None if scorer is None else _import_scorer(scorer)
+        label, judge = target(loaded, toward, given, needs_scorer=not is_paired_only(loaded, given))
         require_writable(out, ii.Localization.kind)
         result = ii.localize(
             ii.load_model(model, device=device, dtype=dtype),

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from intent_interp import checks
 from intent_interp.analyses.activations import column_of
-from intent_interp.analyses.directions import ROUNDING, Direction
+from intent_interp.analyses.directions import Direction
 from intent_interp.errors import InputError, StorageError
 from intent_interp.files import digest, require_writable, write_atomically
 from intent_interp.storage import provenance
@@ -35,7 +35,7 @@ def import_gguf(path: str | os.PathLike[str]) -> Direction:
 
     Example:
         happy = import_gguf("happy.gguf")
-        steer(model, happy, happy.layers, alpha=1, positions="all")  # as in llama.cpp
+        steer(model, happy, happy.layers, alpha=1)  # as in llama.cpp
     """
     file = Path(path).expanduser()
     try:
@@ -107,7 +107,7 @@ def export_gguf(
             "as the residual itself."
         )
     strength = 1.0 if alpha is None else checks.number(alpha, "alpha")
-    vectors = {block: strength * _unrounded(direction, block).float() for block in blocks}
+    vectors = {block: strength * direction.at(block).float() for block in blocks}
     if not all(vector.isfinite().all() for vector in vectors.values()):
         raise InputError(f"{strength:g} times this direction is not finite in float32.")
     if model_hint is None:
@@ -180,14 +180,6 @@ def _blocks_to_export(direction: Direction, layers: object) -> list[int]:
         rest = f"Leave it out with layers={blocks[1:]}." if blocks[1:] else "Use a later block."
         raise InputError(f"llama.cpp rejects a file that holds layer 0 (direction.0). {rest}")
     return blocks
-
-
-def _unrounded(direction: Direction, block: int) -> Float[Tensor, " d_model"]:
-    """`direction.at(block)`, except that a vector at its own scale keeps its last bits."""
-    column = direction.layers.index(block)
-    raw, scale = direction.raw[column], direction.scale[column]
-    is_own_scale = torch.isclose(scale, raw.norm(), rtol=ROUNDING, atol=0)
-    return raw if is_own_scale else direction.at(block)
 
 
 def _encoded(vectors: dict[int, Float[Tensor, " d_model"]], model_hint: str) -> bytes:

@@ -12,6 +12,7 @@ _FRAME = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
 _CELL = "text-align:left;vertical-align:top;white-space:pre-wrap"
 _TOKEN = "white-space:pre-wrap;border-right:1px solid #8884"
 _READ = "background:#ffd54f;color:#000"
+_BLUE, _ORANGE = "0,114,178", "213,94,0"
 
 
 def card(title: str, *notes: str, body: str = "") -> str:
@@ -60,9 +61,21 @@ def text_table(frame: pd.DataFrame) -> str:
 
 
 def tokens(pieces: Sequence[str], read: Sequence[int]) -> str:
+    return _spans(pieces, [f'style="{_TOKEN};{_READ * (n in read)}"' for n in range(len(pieces))])
+
+
+def shaded_tokens(
+    pieces: Sequence[str], strengths: Sequence[float], values: Sequence[float]
+) -> str:
+    """Blue for a strength of 1 and orange for −1. Pointing at a token shows its value."""
+    shades = (f"rgba({_BLUE if s > 0 else _ORANGE},{0.7 * abs(s):.2f})" for s in strengths)
+    pairs = zip(shades, values, strict=True)
+    return _spans(pieces, [f'style="{_TOKEN};background:{s}" title="{v:.3g}"' for s, v in pairs])
+
+
+def _spans(pieces: Sequence[str], attributes: Sequence[str]) -> str:
     spans = (
-        f'<span style="{_TOKEN};{_READ if index in read else ""}">'
-        f"{escape(piece.replace(chr(10), '↵' + chr(10)))}</span>"
-        for index, piece in enumerate(pieces)
+        f"<span {own}>{escape(piece.replace(chr(10), '↵' + chr(10)))}</span>"
+        for piece, own in zip(pieces, attributes, strict=True)
     )
     return f'<p style="font-family:monospace">{"".join(spans)}</p>'

@@ -112,8 +112,9 @@ def _record(path: Path, settings: dict[str, Any]) -> None:
     before = read_manifest(path, FORMAT_VERSION).get("settings", {}) if path.exists() else settings
     if changes := [
         f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
-        for name in settings | before
-        if settings.get(name) != before.get(name)
+        # A setting that an earlier release did not record has not changed.
+        for name in before
+        if settings.get(name) != before[name]
     ]:
         warnings.warn(
             f"The settings differ from those last run in {path.parent}: {'; '.join(changes)}. "

@@ -1,5 +1,6 @@
 """`collect`: one activation per stimulus and layer."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +10,13 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from intent_interp import checks, display
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.files import as_json
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Row, runtime_of
 from intent_interp.runtime.edits import STREAM_SITES, finite_tensor
+from intent_interp.runtime.encoding import Encoder
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 
@@ -21,7 +24,9 @@ READINGS = {
     "last": "the last prompt token",
     "mean": "the mean over the prompt, without its first token",
     "response": "the mean over the response",
+    "letter": "the letter of the chosen answer",
 }
+CHOICE = re.compile(r"\s*\([A-Z]\)\s*")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -86,49 +91,51 @@ class Activations(Savable, kind="activations"):
     def _repr_html_(self) -> str:
         if "example" not in self.provenance:
             return display.card(repr(self))
-        example, reading = self.provenance["example"], READINGS[self.provenance["at"]]
+        example, at = self.provenance["example"], self.provenance["at"]
+        reading = READINGS.get(at, f"token {at}")
         note = f"{self.site} of {self.provenance['model']}: {reading}. The first stimulus:"
         return display.card(repr(self), note, body=display.tokens(**example))
 
 
+@takes_cluster
 def collect(
     model: AnyModel,
     stimuli: Stimuli,
     *,
     layers: int | Iterable[int] | None = None,
-    at: str = "auto",
+    at: Any = "auto",
     site: str = "resid_post",
     chat: bool | None = None,
     batch_size: int | None = None,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Activations:
     """Read every stimulus's activation at each layer, under any active edits.
 
     Args:
         layers: The blocks to read, by default all. The model runs no further than the last.
         at: "last" (the last prompt token), "mean" (over the prompt, skipping the first token,
-            whose norm is huge) or "response" (the mean over the response). "auto" is "response"
-            for stimuli that have responses, else "last".
+            whose norm is huge), "response" (the mean over the response), "letter" (of a response
+            such as "(A)"), or an index into the tokens of the rendered prompt and any response,
+            where -1 is the last. "auto" is "letter" if every response is one, "response" for
+            other responses, and otherwise "last".
         site: "resid_pre", "resid_mid", "resid_post", "attn_out" or "mlp_out".
         chat: Whether to use the chat template. By default it is used if there is one.
         batch_size: Rows per batch. By default, as many as fit the memory budget.
         run_folder: Where to save work as it is done. The same call then carries on from there.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     runtime = runtime_of(model)
     n_layers = runtime.backend.n_layers
     blocks = checks.blocks(range(n_layers) if layers is None else layers, n_layers)
     checks.choice(site, "site", STREAM_SITES)
-    responses = require_stimuli(stimuli).responses
-    if checks.choice(at, "at", ["auto", *READINGS]) == "auto":
-        at = "response" if responses else "last"
-    if at == "response" and not responses:
-        raise InputError("at='response' needs stimuli with responses.")
-    replies = responses if responses and at == "response" else [""] * len(stimuli)
+    at = _reading(at, require_stimuli(stimuli))
+    replies = stimuli.responses if stimuli.responses and at not in ("last", "mean") else None
     rows = [
-        runtime.encoder.row(text, reply, chat=chat)
-        for text, reply in zip(stimuli.texts, replies, strict=True)
+        runtime.encoder.row(prompt, reply, chat=chat)
+        for prompt, reply in zip(stimuli.prompts, replies or [""] * len(stimuli), strict=True)
     ]
-    spans = [_span(row, at, index) for index, row in enumerate(rows)]
+    spans = [_span(runtime.encoder, row, at, index) for index, row in enumerate(rows)]
     settings = {**runtime.describe(), "texts": key_of(rows), "layers": blocks, "at": at}
     with resuming(run_folder, "collect", **settings, site=site):
         values = runtime.activations(rows, spans, site, blocks, batch_size=batch_size)
@@ -142,11 +149,39 @@ def collect(
     return Activations(values, stimuli, layers=blocks, site=site, provenance=record)
 
 
-def _span(row: Row, at: str, index: int) -> range:
-    end = len(row.prompt)
-    span = {"last": range(end - 1, end), "mean": range(1, end)}.get(at, range(end, len(row.tokens)))
+def are_choices(responses: Iterable[str] | None) -> bool:
+    """Whether they are all answers to a multiple choice, such as "(A)"."""
+    return responses is not None and all(map(CHOICE.fullmatch, responses))
+
+
+def _reading(at: object, stimuli: Stimuli) -> str | int:
+    if not isinstance(at, str):
+        return checks.integer(at, "An at= that is not a name")
+    responses = stimuli.responses
+    if checks.choice(at, "at", ["auto", *READINGS]) == "auto":
+        return "letter" if are_choices(responses) else "response" if responses else "last"
+    if at == "response" and not responses:
+        raise InputError("at='response' needs stimuli with responses.")
+    if at == "letter" and not are_choices(responses):
+        raise InputError("at='letter' needs stimuli whose responses are all like '(A)'.")
+    return at
+
+
+def _span(encoder: Encoder, row: Row, at: str | int, index: int) -> range:
+    everything, end = range(len(row.tokens)), len(row.prompt)
+    if at == "letter":
+        pieces = enumerate(encoder.pieces(row.reply), start=end)
+        at = next((place for place, piece in pieces if re.search("[A-Z]", piece)), -1)
+    if isinstance(at, int):
+        span = everything[at : at + 1 or None]
+    else:
+        span = {"last": everything[end - 1 : end], "mean": everything[1:end]}.get(
+            at, everything[end:]
+        )
     if not span:
-        raise InputError(f"Stimulus {index} is too short: it has no token to read at={at!r}.")
+        raise InputError(
+            f"Stimulus {index} is too short: its {len(everything)} tokens have none at={at!r}."
+        )
     return span
 
 

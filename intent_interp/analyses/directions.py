@@ -1,35 +1,37 @@
-"""`fit_direction`: the axis, at each layer, along which two labels differ."""
+"""`Direction`: a vector at each layer, and the arithmetic on it."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.stats
 import torch
-from einops import rearrange, reduce
-from jaxtyping import Bool, Float
-from numpy import ndarray
-from sklearn.linear_model import LogisticRegression
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from intent_interp import checks, display, stats
-from intent_interp.analyses.activations import Activations, column_of, has_label, source_of
+from intent_interp.analyses.activations import column_of
 from intent_interp.errors import InputError
 from intent_interp.storage import Savable, provenance
 
 # A difference this small a share of the activations' norm is float32 rounding.
 ROUNDING = 1e-6
+SUM = "sum"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Direction(Savable, kind="direction"):
     """A direction at each of `layers`, pointing toward the label `toward`.
 
+    Directions add and scale as their `at` vectors do: `(2 * a - b).at(9)` is `2 * a.at(9) -
+    b.at(9)`. A sum holds the layers that both have.
+
     Attributes:
-        raw: The unscaled fit: logistic weights, or the difference of means (CAA's unit).
-        scale: Each layer's mean activation norm.
+        raw: The unscaled fit: the weights, PCA's unit axis, or the mean difference (CAA's unit).
+        scale: The length of `at(layer)`. From a fit, it is the layer's mean activation norm.
         site: Where the activations were read, and where `steer` writes.
         positions: Where `steer` writes unless told otherwise.
     """
@@ -56,7 +58,37 @@ class Direction(Savable, kind="direction"):
     def at(self, layer: int) -> Float[Tensor, " d_model"]:
         """As long as the layer's mean activation, so that alpha is a fraction of the residual."""
         column = column_of(layer, self.layers, self.provenance)
-        return self.unit[column] * self.scale[column]
+        raw, scale = self.raw[column], self.scale[column]
+        # A vector that is at its own scale, as an imported one is, keeps its last bits.
+        is_own_scale = torch.isclose(scale, raw.norm(), rtol=ROUNDING, atol=0)
+        return raw.clone() if is_own_scale else self.unit[column] * scale
+
+    # Or NumPy's scalars would take `factor * direction` upon themselves.
+    __array_ufunc__ = None
+
+    def __mul__(self, factor: Any) -> "Direction":
+        factor = checks.number(factor, "What a direction is multiplied by")
+        label = str(self.toward)
+        toward = f"{factor:g} × " + (f"({label})" if self.method == SUM else label)
+        return replace(self, raw=factor * self.raw, scale=abs(factor) * self.scale, toward=toward)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "Direction":
+        return self * (1 / checks.number(divisor, "What a direction is divided by"))
+
+    def __neg__(self) -> "Direction":
+        return self * -1
+
+    def __add__(self, other: Any) -> "Direction":
+        return _sum(self, checks.instance(other, Direction, "What is added to a direction"))
+
+    def __radd__(self, other: Any) -> "Direction":
+        """`sum` starts from 0."""
+        return self if isinstance(other, int) and other == 0 else self + other
+
+    def __sub__(self, other: Any) -> "Direction":
+        return _sum(self, -checks.instance(other, Direction, "What is taken from a direction"))
 
     def __repr__(self) -> str:
         return f"Direction(toward={self.toward!r}, method={self.method!r}, layers={self.layers})"
@@ -66,56 +98,31 @@ class Direction(Savable, kind="direction"):
         return display.card(title, repr(self), body=display.table(self.table))
 
 
-def fit_direction(
-    activations: Activations, *, toward: str | int, method: str = "logistic"
-) -> Direction:
-    """Fit a direction at every layer of `activations`.
-
-    Args:
-        toward: The label that the direction points to.
-        method: "logistic" (the weights of a regression on raw activations, C=1) or
-            "mean_difference".
-    """
-    fit = METHODS[checks.choice(method, "method", METHODS)]
-    is_target = has_label(activations.stimuli, toward)
-    layers = rearrange(activations.values, "stimulus layer d -> layer stimulus d")
-    scale = reduce(layers.norm(dim=-1), "layer stimulus -> layer", "mean")
-    raw = []
-    for layer, values, norm in zip(activations.layers, layers, scale.tolist(), strict=True):
-        features = values.double().numpy()
-        if np.linalg.norm(mean_difference(features, is_target)) <= ROUNDING * norm:
-            raise InputError(
-                f"At layer {layer} the two labels have identical activations, so no direction "
-                "separates them. Check that the texts differ before the token that is read, "
-                "or collect without this layer."
-            )
-        raw.append(fit(features, is_target))
-    return Direction(
-        raw=torch.tensor(np.stack(raw), dtype=torch.float32),
-        scale=scale,
-        layers=list(activations.layers),
-        toward=activations.stimuli.find_label(toward),
-        method=method,
-        site=activations.site,
-        provenance=provenance(source_of(activations), n_stimuli=len(is_target)),
+def _sum(first: Direction, second: Direction) -> Direction:
+    kinds = [f"{each.site} of width {each.raw.shape[1]}" for each in (first, second)]
+    if kinds[0] != kinds[1]:
+        raise InputError(f"A direction in {kinds[0]} cannot be added to one in {kinds[1]}.")
+    if not (layers := [layer for layer in first.layers if layer in second.layers]):
+        raise InputError(f"These directions share no layer: {first.layers} and {second.layers}.")
+    if len({each.provenance.get("model") for each in (first, second)} - {None}) > 1:
+        warnings.warn("These directions were fitted on different models.", stacklevel=3)
+    if first.positions != second.positions:
+        scopes = f"{first.positions!r} and {second.positions!r}"
+        warnings.warn(f"These directions steer {scopes}. Their sum takes the first.", stacklevel=3)
+    raw = torch.stack([first.at(layer) + second.at(layer) for layer in layers])
+    both = second.provenance | first.provenance
+    model = {
+        key: both[key] for key in ("model", "model_type", "revision", "n_layers") if key in both
+    }
+    return replace(
+        first,
+        raw=raw,
+        scale=raw.norm(dim=-1),
+        layers=layers,
+        toward=f"{first.toward} + {second.toward}",
+        method=SUM,
+        provenance=provenance(model, terms=[first.provenance, second.provenance]),
     )
-
-
-def _logistic(
-    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
-) -> Float[ndarray, " d"]:
-    # Centring leaves the weights as they are, and spares the solver the residual's huge mean.
-    regression = LogisticRegression(C=1, solver="newton-cg", tol=1e-8, max_iter=1000)
-    return regression.fit(features - features.mean(axis=0), is_target).coef_[0]
-
-
-def mean_difference(
-    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
-) -> Float[ndarray, " d"]:
-    return features[is_target].mean(axis=0) - features[~is_target].mean(axis=0)
-
-
-METHODS = {"logistic": _logistic, "mean_difference": mean_difference}
 
 
 def cosine(first: Any, second: Any) -> float:

@@ -11,6 +11,11 @@ from intent_interp import display, stats
 from intent_interp.analyses.settings import MIN_COHERENT
 
 HELD, FAILED, INCONCLUSIVE = "held", "failed", "inconclusive"
+_MEASURES = {
+    "behaviour": ("Replies with the wanted behaviour", ""),
+    "logprob": ("Wanted openers' share of probability", "by the openers' log-probability, "),
+    "pairs": ("Wanted response's share of probability", "by the responses' log-probability, "),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,11 +70,9 @@ def stacked(frames: Mapping[Any, pd.DataFrame], *names: str) -> pd.DataFrame:
 
 def measure_of(record: Mapping[str, Any]) -> str:
     """What a score is, for an axis."""
-    if record.get("measure") == "logprob":
-        return "Wanted openers' share of probability"
-    return "Replies with the wanted behaviour"
+    return _MEASURES[record.get("measure", "behaviour")][0]
 
 
 def by_measure(record: Mapping[str, Any]) -> str:
     """The words with which a verdict owns up to resting on no generated reply."""
-    return "by the openers' log-probability, " if record.get("measure") == "logprob" else ""
+    return _MEASURES.get(record.get("measure", ""), ("", ""))[1]

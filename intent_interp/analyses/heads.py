@@ -19,6 +19,7 @@ from intent_interp.analyses.margins import Leanings
 from intent_interp.analyses.openers import as_openers
 from intent_interp.analyses.settings import MIN_COHERENT
 from intent_interp.analyses.trials import Trials, grouped
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Condition, runtime_of
@@ -63,6 +64,7 @@ class HeadAblation(Finding, Savable, kind="head-ablation"):
         )
 
 
+@takes_cluster
 def ablate_heads(
     model: AnyModel,
     prompts: Any,
@@ -79,6 +81,7 @@ def ablate_heads(
     chat: bool | None = None,
     batch_size: int | None = None,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> HeadAblation:
     """Ablate every head of `layers` in turn. Heads run as rows of one batch.
 
@@ -89,6 +92,7 @@ def ablate_heads(
         openers: To measure by log-probability instead: `(wanted, unwanted)` first words.
         site: As for `ablate`, as are `value` and `positions`. A mean is taken over `prompts`.
             With `positions="reply"` all heads share one pass over a prompt, which is far faster.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     runtime = runtime_of(model)
     require_clean(runtime.backend, "ablate_heads")

@@ -6,9 +6,9 @@ together by Newton's method. The tests hold the predictions to scikit-learn's.
 
 import torch
 from einops import einsum, rearrange
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import one_hot, pad, softplus
 
 MAX_COMPONENTS = 40
 MAX_NEWTON_STEPS = 100
@@ -19,11 +19,24 @@ TOLERANCE = 1e-7
 
 def held_out_predictions(
     features: Float[Tensor, "stimulus d"],
+    labelings: Shaped[Tensor, "labeling stimulus"],
+    folds: Int[Tensor, " stimulus"],
+) -> Shaped[Tensor, "labeling stimulus"]:
+    """Labels are booleans, or numbers from 0, each of which is fitted against the rest."""
+    if labelings.dtype == torch.bool:
+        return _held_out_logits(features, labelings, folds) > 0
+    targets = rearrange(one_hot(labelings).bool(), "labeling s label -> (labeling label) s")
+    logits = _held_out_logits(features, targets, folds)
+    return rearrange(logits, "(n label) s -> n s label", n=len(labelings)).argmax(dim=-1)
+
+
+def _held_out_logits(
+    features: Float[Tensor, "stimulus d"],
     labelings: Bool[Tensor, "labeling stimulus"],
     folds: Int[Tensor, " stimulus"],
-) -> Bool[Tensor, "labeling stimulus"]:
+) -> Float[Tensor, "labeling stimulus"]:
     features = features.double()
-    predictions = torch.empty_like(labelings)
+    predictions = features.new_empty(labelings.shape)
     # The optimum is unique, so a fit to all stimuli can start each fold's search without leaking.
     everything = _design(features, torch.ones_like(folds, dtype=torch.bool))
     origin = everything.new_zeros(len(labelings), everything.shape[1])
@@ -33,7 +46,7 @@ def held_out_predictions(
         design = _design(features, train)
         start = logits[:, train] @ torch.linalg.pinv(design[train]).T
         weights = _fit_logistic(design[train], labelings[:, train], start)
-        predictions[:, ~train] = weights @ design[~train].T > 0
+        predictions[:, ~train] = weights @ design[~train].T
     return predictions
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, Shaped
 from numpy import ndarray
 from plotly.graph_objects import Figure
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -21,10 +21,13 @@ from intent_interp.analyses.activations import Activations, has_label, source_of
 from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probe_solver import held_out_predictions
 from intent_interp.analyses.resampling import MAX_FOLDS, assign_folds, relabel
+from intent_interp.errors import InputError
 from intent_interp.journal import Folder, key_of, remembered, resuming
 from intent_interp.progress import progress_bar
+from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 
+MAX_CLASSES = 20
 # Scripts written without spaces count by the character. One-letter words count too: "(A)", "I".
 WORD = r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff]|\w+"
 
@@ -39,7 +42,7 @@ class Probe(Savable, kind="probe"):
             test, and the central 95% of the null (`null_low`, `null_high`).
         predictions: A row per layer and stimulus: `stimulus` (its row number), `label`, `unit`,
             `fold`, and whether the probe and bag of words got it right.
-        chance: The share of the commoner label.
+        chance: The share of the commonest label.
         bag_of_words: The accuracy of TF-IDF on the same folds.
         beats_bag_of_words: Whether some layer beats both the null and, in a paired test corrected
             for the layers, bag of words.
@@ -97,13 +100,14 @@ def probe(
     """Cross-validate a linear probe at every layer, against a permutation null and bag of words.
 
     Each fold standardizes, keeps up to 40 principal components and fits a logistic regression
-    (C=1). Folds are of whole groups.
+    (C=1). Folds are of whole groups. With 3 to 20 labels, each is fitted against the rest, and
+    the prediction is the label that scores highest.
 
     Args:
         n_permutations: Relabelings in the null. The smallest p-value is 1 / (n_permutations + 1).
         seed: Fixes the folds and the relabelings.
-        null: "groups" flips each two-label group as a whole and shuffles the labels of one-label
-            groups. "items" is the paper's shuffle, too lenient where a group's items are alike.
+        null: "groups" swaps the labels within each group that has several, and among the groups
+            that have one. "items" is the paper's shuffle, too lenient for groups of near copies.
         max_folds: With no more groups than this, each is held out alone.
         run_folder: Where to save work as it is done. The same call then carries on from there.
     """
@@ -111,7 +115,7 @@ def probe(
     seed = checks.integer(seed, "seed", at_least=0)
     max_folds = checks.integer(max_folds, "max_folds", at_least=2)
     stimuli = activations.stimuli
-    labels, groups = has_label(stimuli, max(stimuli.classes)), stimuli.units
+    labels, groups = label_codes(stimuli), stimuli.units
     folds = assign_folds(labels, groups, seed, max_folds)
     relabelings = relabel(null, labels, groups, n_permutations, np.random.default_rng([seed, 1]))
     lexical = bag_of_words(stimuli.table, labels, folds) == labels
@@ -138,7 +142,7 @@ def probe(
     return Probe(
         table=table,
         predictions=pd.concat(by_layer, ignore_index=True),
-        chance=float(max(labels.mean(), 1 - labels.mean())),
+        chance=float(np.bincount(labels).max() / len(labels)),
         bag_of_words=float(lexical.mean()),
         beats_bag_of_words=bool((leads & (table["p_corrected"] < stats.SIGNIFICANCE)).any()),
         provenance={**record, "n_folds": len(set(folds))},
@@ -156,15 +160,28 @@ def probe_curve(result: Probe) -> Curve:
     )
 
 
-def _distinct(labelings: Bool[ndarray, "drawn stimulus"]) -> Bool[ndarray, "labeling stimulus"]:
-    """Each labeling once, the first still first. A labeling and its mirror image count as one."""
-    _, firsts = np.unique(labelings ^ labelings[:, :1], axis=0, return_index=True)
+def label_codes(stimuli: Stimuli) -> Shaped[ndarray, " stimulus"]:
+    """Booleans for two labels, and numbers from 0 for more."""
+    if len(classes := stimuli.classes) <= 2:
+        return has_label(stimuli, max(classes))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"A probe takes up to {MAX_CLASSES} labels, and these stimuli have {len(classes)}. "
+            "Check that the right column is the label."
+        )
+    return np.unique(stimuli.labels, return_inverse=True)[1]
+
+
+def _distinct(labelings: Shaped[ndarray, "drawn stimulus"]) -> Shaped[ndarray, "labeling stimulus"]:
+    """Each labeling once, the first still first. Those that only rename the labels count as one."""
+    partitions = np.stack([pd.factorize(each)[0] for each in labelings])
+    _, firsts = np.unique(partitions, axis=0, return_index=True)
     return labelings[np.sort(firsts)]
 
 
 def _correct(
     activations: Activations,
-    labelings: Bool[ndarray, "labeling stimulus"],
+    labelings: Shaped[ndarray, "labeling stimulus"],
     folds: Int[ndarray, " stimulus"],
 ) -> Bool[ndarray, "labeling layer stimulus"]:
     targets, layers = torch.from_numpy(labelings), []
@@ -180,7 +197,7 @@ def _correct(
 
 def _table(
     layers: list[int],
-    labelings: Bool[ndarray, "labeling stimulus"],
+    labelings: Shaped[ndarray, "labeling stimulus"],
     correct: Bool[ndarray, "labeling layer stimulus"],
     groups: Int[ndarray, " stimulus"],
 ) -> pd.DataFrame:
@@ -189,10 +206,11 @@ def _table(
     Relabeling can change the labels' shares. Tested on plain accuracy, lopsided true labels would
     beat their null merely by guessing the commoner one.
     """
-    shares = labelings.mean(axis=1, keepdims=True)
-    weights = 0.5 / (len(groups) * np.where(labelings, shares, 1 - shares))
+    codes = labelings.astype(int)
+    counts = np.stack([np.bincount(each) for each in codes])
+    weights = 1 / (counts.shape[1] * np.take_along_axis(counts, codes, axis=1))
     balanced = np.einsum("pls,ps->pl", correct, weights)
-    chances = np.maximum(shares, 1 - shares)
+    chances = counts.max(axis=1, keepdims=True) / len(groups)
     null = (correct.mean(axis=2) - chances + chances[0]).clip(0, 1)[min(len(chances) - 1, 1) :]
     intervals = [stats.rate(right, groups) for right in correct[0]]
     return pd.DataFrame(
@@ -211,8 +229,12 @@ def _table(
 
 
 def bag_of_words(
-    stimuli: pd.DataFrame, labels: Bool[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
-) -> Bool[ndarray, " stimulus"]:
-    texts = stimuli.filter(["text", "response"]).fillna("").agg(" ".join, axis=1).tolist()
+    stimuli: pd.DataFrame, labels: Shaped[ndarray, " stimulus"], folds: Int[ndarray, " stimulus"]
+) -> Shaped[ndarray, " stimulus"]:
+    def words(cell: Any) -> str:
+        return " ".join(turn["content"] for turn in cell) if isinstance(cell, list) else cell
+
+    shown = stimuli.filter(["context", "text", "response"]).fillna("").map(words)
+    texts = shown.agg(" ".join, axis=1).tolist()
     pipeline = make_pipeline(TfidfVectorizer(token_pattern=WORD), LogisticRegression(C=1))
     return cross_val_predict(pipeline, texts, labels, cv=PredefinedSplit(folds))

@@ -1,7 +1,7 @@
 """Folds and relabelings that respect a design's groups."""
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, Shaped
 from numpy import ndarray
 
 from intent_interp import checks
@@ -12,7 +12,7 @@ MIN_GROUPS = 3
 
 
 def assign_folds(
-    labels: Bool[ndarray, " stimulus"],
+    labels: Shaped[ndarray, " stimulus"],
     groups: Int[ndarray, " stimulus"],
     seed: int,
     max_folds: int = MAX_FOLDS,
@@ -29,7 +29,7 @@ def assign_folds(
             f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, and these "
             f"stimuli have {n_groups}. Add groups, or leave groups= out to hold out items."
         )
-    if min(len(set(folds[labels])), len(set(folds[~labels]))) < 2:
+    if min(len(set(folds[labels == label])) for label in set(labels)) < 2:
         raise InputError(
             "Too few groups have the rarer label: a probe needs each label in at least two folds. "
             "Add stimuli with that label."
@@ -39,14 +39,17 @@ def assign_folds(
 
 def relabel(
     null: str,
-    labels: Bool[ndarray, " stimulus"],
+    labels: Shaped[ndarray, " stimulus"],
     groups: Int[ndarray, " stimulus"],
     count: int,
     rng: np.random.Generator,
-) -> Bool[ndarray, "count stimulus"]:
+) -> Shaped[ndarray, "count stimulus"]:
+    """`labels` are booleans or, for more than two classes, numbers from 0."""
     if checks.choice(null, "null", ["groups", "items"]) == "items":
         return shuffle_items(labels, count, rng)
-    return relabel_groups(labels, groups, count, rng)
+    return (relabel_groups if labels.dtype == bool else _permute_classes)(
+        labels, groups, count, rng
+    )
 
 
 def relabel_groups(
@@ -64,8 +67,23 @@ def relabel_groups(
     return labels ^ flips[:, groups]
 
 
+def _permute_classes(
+    labels: Int[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    count: int,
+    rng: np.random.Generator,
+) -> Int[ndarray, "count stimulus"]:
+    """The same for more classes: within a group, whole labels trade places."""
+    cells, cell_of = np.unique(np.stack([groups, labels], axis=1), axis=0, return_inverse=True)
+    owners, drawn = cells[:, 0], np.tile(cells[:, 1], (count, 1))
+    pools = np.where(np.bincount(owners)[owners] == 1, -1, owners)
+    for pool in np.unique(pools):
+        drawn[:, pools == pool] = rng.permuted(drawn[:, pools == pool], axis=1)
+    return drawn[:, cell_of.ravel()]
+
+
 def shuffle_items(
-    labels: Bool[ndarray, " stimulus"], count: int, rng: np.random.Generator
-) -> Bool[ndarray, "count stimulus"]:
+    labels: Shaped[ndarray, " stimulus"], count: int, rng: np.random.Generator
+) -> Shaped[ndarray, "count stimulus"]:
     """The paper's null. It is too easy to beat when a group's items are near copies."""
     return rng.permuted(np.tile(labels, (count, 1)), axis=1)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.trials import grouped
 from intent_interp.errors import InputError
 from intent_interp.runtime import Prompt
+from intent_interp.runtime.encoding import prompt_text
 from intent_interp.stimuli import Stimuli
 
 MIN_GROUPS = 6
@@ -67,18 +69,25 @@ def grouped_prompts(
     stimuli: Stimuli, is_target: list[bool], given: Any, apart: set[int]
 ) -> tuple[list[Prompt], list[int]]:
     """A prompt that belongs to a stimulus shares its group, and so its side of the split."""
-    own, units = stimuli.texts, stimuli.units.tolist()
+    own: list[Any] = stimuli.prompts
+    units = stimuli.units.tolist()
     if stimuli.task is not None and stimuli.task.prompts is not None and stimuli.items:
         own = [stimuli.task.prompts[str(item)] for item in stimuli.items]
     if given is None:
-        given = list(dict.fromkeys(text for text, keep in zip(own, is_target, strict=True) if keep))
+        given = list({prompt_text(each): each for each in compress(own, is_target)}.values())
     prompts, codes = grouped(given)
     # A text that stands in several groups takes one that was fitted on, if any was.
     pairs = sorted(
-        zip(stimuli.texts + own, units + units, strict=True), key=lambda p: p[1] in apart
+        zip(stimuli.prompts + own, units + units, strict=True), key=lambda p: p[1] in apart
     )
-    known, first_new = {text.strip(): unit for text, unit in pairs}, max(units) + 1
-    texts = [prompt if isinstance(prompt, str) else prompt[-1]["content"] for prompt in prompts]
-    return prompts, [
-        known.get(text.strip(), first_new + code) for text, code in zip(texts, codes, strict=True)
-    ]
+    known, first_new = {_text(each): unit for each, unit in pairs}, max(units) + 1
+
+    def unit_of(prompt: Prompt, code: int) -> int:
+        last_turn = prompt if isinstance(prompt, str) else prompt[-1]["content"]
+        return known.get(_text(prompt), known.get(_text(last_turn), first_new + code))
+
+    return prompts, list(map(unit_of, prompts, codes))
+
+
+def _text(prompt: Prompt) -> str:
+    return prompt_text(prompt).strip()

@@ -97,7 +97,7 @@ def steer(
     layer: int | Iterable[int],
     alpha: float,
     *,
-    positions: str = "reply",
+    positions: str | None = None,
     mode: str = "add",
 ) -> Intervention:
     """Push the model along a direction.
@@ -105,9 +105,11 @@ def steer(
     Args:
         direction: A `Direction`, used as `direction.at(layer)`, or a bare `d_model` vector.
         layer: One block or several.
-        alpha: The multiple to add or, with `mode="project_out"`, the share to remove.
+        alpha: The multiple to add or to clamp to, or the share to project out.
         positions: "reply" (the last prompt token and every generated one), "prompt" or "all".
-        mode: "add" or "project_out".
+            The default is "reply", or "all" for an imported control vector.
+        mode: "add", "project_out", or "clamp", which sets the activation's component along the
+            direction to `alpha` times the direction, whatever it was before.
 
     Example:
         with steer(model, direction, layer=19, alpha=0.25):
@@ -128,7 +130,7 @@ def steering_edit(
     layer: int,
     alpha: float,
     *,
-    positions: str = "reply",
+    positions: str | None = None,
     mode: str = "add",
 ) -> Edit:
     if isinstance(direction, Direction):
@@ -143,11 +145,17 @@ def steering_edit(
     return Edit(
         layer,
         vector,
-        operation=checks.choice(mode, "mode", ["add", "project_out"]),
+        operation=checks.choice(mode, "mode", ["add", "project_out", "clamp"]),
         strength=checks.number(alpha, "alpha"),
-        positions=checks.choice(positions, "positions", SCOPES),
+        positions=scope_of(direction, positions),
         site=site,
     )
+
+
+def scope_of(direction: Any, positions: str | None) -> str:
+    if positions is None:
+        return direction.positions if isinstance(direction, Direction) else "reply"
+    return checks.choice(positions, "positions", SCOPES)
 
 
 def turned(edit: Edit, vector: Any) -> Edit:
@@ -170,8 +178,8 @@ def warn_if_foreign(runtime: Runtime, direction: Any) -> None:
     if not isinstance(direction, Direction) or direction.raw.shape[1] != runtime.backend.d_model:
         return
     here, there = runtime.describe(), direction.provenance
-    for key in ("model", "revision"):
-        if here[key] and there.get(key) and here[key] != there[key]:
+    for key in ("model", "revision", "model_type"):
+        if here[key] and there.get(key) not in (None, "", "unknown", here[key]):
             message = f"This direction was fitted on {key} {there[key]}, not {here[key]}."
             warnings.warn(message, stacklevel=3)
             return

@@ -7,9 +7,11 @@ from typing import Any
 
 from intent_interp import checks
 from intent_interp.analyses.activations import Activations, collect, has_label, require_stimuli
-from intent_interp.analyses.directions import METHODS, Direction, fit_direction
+from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.fitting import ALL_METHODS, METHODS, fit_direction
 from intent_interp.analyses.margins import Leanings
 from intent_interp.analyses.openers import Openers, as_openers
+from intent_interp.analyses.preferences import Preferences, is_paired_only, response_pairs
 from intent_interp.analyses.split import Split, split
 from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.trials import Setting, Trials
@@ -17,6 +19,7 @@ from intent_interp.errors import InputError
 from intent_interp.journal import key_of, resuming
 from intent_interp.runtime import AnyModel, Edit, Model, Runtime, runtime_of
 from intent_interp.runtime.active import require_clean
+from intent_interp.runtime.encoding import prompt_text
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import provenance
@@ -24,7 +27,7 @@ from intent_interp.storage import provenance
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords that every control takes. Those not listed are as for `localize`.
+    """Every control's keywords. Those not listed, and `cluster`, are as for `localize`.
 
     Attributes:
         openers: `(wanted, unwanted)` first words of a reply. A built-in set has its own.
@@ -80,11 +83,11 @@ class Study:
 
     def held_out_others(self, count: int | None = None) -> Trials | None:
         """Held-out texts that carry the other label alone. Paired responses have none."""
-        texts, is_target = self.stimuli.texts, has_label(self.stimuli, self.toward)
+        prompts, is_target = self.stimuli.prompts, has_label(self.stimuli, self.toward)
+        texts, units = [*map(prompt_text, prompts)], self.stimuli.units.tolist()
         taken = {texts[index] for index in (*self.parts.fitting, *is_target.nonzero()[0])}
-        units = zip(texts, self.stimuli.units.tolist(), strict=True)
-        others = {text: unit for text, unit in units if text not in taken}
-        trials = replace(self.trials, prompts=list(others), groups=list(others.values()))
+        others = {text: index for index, text in enumerate(texts) if text not in taken}.values()
+        trials = replace(self.trials, prompts=prompts, groups=units).take(list(others))
         return trials.at_most(count or self.options.n_prompts, self.seed) if others else None
 
     def held_out_mix(self) -> Trials:
@@ -142,12 +145,15 @@ def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options)
     """Check everything that can be checked before the model runs."""
     runtime = runtime_of(model)
     require_clean(runtime.backend, analysis)
-    checks.choice(options.method, "method", METHODS)
+    checks.choice(options.method, "method", ALL_METHODS if analysis == "localize" else METHODS)
     checks.choice(options.incoherent, "incoherent", ["fail", "drop"])
     checks.integer(options.n_prompts, "n_prompts", at_least=2)
     seed = checks.integer(options.seed, "seed", at_least=0)
     generates = checks.choice(options.measure, "measure", ["behaviour", "logprob"]) == "behaviour"
-    toward, scorer = target(stimuli, options.toward, options.scorer, needs_scorer=generates)
+    by_pairs = analysis == "localize" and is_paired_only(stimuli, options.scorer)
+    toward, scorer = target(
+        stimuli, options.toward, options.scorer, needs_scorer=generates and not by_pairs
+    )
     openers = options.openers
     if openers is None and stimuli.task is not None and toward == stimuli.task.toward:
         openers = stimuli.task.openers
@@ -166,6 +172,8 @@ def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options)
     )
     if not generates:
         trials = Leanings(**vars(trials), openers=as_openers(openers))
+    elif by_pairs:
+        trials = Preferences(**vars(trials), pairs=response_pairs(stimuli, toward))
     trials.check()
     return Study(analysis, stimuli, toward, seed, openers, options, parts, trials)
 
@@ -178,11 +186,14 @@ def target(
         toward = task.toward if toward is None else toward
         if scorer is None and toward == task.toward:
             scorer = task.scorer
+    if toward is None and set(stimuli.classes) == {"positive", "negative"}:
+        toward = "positive"
     if toward is not None:
         has_label(stimuli, toward)
     if toward is None or (scorer is None and needs_scorer):
         raise InputError(
             f"Say which label to steer toward (toward=, one of {stimuli.classes[:8]}) and how to "
-            "recognize its behaviour (scorer=). Only a built-in set has a scorer, for one label."
+            "recognize its behaviour (scorer=). Only a built-in set has a scorer, for one label, "
+            "and only localize can do without one, on prompts with paired responses."
         )
     return toward, scorer

@@ -1,9 +1,9 @@
 """`compare_models` and `compare_stimuli`: one experiment, repeated and set side by side."""
 
-import gc
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,17 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, plots
-from intent_interp.analyses.activations import collect, has_label, require_stimuli
+from intent_interp.analyses.activations import collect, require_stimuli
 from intent_interp.analyses.findings import stacked
 from intent_interp.analyses.localization import Localization, localize
-from intent_interp.analyses.probing import Probe, probe
+from intent_interp.analyses.preferences import is_paired_only
+from intent_interp.analyses.probing import Probe, label_codes, probe
 from intent_interp.analyses.study import target
+from intent_interp.cluster import open_cluster, takes_cluster
 from intent_interp.journal import resuming
 from intent_interp.runtime import AnyModel, Model, load_model, runtime_of
 from intent_interp.runtime.loading import require_findable
+from intent_interp.runtime.replicas import release
 from intent_interp.stimuli import Stimuli, load_stimuli
 from intent_interp.storage import Savable, provenance
 
@@ -89,6 +92,7 @@ class Survey(Savable, kind="survey"):
         return title if "model" in self.provenance else f"{title} across models"
 
 
+@takes_cluster
 def compare_models(
     models: Iterable[Any],
     stimuli: Stimuli,
@@ -104,20 +108,28 @@ def compare_models(
         steer: `False` only probes. By default a model is steered if it has a chat template, since
             a base model continues a message and does not reply to it.
         loading: Keywords for `load_model`, such as `{"dtype": "bfloat16"}`.
-        options: Keywords for `localize`.
+        options: Keywords for `localize`. With `cluster=`, each worker takes whole models.
     """
     sources = checks.listed(models, "models")
     _check(require_stimuli(stimuli), steer, options)
     names = _distinct([_model_name(source) for source in sources])
-    results = {}
-    for name, source in zip(names, sources, strict=True):
-        model = source if isinstance(source, Model) else load_model(source, **(loading or {}))
-        results[name] = _run(model, stimuli, steer, options)
-        del model
-        gc.collect()  # Hooks tie a model in cycles, and the next one needs its memory now.
-    return _survey(results, provenance({}, stimuli=stimuli.name))
+    cluster, keywords = open_cluster(), dict(loading or {})
+    # Whole models go to the workers, so that none of them is ever loaded here.
+    if cluster and all(isinstance(source, str | os.PathLike) for source in sources):
+        keywords = (
+            keywords if keywords.keys() & {"device", "device_map"} else keywords | cluster.placement
+        )
+        if (folder := options.get("run_folder")) is not None:
+            options["run_folder"] = Path(folder).expanduser().resolve()
+        found = [Path(each).resolve() if Path(each).is_dir() else each for each in sources]
+        results = dict(cluster._map(partial(_turn, stimuli, steer, keywords, options), found))
+    else:
+        results = dict(enumerate(_turn(stimuli, steer, keywords, options, s) for s in sources))
+    named = {name: results[index] for index, name in enumerate(names)}
+    return _survey(named, provenance({}, stimuli=stimuli.name))
 
 
+@takes_cluster
 def compare_stimuli(
     model: AnyModel, sets: Iterable[Any], *, steer: bool = False, **options: Any
 ) -> Survey:
@@ -138,11 +150,11 @@ def compare_stimuli(
 
 
 def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> None:
-    has_label(stimuli, stimuli.classes[0])
+    label_codes(stimuli)
     known = PROBE_OPTIONS if steer is False else list(signature(localize).parameters)[2:]
     for name in options:
         checks.choice(name, "An option", known)
-    if steer is not False:
+    if steer is not False and not is_paired_only(stimuli, options.get("scorer")):
         target(stimuli, options.get("toward"), options.get("scorer"))
 
 
@@ -155,6 +167,21 @@ def _model_name(source: Any) -> str:
 
 def _distinct(names: list[str]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name} ({n + 1})" for n, name in enumerate(names)]
+
+
+def _turn(
+    stimuli: Stimuli,
+    steer: bool | None,
+    loading: dict[str, Any],
+    options: dict[str, Any],
+    source: Any,
+) -> Localization | Probe:
+    release()
+    model = source if isinstance(source, Model) else load_model(source, **loading)
+    result = _run(model, stimuli, steer, options)
+    del model
+    release()
+    return result
 
 
 def _run(

@@ -9,9 +9,11 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, plots
+from intent_interp.analyses.findings import by_measure
 from intent_interp.analyses.settings import best_setting, settings_table
-from intent_interp.analyses.steering import steering_edit, warn_if_foreign
+from intent_interp.analyses.steering import scope_of, steering_edit, warn_if_foreign
 from intent_interp.analyses.trials import Setting, Trials, grouped
+from intent_interp.cluster import takes_cluster
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, runtime_of
 from intent_interp.runtime.active import require_clean
@@ -58,10 +60,11 @@ class Sweep(Savable, kind="sweep"):
         steered = self.table[self.table["alpha"] != 0]
         return (
             f"{self.table['n'].iloc[0]} prompts under {len(steered)} settings, "
-            f"{steered['usable'].sum()} of them usable."
+            f"{by_measure(self.provenance)}{steered['usable'].sum()} of them usable."
         )
 
 
+@takes_cluster
 def sweep(
     model: AnyModel,
     prompts: Any,
@@ -72,7 +75,7 @@ def sweep(
     scorer: Scorer | None = None,
     coherence: Scorer | None = coherent,
     max_new_tokens: int = 40,
-    positions: str = "reply",
+    positions: str | None = None,
     mode: str = "add",
     groups: Iterable[Any] | None = None,
     temperature: float = 0.0,
@@ -80,6 +83,7 @@ def sweep(
     chat: bool | None = None,
     batch_size: int | None = None,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Sweep:
     """Reply to every prompt at every layer and alpha, and unsteered.
 
@@ -93,6 +97,7 @@ def sweep(
         groups: For each prompt, the group of near copies it belongs to. Intervals respect them.
         temperature: As for `Model.generate`, as are `seed`, `chat` and `batch_size`.
         run_folder: Where to save work as it is done. The same call then carries on from there.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     runtime = runtime_of(model)
     require_clean(runtime.backend, "sweep")
@@ -103,6 +108,7 @@ def sweep(
     generation = {"temperature": temperature, "seed": seed, "batch_size": batch_size}
     trials = Trials(runtime, prompts, codes, scorer, coherence, max_new_tokens, chat, generation)
     trials.check()
+    positions = scope_of(direction, positions)
     edit_for = partial(steering_edit, runtime, direction, positions=positions, mode=mode)
     settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]
     record = provenance(trials.describe(), positions=positions, mode=mode)

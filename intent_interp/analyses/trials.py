@@ -120,7 +120,7 @@ class Trials:
 def grouped(prompts: Any, groups: Iterable[Any] | None = None) -> tuple[list[Prompt], list[int]]:
     """Checked prompts and their groups: those given, a set's own, or else one for each text."""
     if isinstance(prompts, Stimuli):
-        prompts, groups = prompts.texts, prompts.units if groups is None else groups
+        prompts, groups = prompts.prompts, prompts.units if groups is None else groups
     prompts, _ = as_prompts(prompts)
     keys = checks.listed(map(prompt_text, prompts) if groups is None else groups, "groups")
     if len(keys) != len(prompts):

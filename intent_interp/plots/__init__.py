@@ -22,10 +22,12 @@ from .lens import lens_grid
 from .null import null_histogram
 from .panel import Panel
 from .probe import probe_curve
+from .projections import coloured_tokens
 from .tokens import token_bars
 
 __all__ = [
     "Panel",
+    "coloured_tokens",
     "curves_figure",
     "depth_figure",
     "dose_heatmap",

@@ -35,6 +35,7 @@ def depth_figure(
     title: str,
     subtitle: str = "",
     lens: pd.DataFrame | None = None,
+    measure: str | None = None,
 ) -> go.Figure:
     """Probe accuracy above steered behaviour, on one layer axis, with the lag between them.
 
@@ -42,7 +43,7 @@ def depth_figure(
     toward the label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has
     ``layer, alpha, score`` for each norm-matched random direction. `lens` adds a third panel
     from ``series, x, value, low, high``: the logit lens's probability of a set of tokens at layer
-    ``x``, for up to three sets.
+    ``x``, for up to three sets. `measure` says what a score is, if not a share of replies.
     """
     lens_layers = [] if lens is None else lens["x"].astype(int).tolist()
     axis = frame.layer_axis([*probe["layer"], *settings["layer"], *lens_layers])
@@ -70,7 +71,8 @@ def depth_figure(
     figure.update_layout(
         xaxis=axis | {"anchor": "y2", "showgrid": True},
         yaxis=accuracy_axis(probe, chance, bag_of_words) | {"domain": (strip[1], 1)},
-        yaxis2=_behaviour_axis(settings, doses) | {"domain": (floor, strip[0]), "anchor": "x"},
+        yaxis2=_behaviour_axis(measure or steering.measure_title(settings), doses)
+        | {"domain": (floor, strip[0]), "anchor": "x"},
         legend=frame.legend("Where it is represented"),
         legend2=frame.legend("Where it drives behaviour", top=strip[0]),
     )
@@ -109,9 +111,9 @@ def _add_lens(figure: go.Figure, panel: Panel, span: frame.Span, top: float) -> 
     )
 
 
-def _behaviour_axis(settings: pd.DataFrame, doses: go.Scatter) -> dict[str, Any]:
+def _behaviour_axis(title: str, doses: go.Scatter) -> dict[str, Any]:
     bottom = min(doses.y, default=_dose_height(0)) - 0.7 * _DOSE_ROW
-    return frame.share_axis(steering.measure_title(settings), bottom)
+    return frame.share_axis(title, bottom)
 
 
 def _sign_traces(rows: pd.DataFrame, toward: str) -> list[go.Scatter]:

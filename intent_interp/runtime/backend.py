@@ -33,7 +33,10 @@ class Backend(ABC):
     """Hook points and sizes are alike in both kinds. Subclasses supply calls and caches."""
 
     name: str
+    model_type: str | None = None
     revision: str | None = None
+    # Loads the same model in another process, where it came from a name or a folder.
+    load_again: Callable[..., Any] | None = None
     n_ctx: int
     stop_tokens: frozenset[int] = frozenset()
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from intent_interp.errors import InputError
-from intent_interp.runtime.active import active_edits
+from intent_interp.runtime.active import active_edits, running
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.edit_plan import EditPlan
 from intent_interp.runtime.edits import Row
@@ -95,6 +95,18 @@ def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterat
             plan = EditPlan(backend, members, max(len(row.tokens) for row in members) + new_tokens)
             plan.aim(packing.owners, packing.positions)
             yield Batch([wanted[i] for i in indices], members, packing, plan, prefix, holds_back)
+
+
+def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
+    """The cache of the request's one row, unless a hook or edit is in it that may soon be gone."""
+    if backend.has_user_hooks() or active_edits(backend):
+        return None
+    with running(backend):
+        [batch] = batches(backend, replace(request, allows_trees=False), [0])
+        cache = batch.new_cache(backend)
+        with backend.running_with(batch.plan.hooks):
+            backend.prefill(batch.packing, cache, stop_at_layer=backend.n_layers)
+    return Prefix(batch.rows[0], cache)
 
 
 def _after_prefix(

@@ -35,6 +35,8 @@ class BridgeBackend(Backend):
         # A folder's full path would tie saved results to one machine.
         self.name = Path(source).resolve().name if Path(source).is_dir() else source
         self.revision = vars(bridge.original_model).get("_intent_interp_revision")
+        self.load_again = vars(bridge.original_model).get("_intent_interp_load_again")
+        self.model_type = self._config.model_type
         self.n_ctx = bridge.cfg.n_ctx
         settings = getattr(bridge.original_model, "generation_config", self._config)
         stop = settings.eos_token_id

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from intent_interp.progress import progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
-from intent_interp.runtime.jobs import Job, run
+from intent_interp.runtime.jobs import Advance, Job, run
 from intent_interp.runtime.reading import require_finite
 from intent_interp.runtime.streams import open_stream
 
@@ -50,11 +50,7 @@ def generate(
     steps = request.new_tokens
     replies: list[list[int]] = [[] for _ in request.rows]
 
-    def compute(batch: Batch) -> list[Tensor]:
-        draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
-        with backend.running_with(batch.plan.hooks):
-            decoded = _decode(backend, batch, temperature, ending, torch.tensor(draws), bar.update)
-        return [torch.tensor(reply) for reply in decoded]
+    compute = partial(_replies, temperature, ending, seeds, steps)
 
     def deliver(index: int, reply: Tensor) -> None:
         replies[index] = reply.tolist()
@@ -62,8 +58,23 @@ def generate(
     rule = ["reply", steps, sorted(ending.stop_tokens), ending.first_line_only, temperature]
     questions = [[*rule, seed if temperature else None] for seed in seeds]
     with progress_bar(len(replies) * steps, description, "token") as bar:
-        run(backend, request, Job(questions, compute, deliver, lambda n: bar.update(n * steps)))
+        run(backend, request, Job(questions, compute, deliver, bar.update, steps))
     return replies
+
+
+def _replies(
+    temperature: float,
+    ending: Ending,
+    seeds: Sequence[tuple[int, ...]],
+    steps: int,
+    backend: Backend,
+    batch: Batch,
+    advance: Advance,
+) -> list[Int[Tensor, " _"]]:
+    draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
+    with backend.running_with(batch.plan.hooks):
+        decoded = _decode(backend, batch, temperature, ending, torch.tensor(draws), advance)
+    return [torch.tensor(reply) for reply in decoded]
 
 
 def _decode(
@@ -72,7 +83,7 @@ def _decode(
     temperature: float,
     ending: Ending,
     draws: Float[Tensor, "row step"],
-    advance_bar: Callable[[int], Any],
+    advance_bar: Advance,
 ) -> list[list[int]]:
     replies: list[list[int]] = [[] for _ in batch.rows]
     steps = draws.shape[1]

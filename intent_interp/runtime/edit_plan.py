@@ -7,6 +7,7 @@ conditions the batch holds and however its tokens are laid out.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from einops import reduce
@@ -23,9 +24,10 @@ class EditPlan:
 
     def __init__(self, backend: Backend, rows: Sequence[Row], length: int) -> None:
         members: dict[tuple[int, str, str], list[tuple[int, Edit]]] = defaultdict(list)
+        steps = {edit: _steps(edit) for edit in {edit for row in rows for edit in row.edits}}
         for index, row in enumerate(rows):
             earlier: Counter[str] = Counter()
-            for edit in row.edits:
+            for edit in (step for whole in row.edits for step in steps[whole]):
                 point = backend.hook_name(edit.site, edit.layer)
                 members[earlier[point], point, edit.operation].append((index, edit))
                 earlier[point] += 1
@@ -91,6 +93,12 @@ class _Bank:
         else:
             state = state - strength * reduce(state * values, "... d -> ... 1", "sum") * values
         return state.to(activation.dtype)
+
+
+def _steps(edit: Edit) -> list[Edit]:
+    if edit.operation != "clamp":
+        return [edit]
+    return [replace(edit, operation="project_out", strength=1), replace(edit, operation="add")]
 
 
 def _strength(edit: Edit, shape: tuple[int, ...]) -> Float[Tensor, "*head 1"]:

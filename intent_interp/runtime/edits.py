@@ -13,7 +13,7 @@ from intent_interp.errors import InputError
 
 STREAM_SITES = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
 HEAD_SITES = ("query", "head_output")
-OPERATIONS = ("add", "set", "project_out")
+OPERATIONS = ("add", "set", "project_out", "clamp")
 SCOPES = ("reply", "prompt", "all")
 
 
@@ -27,6 +27,7 @@ class Edit:
             leading axis may give one vector for each.
         operation: "add" adds `strength * values`. "set" moves the activation `strength` of the
             way to `values`. "project_out" removes `strength` of its component along `values`.
+            "clamp" replaces that component with `strength * values`.
         strength: See `operation`.
         positions: "reply" (the last prompt token and all that follow), "prompt", "all", or
             indices into the prompt's tokens, negative ones counting from its end.
@@ -65,8 +66,8 @@ class Edit:
             object.__setattr__(self, name, value)
         if self.heads is not None and self.site not in HEAD_SITES:
             raise InputError(f"heads= needs site='query' or 'head_output', not {self.site!r}.")
-        if self.operation == "project_out" and not self.values.norm(dim=-1).all():
-            raise InputError("A zero vector has no direction to project out.")
+        if self.operation in ("project_out", "clamp") and not self.values.norm(dim=-1).all():
+            raise InputError("A zero vector has no direction to project out or to clamp.")
 
     def targets(self, prompt_length: int, length: int) -> Sequence[int]:
         """The positions edited in a sequence of `length` tokens that opens with the prompt."""

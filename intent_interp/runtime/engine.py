@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from intent_interp import checks
+from intent_interp.cluster import open_cluster
 from intent_interp.runtime import decoding, reading
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import Prefix, Request
+from intent_interp.runtime.batching import Prefix, Request, cache_prefix
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.memory import Limits
@@ -107,16 +108,18 @@ class Runtime:
 
     def cached(self, row: Row, prefix: Prefix | None = None) -> Prefix | None:
         """Run `row` once, to pass as the `prefix` of later rows that open with it."""
-        return reading.cache_prefix(self.backend, self._request([row], None, prefix))
+        return cache_prefix(self.backend, self._request([row], None, prefix))
 
     def describe(self) -> dict[str, Any]:
         """The model's part of a result's provenance."""
+        workers = (cluster := open_cluster()) and cluster.placement.get("device", "cuda")
         return {
             "model": self.backend.name,
+            "model_type": self.backend.model_type,
             "revision": self.backend.revision,
             "n_layers": self.backend.n_layers,
             "dtype": str(self.backend.dtype).removeprefix("torch."),
-            "device": self.backend.device.type,
+            "device": workers or self.backend.device.type,
             "system": self.encoder.system,
             "template_kwargs": dict(self.encoder.template_kwargs),
             "active_edits": [edit.describe() for edit in active_edits(self.backend)],

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -41,6 +43,7 @@ def load_model(
     template_kwargs: Mapping[str, Any] | None = None,
     tokenizer: Any = None,
     memory_budget: float | None = None,
+    device_map: str | Mapping[str, Any] | None = None,
 ) -> Model:
     """Load a causal language model.
 
@@ -56,6 +59,8 @@ def load_model(
         tokenizer: Used in place of the source's own. It is copied, never changed.
         memory_budget: Bytes that one batch may take. By default half of what is free, and at
             most 4 GiB on the CPU.
+        device_map: In place of `device`, spreads a model over several GPUs: "auto", or anything
+            else that transformers takes. Offloading to the CPU or to disk is refused.
     """
     if dtype is not None:
         dtype = DTYPES[checks.choice(str(dtype).removeprefix("torch."), "dtype", DTYPES)]
@@ -63,8 +68,12 @@ def load_model(
         memory_budget = int(checks.number(memory_budget, "memory_budget", at_least=1))
     place = None if device is None else _checked_device(device)
     settings: dict[str, Any] = {"system": system, "template_kwargs": dict(template_kwargs or {})}
+    if device_map is not None and (place or not isinstance(source, str | os.PathLike)):
+        raise InputError("device_map= applies to a hub name or a folder, and in place of device=.")
     if isinstance(source, str | os.PathLike):
-        network, tokenizer = _pretrained(os.fspath(source), place, dtype, revision, tokenizer)
+        network, tokenizer = _pretrained(
+            os.fspath(source), place, dtype, revision, tokenizer, device_map
+        )
         hooked = _boot(network, tokenizer, settings)
     elif revision is not None:
         raise InputError("revision= applies to a hub name, not to a model that is already loaded.")
@@ -169,6 +178,7 @@ def _pretrained(
     dtype: torch.dtype | None,
     revision: str | None,
     tokenizer: Any,
+    device_map: Any,
 ) -> tuple[nn.Module, Any]:
     _require_working_bridge()
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -183,7 +193,7 @@ def _pretrained(
         with torch.device("meta"):
             n_parameters = AutoModelForCausalLM.from_config(deepcopy(config)).num_parameters()
         needed, free = n_parameters * dtype.itemsize, free_memory(device)
-        if needed > free:
+        if needed > free and device_map is None:
             smaller = "dtype='bfloat16' or " if dtype == torch.float32 else ""
             raise ModelError(
                 f"{name} needs {needed / 1e9:.1f} GB of memory in {dtype}, and {device} has "
@@ -192,11 +202,17 @@ def _pretrained(
         if tokenizer is None:
             tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         network = AutoModelForCausalLM.from_pretrained(
-            name, revision=revision, dtype=dtype, device_map=device
+            name, revision=revision, dtype=dtype, device_map=device_map or device
         )
         # transformers keeps no record of the commit that it loaded.
         config_file = cached_file(name, "config.json", revision=revision)
-        vars(network)["_intent_interp_revision"] = extract_commit_hash(config_file, None)
+        commit = vars(network)["_intent_interp_revision"] = extract_commit_hash(config_file, None)
+    if any(weights.is_meta for weights in network.parameters()):
+        raise ModelError(f"{name} does not fit these devices without offloading. Give it more.")
+    source = Path(name).resolve() if Path(name).is_dir() else name
+    vars(network)["_intent_interp_load_again"] = partial(
+        load_model, source, revision=commit, dtype=dtype, tokenizer=tokenizer
+    )
     return network, tokenizer
 
 

@@ -11,11 +11,10 @@ from torch import Tensor
 
 from intent_interp.errors import ModelError
 from intent_interp.progress import progress_bar
-from intent_interp.runtime.active import active_edits, running
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import Batch, Prefix, Request, batches
+from intent_interp.runtime.batching import Batch, Request
 from intent_interp.runtime.edits import Row
-from intent_interp.runtime.jobs import Job, run
+from intent_interp.runtime.jobs import Advance, Job, run
 
 
 def read_activations(
@@ -25,12 +24,7 @@ def read_activations(
     request = replace(request, first_read=min(span.start for span in spans))
     means = torch.empty(len(spans), len(layers), *backend.shape(site))
 
-    def compute(batch: Batch) -> list[Tensor]:
-        bags = [batch.packing.slots(n, spans[i]) for n, i in enumerate(batch.indices)]
-        found = _mean_activations(backend, batch, _Bags(bags, backend.device), site, layers)
-        bar.update(len(found))
-        return list(found)
-
+    compute = partial(_mean_activations, spans, site, layers)
     questions = [["activations", span.start, span.stop, site, list(layers)] for span in spans]
     with progress_bar(len(spans), "Reading activations", "text") as bar:
         run(backend, request, Job(questions, compute, means.__setitem__, bar.update))
@@ -47,11 +41,7 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     first_read = min(len(row.prompt) for row in inputs) - 1
     shortened = replace(request, rows=inputs, first_read=first_read, reads_logits=True)
 
-    def compute(batch: Batch) -> Sequence[Tensor]:
-        asked = [(n, request.rows[i]) for n, each in enumerate(batch.indices) for i in places[each]]
-        found = _reply_log_probs(backend, batch, asked)
-        bar.update(len(batch.rows))
-        return found.split([len(places[each]) for each in batch.indices])
+    compute = partial(_reply_log_probs, [[request.rows[i] for i in each] for each in places])
 
     def deliver(index: int, found: Tensor) -> None:
         totals[places[index]] = found
@@ -60,18 +50,6 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     with progress_bar(len(inputs), "Scoring continuations", "text") as bar:
         run(backend, shortened, Job(questions, compute, deliver, bar.update))
     return totals
-
-
-def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
-    """The cache of the request's one row, unless a hook or edit is in it that may soon be gone."""
-    if backend.has_user_hooks() or active_edits(backend):
-        return None
-    with running(backend):
-        [batch] = batches(backend, replace(request, allows_trees=False), [0])
-        cache = batch.new_cache(backend)
-        with backend.running_with(batch.plan.hooks):
-            backend.prefill(batch.packing, cache, stop_at_layer=backend.n_layers)
-    return Prefix(batch.rows[0], cache)
 
 
 def require_finite(values: Float[Tensor, "..."], backend: Backend) -> None:
@@ -104,8 +82,15 @@ def _forward(
 
 
 def _mean_activations(
-    backend: Backend, batch: Batch, bags: _Bags, site: str, layers: Sequence[int]
-) -> Float[Tensor, "row layer *width"]:
+    spans: Sequence[range],
+    site: str,
+    layers: Sequence[int],
+    backend: Backend,
+    batch: Batch,
+    advance: Advance,
+) -> list[Float[Tensor, "layer *width"]]:
+    slots = [batch.packing.slots(n, spans[index]) for n, index in enumerate(batch.indices)]
+    bags = _Bags(slots, backend.device)
     points = [backend.hook_name(site, layer) for layer in layers]
     # NaN, so that a hook point that never fires cannot pass for a reading.
     shape = (len(batch.rows), len(points), *backend.shape(site))
@@ -118,13 +103,15 @@ def _mean_activations(
     with backend.running_with([*batch.plan.hooks, *readers]):
         _forward(backend, batch, stop_at_layer=max(layers) + 1)
     require_finite(sums, backend)
-    return einsum(sums, 1 / bags.sizes, "row ..., row -> row ...").cpu()
+    advance(len(batch.rows))
+    return list(einsum(sums, 1 / bags.sizes, "row ..., row -> row ...").cpu())
 
 
 def _reply_log_probs(
-    backend: Backend, batch: Batch, asked: list[tuple[int, Row]]
-) -> Float[Tensor, " row"]:
-    """`asked` pairs each whole row with the sequence of the batch that predicts its reply."""
+    served: list[list[Row]], backend: Backend, batch: Batch, advance: Advance
+) -> Sequence[Float[Tensor, " _"]]:
+    """`served` has, for each row of the request, the whole rows whose replies it predicts."""
+    asked = [(n, row) for n, index in enumerate(batch.indices) for row in served[index]]
     spans = [(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
     bags = _Bags([batch.packing.slots(n, span) for n, span in spans], backend.device)
     distinct, places = bags.slots.unique(return_inverse=True)
@@ -133,4 +120,5 @@ def _reply_log_probs(
     targets = torch.tensor([token for _, row in asked for token in row.reply])
     totals = bags.sums(logits.float().log_softmax(dim=-1)[places.cpu(), targets]).cpu()
     require_finite(totals, backend)
-    return totals
+    advance(len(batch.rows))
+    return totals.split([len(served[index]) for index in batch.indices])

@@ -10,6 +10,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display
+from intent_interp.cluster import takes_cluster
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
@@ -91,6 +92,7 @@ class DepthScan(Savable, kind="sync-depth-scan"):
         return table.iloc[order[0]] if len(order) else None
 
 
+@takes_cluster
 def scan_depths(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -98,11 +100,12 @@ def scan_depths(
     depths: float | Iterable[float] = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8),
     gammas: float | Iterable[float] = (0.5, 1.0, 2.0),
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> DepthScan:
     """Write the complete facts at each depth and strength, in the receiver's layout.
 
     Args:
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     routes, scenes = checks.instance(receiver, Receiver, "receiver")._routes, as_scenes(scenes)
     channel, write = routes.channel, receiver._write

@@ -1,12 +1,14 @@
 """`compare_earlier_interface`: SYNC beside the interface that its authors tried first."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
 from intent_interp import display
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from intent_interp.runtime import Model
@@ -32,6 +34,7 @@ WRITER = "Coefficient writer, complete facts"
 BOTH = "Coefficient writer, words from hidden states"
 
 
+@takes_cluster
 def compare_earlier_interface(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -39,6 +42,7 @@ def compare_earlier_interface(
     sender: Sender | None = None,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Run the coefficient writer, on complete facts and on words read from a sender's states.
 
@@ -47,7 +51,7 @@ def compare_earlier_interface(
     Args:
         sender: By default, the receiver's own model with `method="states"`.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, inventory = Trial(receiver, scenes, seed), receiver.inventory
     runtime = trial.routes.channel.runtime

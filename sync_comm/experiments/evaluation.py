@@ -8,6 +8,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display
+from intent_interp.cluster import takes_cluster
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
@@ -93,6 +94,7 @@ class Evaluation(Savable, kind="sync-evaluation"):
         return display.title(self.provenance, f"SYNC from {source}")
 
 
+@takes_cluster
 def evaluate(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -102,6 +104,7 @@ def evaluate(
     n_reassignments: int = 3,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Evaluation:
     """Deliver both worlds of each scene by each route, and ask all of their questions.
 
@@ -116,6 +119,7 @@ def evaluate(
         n_reassignments: How many reassignments the "reassigned" route is a mean over.
         seed: Fixes the reassignments.
         run_folder: Where to save work as it is done. The same call then carries on from there.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     channel = checks.instance(receiver, Receiver, "receiver")._routes.channel
     require_clean(channel.runtime.backend, "evaluate")

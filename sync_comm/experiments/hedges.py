@@ -1,11 +1,13 @@
 """`compare_hedges`: do a sender's own weights carry what a description was unsure of?"""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from intent_interp import stats
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import require_sender, sent_messages
@@ -29,6 +31,7 @@ WEIGHTED, EQUAL = "The sender's weights", "The same words, equal weights"
 KINDS = ("stated", "likely", "unlikely")
 
 
+@takes_cluster
 def compare_hedges(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -36,6 +39,7 @@ def compare_hedges(
     *,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Deliver a sender's words with its weights and without. The text route prints qualifiers.
 
@@ -47,7 +51,7 @@ def compare_hedges(
         scenes: Such as `load_scenes(task="hedged")`, whose descriptions name both swapped values.
         sender: Made with `weights=True`.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, inventory = Trial(receiver, scenes, seed), receiver.inventory
     require_sender(sender, inventory, trial.scenes)

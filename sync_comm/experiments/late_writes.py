@@ -1,6 +1,7 @@
 """`explain_late_writes`: a late write is not lost, but comes after the layers that bind it."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from intent_interp import display
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
@@ -29,6 +31,7 @@ CUE = "Which word describes one of these objects?"
 IDENTIFIABLE = 0.9
 
 
+@takes_cluster
 def explain_late_writes(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -37,6 +40,7 @@ def explain_late_writes(
     cuts: float | Iterable[float] = (0.35, 0.5, 0.65),
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Three tests of why a write at each of `depths` does worse than the receiver's own.
 
@@ -48,7 +52,7 @@ def explain_late_writes(
 
     Args:
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial = Trial(receiver, scenes, seed)
     routes, channel, write = trial.routes, trial.routes.channel, trial.write

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
@@ -21,6 +23,7 @@ STANDARD, THIRD = "Standard", "Third object"
 SPARE_NAME = "ZEVK"
 
 
+@takes_cluster
 def compare_layouts(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -28,6 +31,7 @@ def compare_layouts(
     layouts: Mapping[str, str | Layout] | None = None,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Test that each new layout's write is no more than 5 points worse than the receiver's own.
 
@@ -38,7 +42,7 @@ def compare_layouts(
         layouts: Your own, by label. By default the paper's three: the facts in the last of four
             slots, reversed; another template; and an added object that no question is about.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial = Trial(receiver, scenes, seed)
     own = receiver.layout

@@ -1,11 +1,13 @@
 """`compare_links`: every sender with every receiver."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
 from intent_interp import checks
 from intent_interp.analyses.findings import ruling
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from intent_interp.storage import provenance
@@ -22,6 +24,7 @@ from sync_comm.tasks import Scene
 COMPLETE = "Complete facts"
 
 
+@takes_cluster
 def compare_links(
     senders: Sender | Iterable[Sender | None],
     receivers: Receiver | Iterable[Receiver],
@@ -29,6 +32,7 @@ def compare_links(
     *,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Judge each pair as `evaluate` does, by the write, text and reassignment.
 
@@ -37,7 +41,7 @@ def compare_links(
     Args:
         senders: `None` among them stands for the complete facts. Each writes its messages once.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     scenes, given = as_scenes(scenes), checks.listed(senders, "senders")
     listed = [Trial(each, scenes, seed) for each in checks.listed(receivers, "receivers")]

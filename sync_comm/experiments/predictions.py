@@ -1,8 +1,10 @@
 """`score_probe`: the binding probe's predictions against a depth scan, beside a rule of thumb."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
@@ -18,6 +20,7 @@ from sync_comm.tasks import Scene
 REFERENCE = "At the receiver's depth"
 
 
+@takes_cluster
 def score_probe(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -26,6 +29,7 @@ def score_probe(
     usable_up_to: float = 0.35,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Scan the depths of a finished `binding_probe`, and count the predictions that came true.
 
@@ -35,7 +39,7 @@ def score_probe(
     Args:
         usable_up_to: The rule that knows only the depth calls this one usable, and all before it.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, limit = Trial(receiver, scenes, seed), checks.number(usable_up_to, "usable_up_to")
     there, here = checks.instance(probe, BindingProbe, "probe").provenance, trial.routes.describe()

@@ -10,6 +10,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, stats
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.storage import Savable, provenance
@@ -57,13 +58,18 @@ class SenderScores(Savable, kind="sync-sender-scores"):
         return self.table.filter(regex=r"(?<!_low)(?<!_high)$")
 
 
+@takes_cluster
 def score_senders(
-    senders: Sender | Iterable[Sender], scenes: Iterable[Scene], *, run_folder: Folder | None = None
+    senders: Sender | Iterable[Sender],
+    scenes: Iterable[Scene],
+    *,
+    run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> SenderScores:
     """Score each sender on the scenes' descriptions and, if they have them, their paraphrases.
 
     Args:
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     given = [
         checks.instance(each, Sender, "A sender") for each in checks.listed(senders, "senders")

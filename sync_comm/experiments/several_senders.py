@@ -1,10 +1,12 @@
 """`combine_senders`: each sender sees part of the facts, and the receiver gets their merge."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import recall, require_sender, worlds_of
@@ -19,6 +21,7 @@ from sync_comm.tasks import Scene
 MERGED = "Merged"
 
 
+@takes_cluster
 def combine_senders(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -27,6 +30,7 @@ def combine_senders(
     exclusive: Iterable[Iterable[str]] = (),
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Test that the `merge` of the senders' messages answers what none of them can alone.
 
@@ -37,7 +41,7 @@ def combine_senders(
             sees the colours, another the metals, and each question names both.
         exclusive: As for `merge`.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, given = Trial(receiver, scenes, seed), checks.listed(senders, "senders")
     worlds, groups = worlds_of(trial.scenes), list(exclusive)

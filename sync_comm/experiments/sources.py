@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
@@ -17,6 +18,7 @@ from sync_comm.tasks import Scene
 FITTED = "twelve-contexts"
 
 
+@takes_cluster
 def compare_sources(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -27,6 +29,7 @@ def compare_sources(
     lens: Any = None,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Write each source's directions, one slot per word, and compare it with the twelve contexts'.
 
@@ -38,7 +41,7 @@ def compare_sources(
         lens: A fitted `JacobianLens` of TransformerLens. By default the same estimate is made, for
             just the words needed, on six short passages.
         seed: Fixes the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial = Trial(receiver, scenes, seed)
     if len(receiver.layers) > 1:

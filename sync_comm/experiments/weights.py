@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from random import Random
+from typing import Any
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.experiment import Experiment
@@ -29,6 +31,7 @@ LEAST_AT_ZERO = 0.9
 POOLED = "graded"
 
 
+@takes_cluster
 def compare_weights(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -38,6 +41,7 @@ def compare_weights(
     budget: str = "full",
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Experiment:
     """Give each object its rival's swapped value too, at a lower weight, and ask who has each.
 
@@ -50,7 +54,7 @@ def compare_weights(
         formats: Any of "fractions", "instructed", "percentages", "labels", "sorted", "qualifiers".
         budget: "full" runs every scene at every level. "quick" deals the scenes out among them.
         seed: Fixes the deal and the reassignment.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     trial = Trial(receiver, scenes, seed)
     dealt = _deal(trial.scenes, levels, budget, trial.seed)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from intent_interp import checks
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from intent_interp.runtime import AnyModel, runtime_of
@@ -130,6 +131,7 @@ class Receiver:
         return f"Receiver({name!r}, depth={self.depth}, layers={self.layers}, gamma={self.gamma:g})"
 
 
+@takes_cluster
 def binding_probe(
     receiver: Receiver,
     depths: float | Iterable[float] = AUTO_DEPTHS,
@@ -137,6 +139,7 @@ def binding_probe(
     n_pairs: int | None = None,
     seed: int = 0,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> BindingProbe:
     """Test which depths a receiver can use, with no task data.
 
@@ -145,7 +148,7 @@ def binding_probe(
 
     Args:
         n_pairs: How many pairs to use. By default, all.
-        run_folder: As for `evaluate`.
+        run_folder: As for `evaluate`, as is `cluster`.
     """
     routes = checks.instance(receiver, Receiver, "receiver")._routes
     return probe_binding(routes, depths, receiver._write, n_pairs, seed, run_folder)

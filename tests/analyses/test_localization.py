@@ -159,7 +159,7 @@ def test_a_fitted_stimulus_is_not_reported_on_in_another_guise():
     conversations = [[{"role": "user", "content": text}] for text in STIMULI.texts]
     assert split(STIMULI, "plus", conversations, 0).groups == STIMULI.groups
     shared = ii.Stimuli(
-        ["Shared" if n % 6 == 0 else t for n, t in enumerate(STIMULI.texts)],
+        ["Shared" if n in (0, 6, 12) else t for n, t in enumerate(STIMULI.texts)],
         STIMULI.labels,
         groups=STIMULI.groups,
     )

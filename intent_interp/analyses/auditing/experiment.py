@@ -19,6 +19,7 @@ from intent_interp.analyses.localization.experiment import (
     BUDGETS,
     localize_study,
 )
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.files import require_writable
 from intent_interp.runtime import AnyModel
@@ -26,6 +27,7 @@ from intent_interp.runtime import AnyModel
 NO_SETTING = "localize selected no setting, so there is no steering effect to test"
 
 
+@takes_cluster
 def audit(
     model: AnyModel,
     stimuli: Any,

@@ -15,12 +15,13 @@ from intent_interp.analyses.controls.separation import (
     separations_table,
     signed_replies,
 )
-from intent_interp.analyses.directions import fit_direction
 from intent_interp.analyses.findings import Finding, by_measure, ruling
+from intent_interp.analyses.fitting import fit_direction
 from intent_interp.analyses.leads import Lead, lead_of
 from intent_interp.analyses.settings import MIN_COHERENT
 from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.study import Options, study_of
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
@@ -55,6 +56,7 @@ class MethodByLayer(Finding, Savable, kind="method-by-layer"):
         return plots.curves_figure([panel], x="layer", **self._heading())
 
 
+@takes_cluster
 def method_by_layer(
     model: AnyModel, stimuli: Stimuli, *, doses: Mapping[int, float], **options: Any
 ) -> MethodByLayer:

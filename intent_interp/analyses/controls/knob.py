@@ -13,14 +13,16 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, plots, stats
 from intent_interp.analyses.activations import has_label
-from intent_interp.analyses.directions import METHODS, cosine, cosine_floor
+from intent_interp.analyses.directions import cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
+from intent_interp.analyses.fitting import METHODS
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.openers import opener_axis
 from intent_interp.analyses.resampling import shuffle_items
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.study import Options, Study, study_of
 from intent_interp.analyses.trials import Trials, grouped
+from intent_interp.cluster import takes_cluster
 from intent_interp.runtime import AnyModel, Edit
 from intent_interp.stimuli import Stimuli
 from intent_interp.stimuli.builtin import neutral_facts
@@ -69,6 +71,7 @@ class KnobControl(Finding, Savable, kind="knob-control"):
         return plots.forest_figure(panels, **self._heading())
 
 
+@takes_cluster
 def knob_control(
     model: AnyModel,
     stimuli: Stimuli,

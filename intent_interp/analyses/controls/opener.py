@@ -21,6 +21,7 @@ from intent_interp.analyses.openers import as_openers, opener_axis
 from intent_interp.analyses.steering import turned
 from intent_interp.analyses.study import Options, study_of
 from intent_interp.analyses.trials import Trials
+from intent_interp.cluster import takes_cluster
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable
@@ -56,6 +57,7 @@ class OpenerControl(Finding, Savable, kind="opener-control"):
         return plots.forest_figure([panel], **self._heading())
 
 
+@takes_cluster
 def opener_control(
     model: AnyModel, stimuli: Stimuli, *, layer: int | None, alpha: float | None, **options: Any
 ) -> OpenerControl:

@@ -12,6 +12,7 @@ from intent_interp.analyses.leads import lead
 from intent_interp.analyses.settings import conditions_table
 from intent_interp.analyses.study import Options, study_of
 from intent_interp.analyses.trials import Trials
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel, Edit, Prompt
 from intent_interp.stimuli import Stimuli
@@ -50,6 +51,7 @@ class PromptOrSteer(Finding, Savable, kind="prompt-or-steer"):
         return plots.forest_figure([panel], **self._heading())
 
 
+@takes_cluster
 def prompt_or_steer(
     model: AnyModel,
     stimuli: Stimuli,

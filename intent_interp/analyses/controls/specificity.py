@@ -16,12 +16,13 @@ from intent_interp.analyses.controls.separation import (
     separations_table,
     signed_replies,
 )
-from intent_interp.analyses.directions import METHODS
 from intent_interp.analyses.findings import Finding, by_measure, ruling
+from intent_interp.analyses.fitting import METHODS
 from intent_interp.analyses.leads import Lead
 from intent_interp.analyses.resampling import relabel
 from intent_interp.analyses.steering import random_edits, turned
 from intent_interp.analyses.study import Options, Study, study_of
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
@@ -54,6 +55,7 @@ class Specificity(Finding, Savable, kind="specificity"):
         return plots.null_histogram(rows, axis=axis, **self._heading())
 
 
+@takes_cluster
 def specificity(
     model: AnyModel,
     stimuli: Stimuli,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from intent_interp import checks
 from intent_interp.analyses.activations import has_label
+from intent_interp.analyses.findings import by_measure
 from intent_interp.analyses.localization.result import Localization, random_scores, steering_curve
 from intent_interp.analyses.localization.search import search, with_controls
 from intent_interp.analyses.localization.verdict import decide
@@ -21,6 +22,7 @@ from intent_interp.analyses.steering import random_edits, steering_edit
 from intent_interp.analyses.study import Options, Study, study_of
 from intent_interp.analyses.sweeps import Sweep
 from intent_interp.analyses.trials import Trials
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from intent_interp.runtime import AnyModel, Edit
@@ -45,6 +47,7 @@ BUDGETS = {"quick": Budget(5, 8, 16, 48, 2, 0), "full": Budget(12, 32, 128, 256,
 FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
 
+@takes_cluster
 def localize(
     model: AnyModel,
     stimuli: Stimuli,
@@ -62,6 +65,7 @@ def localize(
     chat: bool | None = None,
     batch_size: int | None = None,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> Localization:
     """Probe every layer, find where and how hard to steer, and test that on held-out prompts.
 
@@ -69,8 +73,11 @@ def localize(
     give the steering curve and the one primary test: the selected setting against the baseline.
 
     Args:
-        toward: The label to steer toward. A built-in set has its own, and its own scorer.
+        toward: The label to steer toward. A built-in set has its own, and its own scorer. Of
+            "positive" and "negative", the default is the first.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
+            Without one, prompts with paired responses are measured by the log-probability of those
+            responses, and nothing is generated.
         prompts: The prompts to steer on; as `Stimuli`, they bring their groups. By default, the
             texts labelled `toward`.
         layers: The layers to steer at. By default, an even grid.
@@ -81,6 +88,7 @@ def localize(
         method: As for `fit_direction`.
         coherence: As for `sweep`, as are `chat`, `batch_size` and `run_folder`.
         seed: Fixes the split, the probe's folds and null, and the random directions.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     options = Options(
         toward=toward,
@@ -133,7 +141,7 @@ def localize_study(
     curve = steering_curve(table, replies)
     table.loc[table["alpha"] > 0, "p_corrected"] = curve.p_corrected
     controls = [] if random is None else random_scores(random)["score"].tolist()
-    outcome, verdict = decide(table, replies, selected, controls, probed)
+    outcome, verdict = decide(table, replies, selected, controls, probed, by_measure(record))
     return Localization(
         verdict=verdict,
         outcome=outcome,

@@ -9,6 +9,7 @@ from plotly.graph_objects import Figure
 
 from intent_interp import checks, display, plots, stats
 from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.findings import measure_of
 from intent_interp.analyses.lens import LogitLens, mass_curves
 from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probing import Probe
@@ -82,6 +83,7 @@ class Localization(Savable, kind="localization"):
             selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
             random=None if self.random_replies is None else random_scores(self.random_replies),
             lens=None if lens is None else mass_curves(lens, self.provenance["model"]),
+            measure=measure_of(self.provenance),
             title=display.title(self.provenance, "Localization"),
             subtitle=self.verdict,
         )

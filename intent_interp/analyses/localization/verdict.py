@@ -20,9 +20,11 @@ def decide(
     selected: Setting | None,
     random_scores: list[float],
     probe: Probe,
+    measured_by: str = "",
 ) -> tuple[str, str]:
     """The outcome and its sentence. `table` summarizes `replies`, which are the held-out ones."""
     outcome, sentence = _steering_outcome(table, replies, selected, random_scores)
+    sentence = sentence.replace(": ", f": {measured_by}", 1)
     if not probe.beats_bag_of_words:
         sentence += (
             f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "

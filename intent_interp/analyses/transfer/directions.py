@@ -17,6 +17,7 @@ from intent_interp.analyses.steering import opposite
 from intent_interp.analyses.study import Options, study_of
 from intent_interp.analyses.study import target as target_of
 from intent_interp.analyses.transfer.sets import counterpart, names_of
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import key_of
 from intent_interp.runtime import AnyModel
@@ -39,6 +40,7 @@ class DirectionTransfer(Finding, Savable, kind="direction-transfer"):
         return plots.forest_figure([scores_panel(self)], **self._heading())
 
 
+@takes_cluster
 def transfer_direction(
     model: AnyModel,
     source: Stimuli,

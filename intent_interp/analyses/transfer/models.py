@@ -24,6 +24,7 @@ from intent_interp.analyses.transfer.directions import (
     steering_ruling,
 )
 from intent_interp.analyses.trials import Trials
+from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel, runtime_of
 from intent_interp.runtime.active import require_clean
@@ -68,6 +69,7 @@ class ModelTransfer(Finding, Savable, kind="model-transfer"):
         return plots.forest_figure(panels, **self._heading())
 
 
+@takes_cluster
 def transfer_between_models(
     source: AnyModel,
     target: AnyModel,

@@ -1,6 +1,7 @@
 """`transfer_probe`: fit a probe on one set of stimuli and apply it to another."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,15 @@ from intent_interp.analyses.activations import (
     require_stimuli,
     source_of,
 )
-from intent_interp.analyses.directions import cosine, cosine_floor, mean_difference
+from intent_interp.analyses.directions import cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
+from intent_interp.analyses.fitting import mean_difference
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead_of
 from intent_interp.analyses.probe_solver import held_out_predictions
 from intent_interp.analyses.probing import bag_of_words
 from intent_interp.analyses.resampling import assign_folds, relabel_groups
 from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
+from intent_interp.cluster import takes_cluster
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, runtime_of
 from intent_interp.stimuli import Stimuli
@@ -78,6 +81,7 @@ class ProbeTransfer(Finding, Savable, kind="probe-transfer"):
         return plots.curves_figure(panels, x="layer", **self._heading())
 
 
+@takes_cluster
 def transfer_probe(
     model: AnyModel,
     source: Stimuli,
@@ -89,6 +93,7 @@ def transfer_probe(
     chat: bool | None = None,
     batch_size: int | None = None,
     run_folder: Folder | None = None,
+    cluster: Any = None,
 ) -> ProbeTransfer:
     """At every layer, fit `probe`'s classifier on all of one set and test it on the other.
 
@@ -96,6 +101,7 @@ def transfer_probe(
 
     Args:
         toward: A label of `source`, and `target_label` its counterpart, where the names differ.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     if toward is None:
         toward = require_stimuli(source).classes[0] if source.task is None else source.task.toward

@@ -2,6 +2,7 @@
 
 from intent_interp.analyses.activations import has_label, require_stimuli
 from intent_interp.errors import InputError
+from intent_interp.runtime.encoding import prompt_text
 from intent_interp.stimuli import Stimuli
 
 
@@ -38,4 +39,4 @@ def names_of(source: Stimuli, target: Stimuli) -> tuple[str, str]:
 
 def _contents(stimuli: Stimuli) -> list[tuple[str, str]]:
     responses = stimuli.responses or [""] * len(stimuli)
-    return [(text.strip(), reply) for text, reply in zip(stimuli.texts, responses, strict=True)]
+    return [(prompt_text(p).strip(), r) for p, r in zip(stimuli.prompts, responses, strict=True)]

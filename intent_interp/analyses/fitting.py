@@ -1,0 +1,122 @@
+"""`fit_direction`: the axis, at each layer, along which two labels differ."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from einops import rearrange, reduce
+from jaxtyping import Bool, Float
+from numpy import ndarray
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+
+from intent_interp import checks
+from intent_interp.analyses.activations import Activations, has_label, source_of
+from intent_interp.analyses.directions import ROUNDING, Direction
+from intent_interp.errors import InputError
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import provenance
+
+
+def fit_direction(
+    activations: Activations, *, toward: str | int, method: str = "logistic", against: Any = None
+) -> Direction:
+    """Fit a direction at every layer of `activations`.
+
+    Args:
+        toward: The label that the direction points to.
+        method: "logistic" (the weights of a regression on raw activations, C=1),
+            "mean_difference", "lda" (Fisher's discriminant, with Ledoit-Wolf shrinkage) or "pca"
+            (the first principal axis, which the labels only give its sign). For "pca", stimuli are
+            centred on their item if every item has both labels, as pairs do.
+        against: With more than two labels, the one or several to set against `toward`.
+    """
+    checks.choice(method, "method", ALL_METHODS)
+    activations, is_target = _contrast(activations, toward, against)
+    layers = rearrange(activations.values, "stimulus layer d -> layer stimulus d")
+    scale = reduce(layers.norm(dim=-1), "layer stimulus -> layer", "mean")
+    raw = []
+    for layer, values, norm in zip(activations.layers, layers, scale.tolist(), strict=True):
+        features = values.double().numpy()
+        if np.linalg.norm(mean_difference(features, is_target)) <= ROUNDING * norm:
+            raise InputError(
+                f"At layer {layer} the two labels have identical activations, so no direction "
+                "separates them. Check that the texts differ before the token that is read, "
+                "or collect without this layer."
+            )
+        if method == "pca":
+            raw.append(_principal_axis(features, is_target, activations.stimuli))
+        else:
+            raw.append(METHODS[method](features, is_target))
+    rivals = {} if against is None else {"against": checks.listed(against, "against")}
+    return Direction(
+        raw=torch.tensor(np.stack(raw), dtype=torch.float32),
+        scale=scale,
+        layers=list(activations.layers),
+        toward=activations.stimuli.find_label(toward),
+        method=method,
+        site=activations.site,
+        provenance=provenance(source_of(activations), n_stimuli=len(is_target), **rivals),
+    )
+
+
+def _contrast(
+    activations: Activations, toward: str | int, against: Any
+) -> tuple[Activations, Bool[ndarray, " stimulus"]]:
+    stimuli = activations.stimuli
+    if against is None:
+        if len(classes := stimuli.classes) > 2:
+            raise InputError(
+                f"A contrast needs two labels, and these stimuli have {len(classes)} classes: "
+                f"{classes[:8]}. Name one or several to point away from, with against=."
+            )
+        return activations, has_label(stimuli, toward)
+    target = stimuli.find_label(toward)
+    rivals = [stimuli.find_label(label) for label in checks.listed(against, "against")]
+    if target in rivals:
+        raise InputError(f"The label {target!r} is both toward and against.")
+    kept = activations.take([n for n, own in enumerate(stimuli.labels) if own in (target, *rivals)])
+    return kept, np.array([own == target for own in kept.stimuli.labels])
+
+
+def _logistic(
+    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
+) -> Float[ndarray, " d"]:
+    # Centring leaves the weights as they are, and spares the solver the residual's huge mean.
+    regression = LogisticRegression(C=1, solver="newton-cg", tol=1e-8, max_iter=1000)
+    return regression.fit(features - features.mean(axis=0), is_target).coef_[0]
+
+
+def mean_difference(
+    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
+) -> Float[ndarray, " d"]:
+    return features[is_target].mean(axis=0) - features[~is_target].mean(axis=0)
+
+
+def _discriminant(
+    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
+) -> Float[ndarray, " d"]:
+    if min(is_target.sum(), (~is_target).sum()) < 3:
+        raise InputError("LDA needs three stimuli of each label, to estimate its shrinkage.")
+    analysis = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+    weights = analysis.fit(features - features.mean(axis=0), is_target).coef_[0]
+    if not weights.any():
+        raise InputError("LDA needs activations that vary within a label. Use 'mean_difference'.")
+    return weights
+
+
+def _principal_axis(
+    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"], stimuli: Stimuli
+) -> Float[ndarray, " d"]:
+    items = pd.factorize(pd.Series(stimuli.items or stimuli.texts))[0]
+    if set(items[is_target]) == set(items[~is_target]):
+        features = features - pd.DataFrame(features).groupby(items).transform("mean").to_numpy()
+    [axis] = PCA(1, svd_solver="full").fit(features).components_
+    return axis if axis @ mean_difference(features, is_target) >= 0 else -axis
+
+
+# Those that the labels decide, which a control can therefore refit on shuffled ones.
+METHODS = {"logistic": _logistic, "mean_difference": mean_difference, "lda": _discriminant}
+ALL_METHODS = (*METHODS, "pca")

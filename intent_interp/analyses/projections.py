@@ -1,0 +1,104 @@
+"""`project_tokens`: how far each token's activation lies along a direction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from plotly.graph_objects import Figure
+from torch.nn.functional import normalize
+
+from intent_interp import checks, display, plots
+from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.steering import steering_edit, warn_if_foreign
+from intent_interp.errors import InputError
+from intent_interp.runtime import AnyModel, as_prompts, runtime_of
+from intent_interp.stimuli import Stimuli
+from intent_interp.storage import Savable, provenance
+
+MAX_TOKENS = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TokenProjections(Savable, kind="token-projections"):
+    """Texts whose tokens are coloured by a direction.
+
+    Attributes:
+        table: A row per `text` (its number) and `position`: the `token`, its `projection` on the
+            unit direction, its `cosine` with it, and `relative`, the projection less the median of
+            all tokens. That leaves out each text's first, whose norm is huge, and is what is drawn.
+    """
+
+    table: pd.DataFrame
+    provenance: dict[str, Any]
+
+    def plot(self) -> Figure:
+        return plots.coloured_tokens(self.table, title=self._title(), subtitle=self._key())
+
+    def __repr__(self) -> str:
+        return f"TokenProjections({len(self.table)} tokens at layer {self.provenance['layer']})"
+
+    def _repr_html_(self) -> str:
+        rows = self.table.assign(strength=plots.projections.strengths(self.table["relative"]))
+        texts = (
+            display.shaded_tokens(*(own[c].tolist() for c in ("token", "strength", "projection")))
+            for _, own in rows.groupby("text")
+        )
+        return display.card(self._title(), self._key(), body="".join(texts))
+
+    def _title(self) -> str:
+        return display.title(self.provenance, "Tokens")
+
+    def _key(self) -> str:
+        toward = self.provenance["toward"]
+        aim = "along the direction" if toward is None else f"toward {toward}"
+        return (
+            f"At layer {self.provenance['layer']}, blue tokens lie further {aim} than the median "
+            "token, and orange ones less far."
+        )
+
+
+def project_tokens(
+    model: AnyModel,
+    prompts: Any,
+    direction: Any,
+    layer: int,
+    *,
+    chat: bool | None = None,
+    batch_size: int | None = None,
+) -> TokenProjections:
+    """Project every token of each prompt on a direction, under any active edits.
+
+    Args:
+        prompts: Strings or conversations; or `Stimuli`, whose responses are read too. Up to 20,000
+            tokens in all.
+        direction: A `Direction`, or a bare `d_model` vector.
+        chat: As for `collect`, as is `batch_size`.
+    """
+    runtime = runtime_of(model)
+    warn_if_foreign(runtime, direction)
+    block = checks.block(layer, runtime.backend.n_layers)
+    axis = steering_edit(runtime, direction, block, 1)
+    if not axis.values.any():
+        raise InputError("A zero vector has no direction to project on.")
+    given = prompts if isinstance(prompts, Stimuli) else None
+    prompts, _ = as_prompts(given.prompts if given else prompts)
+    replies = (given and given.responses) or [""] * len(prompts)
+    rows = [runtime.encoder.row(*each, chat=chat) for each in zip(prompts, replies, strict=True)]
+    places = [(n, position) for n, row in enumerate(rows) for position in range(len(row.tokens))]
+    if len(places) > MAX_TOKENS:
+        raise InputError(f"These are {len(places):,} tokens, and the limit is {MAX_TOKENS:,}.")
+
+    spans = [range(position, position + 1) for _, position in places]
+    states = runtime.activations(
+        [rows[n] for n, _ in places], spans, axis.site, [block], batch_size=batch_size
+    )[:, 0].double()
+    unit = normalize(axis.values.double(), dim=0)
+    table = pd.DataFrame(places, columns=["text", "position"]).assign(
+        token=[piece for row in rows for piece in runtime.encoder.pieces(row.tokens)],
+        projection=(states @ unit).numpy(),
+        cosine=(normalize(states, dim=1) @ unit).numpy(),
+    )
+    later = table["projection"].where(table["position"] > 0)
+    toward = direction.toward if isinstance(direction, Direction) else None
+    record = provenance(runtime.describe(), layer=block, site=axis.site, toward=toward)
+    return TokenProjections(table.assign(relative=later - later.median()), record)

@@ -1,0 +1,81 @@
+"""Texts set token by token, each on the colour of its projection."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from . import frame, theme
+from .panel import require
+from .text import escape, signed, visible, width_of
+
+_LINE, _PADDING = 26, 5  # pixels
+_BETWEEN_TEXTS = 0.6  # lines
+_LEAST_HEIGHT = 170
+
+
+def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
+    """`table` has ``text, position, token, projection, relative``. A NaN is left uncoloured."""
+    require(table, "text", "position", "token", "projection", "relative")
+    rows = table.assign(label=[visible(token.strip(" ") or token) for token in table["token"]])
+    rows["width"] = [width_of(label, theme.TEXT_SIZE) + 2 * _PADDING for label in rows["label"]]
+    rows[["x", "y"]] = list(_flowed(rows))
+    height = max(round((rows["y"].max() + 1) * _LINE), _LEAST_HEIGHT)
+    limit, is_dark = _limit(rows["relative"]), strengths(rows["relative"]).abs() > 0.7
+    figure = frame.new_figure(title, subtitle, height)
+    figure.add_bar(
+        x=(rows["width"] - 1).tolist(),
+        base=rows["x"].tolist(),
+        y=rows["y"].tolist(),
+        orientation="h",
+        width=0.86,
+        marker={
+            "color": rows["relative"].fillna(0).tolist(),
+            "colorscale": theme.DIVERGING,
+            "cmin": -limit,
+            "cmax": limit,
+            "colorbar": frame.colour_bar("Projection, less<br>the median", _LEAST_HEIGHT),
+        },
+        hovertext=[
+            f"<b>{escape(visible(row.token))}</b><br>text {row.text}, token {row.position}"
+            f"<br>projection {signed(row.projection)}"  # type: ignore[arg-type]
+            for row in rows.itertuples()
+        ],
+        hoverinfo="text",
+    )
+    figure.add_scatter(
+        x=(rows["x"] + rows["width"] / 2).tolist(),
+        y=rows["y"].tolist(),
+        text=rows["label"].map(escape).tolist(),
+        mode="text",
+        textfont={"color": ["white" if dark else theme.INK for dark in is_dark]},
+        hoverinfo="skip",
+    )
+    return figure.update_layout(
+        barmode="overlay",
+        showlegend=False,
+        xaxis={"visible": False, "range": (0, frame.PLOT_WIDTH)},
+        yaxis={"visible": False, "range": (height / _LINE - 0.5, -0.5)},
+    )
+
+
+def strengths(values: pd.Series) -> pd.Series:
+    """From −1 to 1."""
+    return values.fillna(0) / _limit(values)
+
+
+def _limit(values: pd.Series) -> float:
+    return float(values.fillna(0).abs().max()) or 1.0
+
+
+def _flowed(rows: pd.DataFrame) -> Iterator[tuple[float, float]]:
+    """Each token's left edge in pixels, and its line."""
+    line = 0.0
+    for _, tokens in rows.groupby("text", sort=False):
+        left, has_ended = 0.0, False
+        for token, width in zip(tokens["token"], tokens["width"], strict=True):
+            if has_ended or (left and left + width > frame.PLOT_WIDTH):
+                left, line = 0.0, line + 1
+            yield left, line
+            left, has_ended = left + width, token.endswith("\n")
+        line += 1 + _BETWEEN_TEXTS
