@@ -6,7 +6,7 @@ STIMULI ?= recognize-evaluate
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-runtime test-rest test-hooked-transformer lint bench notebooks figures
+.PHONY: demo test test-runtime test-rest test-hooked-transformer lint bench notebooks figures reference
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
@@ -43,6 +43,9 @@ notebooks: .venv/installed
 # Needs Chrome or Chromium.
 figures: .venv/installed
 	.venv/bin/python figures/redraw.py
+
+reference: .venv/installed
+	.venv/bin/python docs/write_reference.py
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

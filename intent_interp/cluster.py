@@ -18,7 +18,8 @@ from intent_interp.errors import InputError, IntentInterpError, ModelError
 MAX_ATTEMPTS = 3
 MAX_START_SECONDS = 600
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _open_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 

@@ -173,7 +173,7 @@ def check_relations(relations: object, names: Sequence[str]) -> tuple[Relation, 
                 f"The relation {reprlib.repr(each)} needs two different objects of "
                 f"{reprlib.repr(list(names))}."
             )
-    return tuple(map(tuple, found))
+    return tuple((subject, word, other) for subject, word, other in found)
 
 
 def _check_inventory(inventory: object) -> None:

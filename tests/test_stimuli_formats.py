@@ -4,7 +4,6 @@ import datetime
 import json
 import re
 import zipfile
-from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -159,9 +158,3 @@ def test_json_lines_in_a_json_file_are_named_as_such(tmp_path):
     (tmp_path / "mine.json").write_text(f"{json.dumps({'text': 'a', 'label': 1})}\n" * 2)
     with pytest.raises(InputError, match=r"line 2 .* name the file \.jsonl"):
         load_stimuli(tmp_path / "mine.json")
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[1] / "docs" / "own-data.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})

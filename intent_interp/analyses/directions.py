@@ -20,6 +20,7 @@ from intent_interp.storage import Savable, provenance
 # A difference this small a share of the activations' norm is float32 rounding.
 ROUNDING = 1e-6
 SUM = "sum"
+MODEL_KEYS = ("model", "model_type", "revision", "n_layers")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,9 +112,7 @@ def _sum(first: Direction, second: Direction) -> Direction:
         warnings.warn(f"These directions steer {scopes}. Their sum takes the first.", stacklevel=3)
     raw = torch.stack([first.at(layer) + second.at(layer) for layer in layers])
     both = second.provenance | first.provenance
-    model = {
-        key: both[key] for key in ("model", "model_type", "revision", "n_layers") if key in both
-    }
+    model = {key: value for key, value in both.items() if key in MODEL_KEYS}
     return replace(
         first,
         raw=raw,

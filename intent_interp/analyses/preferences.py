@@ -33,8 +33,8 @@ def is_paired_only(stimuli: Stimuli, scorer: object) -> bool:
 def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:
     found = defaultdict(list)
     sides = has_label(stimuli, toward).tolist()
-    for prompt, *side in zip(stimuli.prompts, stimuli.responses or (), sides, strict=True):
-        found[prompt_text(prompt)].append(tuple(side))
+    for prompt, reply, side in zip(stimuli.prompts, stimuli.responses or (), sides, strict=True):
+        found[prompt_text(prompt)].append((reply, side))
     return dict(found)
 
 

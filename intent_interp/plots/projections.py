@@ -37,9 +37,9 @@ def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> g
             "colorbar": frame.colour_bar("Projection, less<br>the median", _LEAST_HEIGHT),
         },
         hovertext=[
-            f"<b>{escape(visible(row.token))}</b><br>text {row.text}, token {row.position}"
-            f"<br>projection {signed(row.projection)}"  # type: ignore[arg-type]
-            for row in rows.itertuples()
+            f"<b>{escape(visible(row['token']))}</b><br>text {row['text']}, token {row['position']}"
+            f"<br>projection {signed(row['projection'])}"
+            for row in rows.to_dict("records")
         ],
         hoverinfo="text",
     )

@@ -94,7 +94,7 @@ def _on_workers(
     cluster: Cluster, backend: Backend, request: Request, wanted: list[int], job: Job
 ) -> Iterator[Results]:
     check_rows(backend, request.rows, request.new_tokens)
-    active, prefix = active_edits(backend), request.prefix and request.prefix.row
+    active, prefix = active_edits(backend), request.prefix.row if request.prefix else None
     rows = [replace(row, edits=active + row.edits) for row in request.rows]
     # A prompt's conditions stay together where they can, as they share its prefill.
     order = sorted(wanted, key=lambda index: rows[index].prompt)

@@ -88,7 +88,7 @@ def explain_late_writes(
         trial.ask((NONE, WRITE), routes.none(messages, write))
         details = _by_depth(trial, firsts, candidates, layer_of)
 
-    deepest, cut = written_at[max(later)], restored_to[max(cut_at)]
+    deepest, undone = written_at[max(later)], restored_to[max(cut_at)]
     others = [*list(written_at.values())[1:], *restored_to.values()]
     contrasts = trial.contrasts(((OWN, WRITE), (other, WRITE)) for other in others)
     loses, last = is_ahead(contrasts).set_axis(others), details.iloc[-1]
@@ -96,13 +96,13 @@ def explain_late_writes(
     return trial.result(
         "Why late writes fail",
         "A late write still reaches the output, but questions read the message in earlier layers.",
-        holds=is_sound and loses[deepest] and loses[cut] and last["auc_low"] >= IDENTIFIABLE,
+        holds=is_sound and loses[deepest] and loses[undone] and last["auc_low"] >= IDENTIFIABLE,
         fails=is_sound and last["auc_high"] < IDENTIFIABLE,
         evidence=(
             f"success falls from {trial.percent(OWN)} to {trial.percent(deepest)} at depth "
             f"{max(later):g}, where the words have an AUC of {last['auc']:.3f} and the edit is "
             f"{display.percent(last['ratio'])} of the residual; restoring the cache to "
-            f"{max(cut_at):g} leaves {trial.percent(cut)}"
+            f"{max(cut_at):g} leaves {trial.percent(undone)}"
             + ("" if is_sound else "; restoring all of it does not equal no message")
         ),
         unreadable=trial.is_unreadable(OWN),

@@ -64,7 +64,8 @@ def compare_links(
             for name, sender in sources.items():
                 if name not in sent:
                     sent[name] = sent_messages(scenes, sender, trial.receiver.inventory)
-                pair, link = {"sender": name, "receiver": receiver}, f"{name} to {receiver}"
+                pair: dict[str, Any] = {"sender": name, "receiver": receiver}
+                link = f"{name} to {receiver}"
                 trial.ask_routes(link, sent[name], **pair)
                 leads = trial.contrasts(
                     ((link, WRITE), (link, each)) for each in (TEXT, REASSIGNED)

@@ -68,17 +68,15 @@ def compare_weights(
     ):
         for form, route in forms[:2]:
             for level, each in dealt.items():
-                label, columns = _label(form, level), {"form": form, "level": str(level)}
-                trial.ask_routes(label, messages[level], [route], scenes=each, **columns)
+                label, sent = _label(form, level), messages[level]
+                trial.ask_routes(label, sent, [route], scenes=each, form=form, level=str(level))
         for text in printed:
             channel = text.channel(trial.routes.channel.runtime, receiver.layout)
             for level, each in dealt.items():
-                arm, deliveries = (
-                    _label(text.label, level),
-                    text.deliveries(channel, messages[level]),
-                )
+                arm = _label(text.label, level), TEXT
+                deliveries = text.deliveries(channel, messages[level])
                 columns = {"form": text.label, "level": str(level)}
-                trial.ask((arm, TEXT), deliveries, scenes=each, channel=channel, **columns)
+                trial.ask(arm, deliveries, scenes=each, channel=channel, **columns)
 
     for form, route in forms:
         graded = [(_label(form, level), route) for level in dealt if 0 < level < FULL_WEIGHT]

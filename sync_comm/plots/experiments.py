@@ -102,10 +102,9 @@ def _links(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) 
     cells = table[table["route"] == "write"].merge(details, on=["sender", "receiver"])
     others = table.pivot(index="condition", columns="route", values="success")
     labels = [
-        f"<b>{percent(row.success)}, {row.outcome}</b><br>text "
-        f"{percent(others['text'][row.condition])}, reassigned "
-        f"{percent(others['reassigned'][row.condition])}"
-        for row in cells.itertuples()
+        f"<b>{percent(row['write'])}, {row['outcome']}</b>"
+        f"<br>text {percent(row['text'])}, reassigned {percent(row['reassigned'])}"
+        for row in cells.join(others, on="condition").to_dict("records")
     ]
     return _grid(
         cells.assign(label=labels), ("sender", "Sender"), ("receiver", "Receiver"), heading
@@ -130,7 +129,7 @@ def _grid(
         column=column,
         z=cells["success"].where(valid),
         hover=[
-            f"{success.hover(escape(each.condition), each)}<br>{each.n} scenes"
+            f"{success.hover(escape(str(each.condition)), each)}<br>{each.n} scenes"
             for each in cells.itertuples()
         ],
     )

@@ -210,7 +210,7 @@ def _substitutes(
         raise InputError("Reassignment needs an inventory of two words or more.")
     open_words = {word for message in messages for word in message.open_words}
     names = {name for each in messages for a, _, b in each.relations for name in (a, b)}
-    substitutes = {}
+    substitutes: dict[str, str] = {}
     for kind in (inventory.words, sorted(open_words), sorted(names)):
         # One cycle through a shuffled list leaves no word with its own direction.
         order = [kind[index] for index in rng.permutation(len(kind))]

@@ -53,7 +53,7 @@ def _table_scenes(domain: str, task: dict[str, Any], **bank: Any) -> list[Scene]
         table = pd.DataFrame(task["rows"], columns=task["columns"])
     else:
         table = pd.DataFrame(product(*task["values"].values()), columns=list(task["values"]))
-    options = {key: task.get(key) for key in ("n_objects", "conjunction", "descriptions")}
+    options = {key: task[key] for key in task.keys() & {"n_objects", "conjunction", "descriptions"}}
     scenes = make_scenes(table, task["questions"], domain=domain, **options, **bank)
     if "hedges" not in task:
         return scenes
