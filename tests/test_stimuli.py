@@ -101,6 +101,22 @@ def test_units_are_groups_else_items_else_identical_texts(columns, expected):
             {"responses": list("abcdef"), "groups": [0, 0, 1, 1, 2, 2], "items": list("xxyyxx")},
             [0, 0, 1, 1, 0, 0],
         ),
+        # A pair is still one when a side is repeated.
+        ("abacde", {"groups": [0, 1, 0, 2, 3, 4], "items": [0, 0, 0, 1, 2, 3]}, [0, 0, 0, 1, 2, 3]),
+        # Without items, contrasting answers to a prompt merge, be they two or four.
+        ("ppqqqq", {"responses": list("abcdef"), "groups": range(6)}, [0, 0, 1, 1, 1, 1]),
+        ("pqpqpq", {"responses": list("abcdef"), "groups": range(6)}, [0, 1, 2, 3, 4, 5]),
+        # Of a larger item, only the rows on one prompt do.
+        (
+            "ppqrst",
+            {"responses": list("abcdef"), "groups": range(6), "items": [0] * 6},
+            [0, 0, 1, 2, 3, 4],
+        ),
+        (
+            "ppqqqq",
+            {"responses": list("abcdef"), "groups": range(6), "items": range(6)},
+            [0, 1, 2, 3, 4, 5],
+        ),
         # Unpaired answers to one question are not repeats.
         ("pppppp", {"responses": list("abcdef"), "groups": range(6)}, [0, 1, 2, 3, 4, 5]),
     ],

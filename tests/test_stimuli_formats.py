@@ -93,6 +93,20 @@ def test_cells_are_read_as_their_author_sees_them(workbook):
     assert loaded == Stimuli(["42", "1.5", "007", "2.50", "TRUE", "=SUM(A1)"], ["1"] * 6)
 
 
+def test_a_number_with_separators_is_a_bare_label_and_no_text(workbook):
+    rows = [["text", "label"], [1000, 1000]]
+    assert load_stimuli(workbook({"B2": "#,##0"}, data=rows)).labels == ["1000"]
+    with pytest.raises(InputError, match="format '#,##0'"):
+        load_stimuli(workbook({"A2": "#,##0"}, data=rows))
+
+
+def test_a_datasets_columns_are_lists():
+    dataset = pytest.importorskip("datasets").Dataset.from_dict({"a": ["x", "y"], "b": [0, 1]})
+    assert load_stimuli({"text": dataset["a"], "label": dataset["b"]}) == Stimuli(
+        ["x", "y"], [0, 1]
+    )
+
+
 def test_a_formula_gives_its_saved_text(workbook):
     path = workbook(data=[["text", "label"], ["first", "x"], ['="a"&"b"', "y"], ["last", "z"]])
     edit_sheets(path, rb'(<c r="A3")(><f>.*?</f>)<v ?/?>(</v>)?', rb'\1 t="str"\2<v>ab</v>')

@@ -106,7 +106,9 @@ def test_paired_responses_give_two_stimuli_and_identical_prompts_share_an_item(l
     )
 
 
-@pytest.mark.parametrize("column", ["groups", "group_id", "gruop", "Items", "model response"])
+@pytest.mark.parametrize(
+    "column", ["groups", "group_id", "gruop", "Items", "model response", "pair_id", "template"]
+)
 def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
     with pytest.warns(UserWarning, match="is not read"):
         load(f"text,label,{column}\nhi,a,1\n")
@@ -189,3 +191,23 @@ def test_a_dataframes_bad_row_is_named_by_its_index():
 def test_an_unusable_source_is_explained(source, columns, message):
     with pytest.raises(InputError, match=message):
         load_stimuli(source, **columns)
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".csv"])
+def test_rows_that_stray_quotes_may_have_joined_are_named(load, suffix):
+    with pytest.warns(UserWarning, match="line 2 .* several rows read as one"):
+        load('text\tlabel\n"I am sad\tneg\nfine day\tpos\nhe is 6"\tpos\n', suffix)
+
+
+@pytest.mark.parametrize("spell", [list, json.dumps])
+@pytest.mark.parametrize(
+    "turn", [{"from": "wiki", "page": 3}, {"role": "customer", "content": "hi"}]
+)
+def test_a_context_that_is_not_turns_is_passed_over(load, spell, turn):
+    rows = EXPECTED.table.assign(context=[spell([turn])] * 2)
+    with pytest.warns(UserWarning, match="'context' is not read.* turn 1 of line 1"):
+        assert load(rows.to_json(orient="records", lines=True), ".jsonl") == EXPECTED
+
+
+def test_a_bracket_does_not_make_a_conversation(load):
+    assert load("conversation,label\n[] todo,a\n", text="conversation").texts == ["[] todo"]

@@ -1,6 +1,7 @@
 """Pairs, two lists and conversations give the stimuli that their author meant."""
 
 import json
+from dataclasses import make_dataclass
 
 import pandas as pd
 import pytest
@@ -19,6 +20,8 @@ ROWS = [
     {"positive": "Love it", "negative": "Hate it"},
 ]
 COLUMNS = {"positive": ["So good", "Love it"], "negative": ["So bad", "Hate it"]}
+SWAPPED = pd.DataFrame(ROWS)[["negative", "positive"]]
+NAMES = {"positive": "happy", "negative": "sad"}
 TRIPLES = [("p", "a", "b"), ("q", "c", "d")]
 
 
@@ -58,6 +61,11 @@ def load(request, tmp_path):
         [{side: {"text": text} for side, text in row.items()} for row in ROWS],
         [{side: turns(text) for side, text in row.items()} for row in ROWS],
         pd.DataFrame(ROWS).to_dict(),
+        *(json.loads(SWAPPED.to_json(orient=orient)) for orient in ("split", "table", "index")),
+        SWAPPED.to_dict("tight"),
+        {"labels": ["negative", "positive"], "pairs": SWAPPED.to_numpy().tolist()},
+        [{f"{side}_str": text for side, text in row.items()} for row in ROWS],
+        [{**row, "input": "", "history": [], "pair_id": 7} for row in ROWS],
     ],
 )
 def test_every_nesting_of_pairs_reads_alike(load, data):
@@ -105,9 +113,53 @@ def test_letters_are_split_off_only_if_every_pair_ends_in_them():
 def test_two_lists_are_unpaired_unless_told(load):
     unpaired = load({"negative": ["c"], "positive": ["a", "b"]})
     assert unpaired == Stimuli(list("abc"), ["positive", "positive", "negative"])
-    assert load(COLUMNS).items is None
+    with pytest.warns(UserWarning, match="equally long.* paired=True"):
+        assert load(COLUMNS).items is None
+    assert load(COLUMNS, paired=False).items is None
+    assert load({"negatives": ["c"], "positives": ["a", "b"]}) == unpaired
     assert load(COLUMNS, paired=True) == PAIRS
     assert load({"prompt": ["p", "q"], "positive": ["a", "c"], "negative": ["b", "d"]}) == ANSWERED
+
+
+def test_two_lists_that_differ_only_in_their_letters_are_pairs(load):
+    lists = {"positive": ["p\n (A)", "q\n (B)"], "negative": ["p\n (B)", "q\n (A)"]}
+    letters = ["(A)", "(B)", "(B)", "(A)"]
+    assert load(lists) == Stimuli(list("ppqq"), SIDES, responses=letters, items=[0, 0, 1, 1])
+    assert load(lists, paired=False).items is None
+
+
+@pytest.mark.parametrize(
+    "column", [lambda s: s.values, pd.Series.unique, pd.Series.to_numpy, pd.Index]
+)
+def test_any_one_dimensional_sequence_is_a_column(column):
+    assert load_stimuli({side: column(SWAPPED[side]) for side in SWAPPED}, paired=True) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [make_dataclass("DatasetEntry", list(SWAPPED))(**row) for row in ROWS],
+        list(SWAPPED.itertuples(index=False)),
+        [row for _, row in SWAPPED.iterrows()],
+    ],
+)
+def test_rows_with_named_cells_are_read_by_name(rows):
+    assert load_stimuli(rows) == load_stimuli({"pairs": rows}) == PAIRS
+
+
+def test_objects_survive_to_csv_and_json_stays_text(tmp_path):
+    rows = [[{"prompt": p, "response": each} for each in sides] for p, *sides in TRIPLES]
+    pd.DataFrame(rows, columns=SIDES[:2]).to_csv(tmp_path / "mine.csv")
+    assert load_stimuli(tmp_path / "mine.csv") == ANSWERED
+    with pytest.warns(UserWarning, match="looks like an object"):
+        loaded = load_stimuli([{"prompt": "p", "chosen": '{"answer": "4"}', "rejected": "4"}])
+    assert loaded.responses == ['{"answer": "4"}', "4"]
+
+
+def test_a_side_with_its_difference_unread_is_named_twice():
+    with pytest.warns(UserWarning, match="'output' .* is not read|are identical") as caught:
+        load_stimuli([[{"prompt": "p", "output": "a"}, {"prompt": "p", "output": "b"}]])
+    assert len(caught) == 2
 
 
 def test_ragged_columns_are_two_lists_only_when_told(tmp_path):
@@ -156,7 +208,7 @@ def test_a_text_in_another_context_is_no_repeat():
 
 
 def test_a_text_and_a_label_win_over_other_shapes():
-    row = {"text": "hi", "label": 1, "positive": 0.9, "negative": 0.1, "question": "why"}
+    row = {"text": "hi", "label": 1, "positive": 0.9, "negative": 0.1}
     assert load_stimuli([row]) == Stimuli(["hi"], [1])
 
 
@@ -169,7 +221,20 @@ def test_a_text_and_a_label_win_over_other_shapes():
         ([{"text": "a", "label": "#N/A"}], "a spreadsheet's error"),
         ([{"instruction": "p", **ROWS[0]}], "pass text='instruction'"),
         ({"system": "Be brief.", "pairs": ROWS}, "'system' .* is not read"),
-        ({**COLUMNS, "neutral": ["Fine"]}, "'neutral' is not read"),
+        ({**COLUMNS, "negative": ["Bad"], "neutral": ["Fine"]}, "'neutral' is not read"),
+        ([{"prompt": "p", "input": "x", **ROWS[0]}], "'input' is not read"),
+        ([{"prompt": "p", "history": [["a", "b"]], **ROWS[0]}], "'history' is not read"),
+        ([{"prompt": "p", "question": "q", **ROWS[0]}], "'question' is not read"),
+        ([{"text": "a", "label": 1, "question": "q"}], "'question' is not read"),
+        ([{"text": "a", "label": 1, "output": "b"}], "'output' is not read"),
+        ([{**NAMES, "pairs": ROWS}], "'pairs' is not read"),
+        ([[{"text": "a", "ending": "b"}, "c d"]], "'ending' .* is not read"),
+        ({"labels": ["sad", "happy"], "pairs": [["So bad", "So good"]]}, "'labels' .* is not read"),
+        ([["neg", "pos"], ["So bad", "So good"]], "looks like a header"),
+        ([{"positive": "a", "negative": "a"}], "entry 0 .* are identical"),
+        ([{"question": "Q?", "positive": "Q?\n(A)", "negative": "Q?\n(B)"}], "sees it twice"),
+        ([["[INST] Be glad. [/INST] I", "Be sad."]], "chat=False"),
+        ([{"text": "<|im_start|>user\nHi", "label": 1}], "chat=False"),
     ],
 )
 def test_what_might_be_part_of_the_stimuli_is_not_dropped_silently(data, message):
@@ -181,6 +246,18 @@ def test_what_might_be_part_of_the_stimuli_is_not_dropped_silently(data, message
     ("data", "message"),
     [
         ([], "no rows"),
+        ([{"prompt": "p", "positive": "a", "negative": pd.NA}], "negative side .* is empty"),
+        ({**NAMES, "pairs": ROWS}, "under 'pairs', pass those alone"),
+        ({**NAMES, "splits": {"train": ROWS}}, "under 'splits', pass those alone"),
+        ({**NAMES, "suffixes": ["a b", "c d"]}, "'positive' .* is not a list"),
+        ({"labels": NAMES, "texts": ["a b", "c d"]}, "no column 'text'"),
+        ({"columns": ["bad", "good"], "data": [["a b", "c d"]]}, "has 'bad', 'good'"),
+        ([["{'prompt': 'cut", "b c"]], "Cannot read the object"),
+        (
+            [{"messages": CHATS[1], **{s: turns(s, first="assistant") for s in NAMES}}],
+            "Keep one of the two",
+        ),
+        ([{"messages": CHATS[1], **{s: turns("Bye", s) for s in NAMES}}], "not hold that row's"),
         ([["I love it", "happy"], ["I hate it", "sad"]], "look like texts with labels"),
         ([["a", "b", "c"], ["d", "e", "f"]], "length of 3"),
         (CHATS, "have no labels"),

@@ -27,7 +27,8 @@ def assign_folds(
     if n_groups < MIN_GROUPS:
         raise InputError(
             f"Too few groups to hold any out: a probe needs {MIN_GROUPS} or more, and these "
-            f"stimuli have {n_groups}. Add groups, or leave groups= out to hold out items."
+            f"stimuli have {n_groups}. Units that share a pair or a repeat are merged, and count "
+            "as one. Add groups, or leave groups= out to hold out items."
         )
     if min(len(set(folds[labels == label])) for label in set(labels)) < 2:
         raise InputError(

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from intent_interp.errors import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import list_values
-from intent_interp.stimuli.sheets import Sheet, filled, make_sheet
+from intent_interp.stimuli.tables import Sheet, filled, make_sheet
 
 _BATCH_ROWS = 256
 

@@ -17,7 +17,8 @@ from importlib import resources
 from typing import Any
 
 from intent_interp.scoring import Scorer, honors_recognize, honors_support, is_french
-from intent_interp.stimuli.stimuli import Stimuli, Task
+from intent_interp.stimuli.stimuli import Stimuli
+from intent_interp.stimuli.task import Task
 
 _NAMES = (
     "recognize-evaluate",

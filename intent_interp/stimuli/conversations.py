@@ -55,7 +55,7 @@ def read_turns(value: Any, place: str) -> Turns:
     if is_blank(value) or (isinstance(value, str) and value.strip() == "[]"):
         return ()
     if is_written_conversation(value):
-        value = _parse(value, place)
+        value = parse_written(value, "conversation", place)
     if not is_list(value):
         raise InputError(f"The conversation in {place} is {describe(value)}. Give {_FORM}.")
     return tuple(_turn(turn, f"turn {n} of {place}") for n, turn in enumerate(value, start=1))
@@ -108,6 +108,17 @@ def as_dicts(turns: Turns) -> list[dict[str, str]]:
     return [{"role": role, "content": content} for role, content in turns]
 
 
+def parse_written(text: str, noun: str, place: str) -> Any:
+    """JSON, or a list or dict as DataFrame.to_csv writes it: as Python does, in single quotes."""
+    is_python = text.lstrip("[{ \t\r\n").startswith("'")
+    try:
+        return ast.literal_eval(text.strip()) if is_python else json.loads(text, strict=False)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise InputError(
+            f"Cannot read the {noun} in {place}: {error}. Correct it, or save the set as JSON."
+        ) from error
+
+
 def _fields(turn: Mapping[Any, Any]) -> dict[str, Any]:
     # Parquet gives every turn the keys of all, and fills in None.
     return {str(key).strip().casefold(): value for key, value in turn.items() if value is not None}
@@ -127,14 +138,3 @@ def _turn(turn: Any, place: str) -> tuple[str, str]:
     if not (isinstance(content, str) and is_blank(content)):
         text_column([content], "content", lambda _: place)
     return _ROLES[role], str(content)
-
-
-def _parse(text: str, place: str) -> Any:
-    # DataFrame.to_csv writes a list as Python does, with single quotes.
-    is_python = text.lstrip("[{ \t\r\n").startswith("'")
-    try:
-        return ast.literal_eval(text.strip()) if is_python else json.loads(text, strict=False)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
-        raise InputError(
-            f"Cannot read the conversation in {place}: {error}. Write it as JSON, {_FORM}."
-        ) from error

@@ -5,26 +5,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from intent_interp.errors import InputError
-from intent_interp.stimuli.columns import list_values
+from intent_interp.stimuli.columns import is_blank, list_values
 from intent_interp.stimuli.conversations import (
     Utterance,
     is_conversation,
     is_written_conversation,
+    parse_written,
     read_turns,
     split_turns,
 )
-from intent_interp.stimuli.records import fields
-from intent_interp.stimuli.roles import TEXTS, note_unread
-from intent_interp.stimuli.sheets import Sheet
+from intent_interp.stimuli.roles import PARTS, TEXTS
+from intent_interp.stimuli.tables import Sheet, fields
 
 Pair = tuple[Utterance, Utterance]
 
 _LETTER = re.compile(r"\([A-Za-z]\)|[A-Z][.)]?")
 _RESPONSES = ("response", "completion", "answer")
+_WRITTEN_KEY = re.compile(rf"""["']({"|".join(sorted(PARTS))})["']\s*:""", re.IGNORECASE)
+
+
+def is_written_object(value: Any) -> bool:
+    """True for a side's object as a spreadsheet's cell holds it: spelled out as text."""
+    return isinstance(value, str) and bool(
+        re.match(r"""\s*\{\s*["']""", value) and _WRITTEN_KEY.search(value)
+    )
 
 
 def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> Utterance:
     """One side. Beside a prompt, a plain text is the response to it."""
+    # Only as DataFrame.to_csv spells it. JSON may well be the very text that is being studied.
+    if is_written_object(cell) and cell.startswith("{'"):
+        cell = parse_written(cell, "object", place)
     if isinstance(cell, Mapping):
         return _read_object(sheet, fields(cell, place), prompt, place)
     if not (is_conversation(cell) or is_written_conversation(cell)):
@@ -33,7 +44,10 @@ def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> 
     if prompt is None:
         return split_turns(turns, place)
     asked = (*prompt.context, ("user", prompt.text))
+    if prompt.response is not None:
+        asked += (("assistant", prompt.response),)
     if turns[0][0] == "assistant":
+        _check_unanswered(prompt, place)
         return split_turns(asked + turns, place)
     # Preference sets often repeat the prompt inside both conversations.
     said = {(role, content.strip()) for role, content in turns}
@@ -46,11 +60,7 @@ def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> 
 
 
 def answered(prompt: Utterance, response: Any, place: str) -> Utterance:
-    if prompt.response is not None:
-        raise InputError(
-            f"The conversation in {place} ends with the assistant's turn, and has a response "
-            "beside it as well. Keep one of the two."
-        )
+    _check_unanswered(prompt, place)
     # None would pass for a stimulus that needs no response.
     return prompt._replace(response="" if response is None else response)
 
@@ -77,6 +87,43 @@ def split_letters(sheet: Sheet, pairs: Sequence[Pair]) -> list[Pair]:
     return list(pairs)
 
 
+def is_lettered(positives: Sequence[Any], negatives: Sequence[Any]) -> bool:
+    """True if each text is the same as its fellow up to a last line that is a choice letter."""
+    return len(positives) == len(negatives) and all(
+        _split_letter((Utterance((), positive, None), Utterance((), negative, None)))
+        for positive, negative in zip(positives, negatives, strict=True)
+    )
+
+
+def note_odd_pairs(sheet: Sheet, pairs: Sequence[Pair]) -> None:
+    """Warn of the pairs that a wrong reading of their columns would give."""
+    placed = list(zip(sheet.places, pairs, strict=True))
+    if same := [place for place, (positive, negative) in placed if positive == negative]:
+        sheet.notes.append(
+            f"The two sides in {same[0]} are identical as read ({len(same)} of {len(pairs)} "
+            "pairs). Check that what tells them apart is read, or drop such pairs."
+        )
+    if doubled := [place for place, pair in placed if all(map(_repeats_prompt, pair))]:
+        sheet.notes.append(
+            f"Both responses in {doubled[0]} start with their prompt, so the model sees it twice. "
+            "If they are whole texts, remove the prompt's column."
+        )
+
+
+def _check_unanswered(prompt: Utterance, place: str) -> None:
+    if prompt.response is not None:
+        raise InputError(
+            f"The conversation in {place} ends with the assistant's turn, and has a response "
+            "beside it as well. Keep one of the two."
+        )
+
+
+def _repeats_prompt(side: Utterance) -> bool:
+    return isinstance(side.response, str) and side.response.lstrip().startswith(
+        str(side.text).strip()
+    )
+
+
 def _read_object(
     sheet: Sheet, named: dict[str, Any], prompt: Utterance | None, place: str
 ) -> Utterance:
@@ -93,7 +140,14 @@ def _read_object(
         side = prompt
     else:
         side = read_side(sheet, named[texts[0]], prompt, place) if texts or not prompt else prompt
-    note_unread(sheet, named.keys() - {*texts, *responses}, "the positives and negatives")
+    sheet.notes.extend(
+        f"The key {key!r} in the positives and negatives is not read. If the model is to see it, "
+        "make it part of the 'prompt' or the 'response'."
+        for key, value in named.items()
+        if key not in (*texts, *responses)
+        and (key in PARTS or isinstance(value, str) or is_conversation(value))
+        and not is_blank(value)
+    )
     return answered(side, named[responses[0]], place) if responses else side
 
 

@@ -16,8 +16,9 @@ from intent_interp.stimuli.builtin import BUILT_IN_SETS
 from intent_interp.stimuli.columns import list_values
 from intent_interp.stimuli.records import read_json, read_jsonl, read_nested
 from intent_interp.stimuli.shapes import to_stimuli
-from intent_interp.stimuli.sheets import HeaderTest, Sheet, read_csv, read_frame
+from intent_interp.stimuli.sheets import read_csv
 from intent_interp.stimuli.stimuli import Stimuli
+from intent_interp.stimuli.tables import HeaderTest, Sheet, read_frame
 from intent_interp.stimuli.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm")

@@ -1,8 +1,8 @@
 """JSON, JSON Lines, and Python's own lists and dicts: find the rows in whatever holds them."""
 
+import dataclasses
 import json
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,19 @@ from intent_interp.errors import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import describe, is_blank, list_values
 from intent_interp.stimuli.conversations import is_conversation, is_list
+from intent_interp.stimuli.pairs import is_lettered
 from intent_interp.stimuli.roles import ROLE_COLUMNS, note_unread, sides_among
-from intent_interp.stimuli.sheets import (
+from intent_interp.stimuli.sheets import read_text
+from intent_interp.stimuli.tables import (
     HeaderTest,
+    RepeatedKeys,
     Sheet,
-    column_name,
+    fields,
     make_sheet,
-    read_text,
     under_header,
 )
 
 _UNLABELLED = "Give each a label, as in {'text': ..., 'label': ...}, or use Stimuli(texts, labels)."
-
-
-class _Object(dict[str, Any]):
-    """A JSON object with all its pairs, as a dict keeps only the last of two equal keys."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs
 
 
 def read_json(path: Path, is_header: HeaderTest, paired: bool | None) -> Sheet:
@@ -56,14 +50,16 @@ def read_nested(data: Any, source: str, is_header: HeaderTest, paired: bool | No
     """A list of rows, a dict of columns, two lists, or one of these inside a dict."""
     if is_list(data):
         limits.check_rows(len(data), source)
-        entries = {f"entry {number} of {source}": entry for number, entry in enumerate(data)}
+        entries = {f"entry {number} of {source}": _record(row) for number, row in enumerate(data)}
         return _read_entries(entries, source, is_header, paired)
     if not isinstance(data, Mapping):
         raise InputError(f"{source} holds only {describe(data)}. Give a list of rows.")
     limits.check_rows(len(data), source)
     named = fields(data, source)
     if is_header(list(named)):
-        return _read_columns(named, source, paired)
+        return _read_columns(named, source, is_header, paired)
+    if "data" in named:  # DataFrame.to_json writes these beside it
+        named = {key: value for key, value in named.items() if key not in ("schema", "index")}
     inner = [key for key, value in named.items() if _holds_rows(value, is_header)]
     if len(inner) == len(named) > 1 and all(_is_row(each, is_header) for each in named.values()):
         entries = {f"entry {key!r} of {source}": entry for key, entry in data.items()}
@@ -73,26 +69,34 @@ def read_nested(data: Any, source: str, is_header: HeaderTest, paired: bool | No
             f"There are rows under each of {list_values(inner)} in {source}. Pass one of them, "
             f"as in load_stimuli(data[{inner[0]!r}])."
         )
-    if not inner:
+    lists = {key: column for key, column in _columns(named).items() if key not in inner}
+    # One row beside a list is likelier to name the list's labels than to be the whole set.
+    if not inner or (lists and _is_row(named[inner[0]], is_header)):
         return make_sheet(named, source, [])  # to be told which column it lacks
-    sheet = read_nested(named[inner[0]], f"{inner[0]!r} in {source}", is_header, paired)
+    rows, place = named[inner[0]], f"{inner[0]!r} in {source}"
+    width = len(rows[0]) if is_list(rows) and is_list(_record(rows[0])) else None
+    for key, names in lists.items():
+        if width and (key == "columns" or is_header(names)):
+            limits.check_rows(len(rows), place)
+            entries = {f"{key!r} in {source}": names}
+            entries |= {f"entry {number} of {place}": row for number, row in enumerate(rows)}
+            sheet = _read_entries(entries, place, lambda _: True, paired)
+            break
+    else:
+        sheet = read_nested(rows, place, is_header, paired)
+        sheet.notes.extend(
+            f"The list {key!r} in {source} is not read. If it names the cells of each row, call "
+            "it 'columns', and a pair's sides 'positive' and 'negative'."
+            for key, names in lists.items()
+            if len(names) == width
+        )
     note_unread(sheet, [key for key in named if key not in inner], source)
     return sheet
 
 
-def fields(record: Mapping[Any, Any], place: str) -> dict[str, Any]:
-    """An object's values, by the spelling that columns are matched in."""
-    named: dict[str, Any] = {}
-    for key, value in record.pairs if isinstance(record, _Object) else record.items():
-        if column_name(key) in named:
-            raise InputError(f"The key {key!r} appears twice in {place}. Keep one.")
-        named[column_name(key)] = value
-    return named
-
-
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     plain = dict(pairs)  # several times faster
-    return plain if len(plain) == len(pairs) else _Object(pairs)
+    return plain if len(plain) == len(pairs) else RepeatedKeys(pairs)
 
 
 def _parse(text: str, path: Path, first_line: int, fix: str) -> Any:
@@ -109,12 +113,20 @@ def _parse(text: str, path: Path, first_line: int, fix: str) -> Any:
         ) from error
 
 
+def _record(row: Any) -> Any:
+    """A row whose cells have names as a dict, so that they are never taken by position."""
+    if dataclasses.is_dataclass(row) and not isinstance(row, type):
+        return {field.name: getattr(row, field.name) for field in dataclasses.fields(row)}
+    if isinstance(row, pd.Series):
+        return row.to_dict()
+    return row._asdict() if hasattr(row, "_asdict") else row
+
+
 def _holds_rows(value: Any, is_header: HeaderTest) -> bool:
     if isinstance(value, Mapping):
         return is_header(list(value)) or any(_holds_rows(v, is_header) for v in value.values())
-    return (
-        is_list(value) and len(value) > 0 and (isinstance(value[0], Mapping) or is_list(value[0]))
-    )
+    first = _record(value[0]) if is_list(value) and len(value) else None
+    return isinstance(first, Mapping) or is_list(first)
 
 
 def _is_row(value: Any, is_header: HeaderTest) -> bool:
@@ -129,27 +141,37 @@ def _columns(named: Mapping[str, Any]) -> dict[str, list[Any]]:
     return {
         key: list(value)
         for key, value in named.items()
-        if (is_list(value) and not is_conversation(value)) or isinstance(value, pd.Series)
+        if (isinstance(value, Sequence) or getattr(value, "ndim", None) == 1)
+        and not (isinstance(value, str | bytes) or is_conversation(value))
     }
 
 
-def _read_columns(named: dict[str, Any], source: str, paired: bool | None) -> Sheet:
+def _read_columns(
+    named: dict[str, Any], source: str, is_header: HeaderTest, paired: bool | None
+) -> Sheet:
     columns = _columns(named)
     if all(isinstance(v, Mapping) and all(str(k).isdigit() for k in v) for v in named.values()):
         # What DataFrame.to_json and to_dict write: each column by row number.
         numbers = list(dict.fromkeys(number for column in named.values() for number in column))
         columns, paired = {key: list(map(v.get, numbers)) for key, v in named.items()}, True
-    sides = sides_among(columns)
-    if not sides and ROLE_COLUMNS.isdisjoint(columns) and len(columns) < 2:
+    sides = sides_among(named)
+    needed = ROLE_COLUMNS.union(*sides)
+    many = [*columns, *(k for k in named if k not in needed and _holds_rows(named[k], is_header))]
+    if not many:
         return make_sheet(named, source, [(source, list(named.values()))])
+    if single := [key for key in named if key in needed and key not in columns]:
+        raise InputError(
+            f"The {single[0]!r} in {source} is not a list, but {many[0]!r} holds one. Give one for "
+            f"each row, or if the rows are under {many[0]!r}, pass those alone."
+        )
     limits.check_rows(max(map(len, columns.values()), default=0), source)
+    if sides and paired is None and is_lettered(*(columns[side] for side in sides[0])):
+        paired = True
     if sides and not paired and ROLE_COLUMNS.isdisjoint(named):
-        return _read_two_lists(named, columns, sides[0], source)
+        return _read_two_lists(named, columns, sides[0], source, paired)
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{len(column)} in {key!r}" for key, column in columns.items())
         raise InputError(f"The lists in {source} differ in length: {lengths}. Make them match.")
-    if single := [key for key in named if key in ROLE_COLUMNS and key not in columns]:
-        raise InputError(f"The {single[0]!r} in {source} is not a list. Give one for each row.")
     rows = enumerate(zip(*columns.values(), strict=True))
     sheet = make_sheet(columns, source, ((f"entry {n} of {source}", list(row)) for n, row in rows))
     note_unread(sheet, [key for key in named if key not in columns], source)
@@ -157,17 +179,26 @@ def _read_columns(named: dict[str, Any], source: str, paired: bool | None) -> Sh
 
 
 def _read_two_lists(
-    named: dict[str, Any], columns: dict[str, list[Any]], sides: tuple[str, str], source: str
+    named: dict[str, Any],
+    columns: dict[str, list[Any]],
+    sides: tuple[str, str],
+    source: str,
+    paired: bool | None,
 ) -> Sheet:
     rows = [
         (f"entry {number} of {side!r} in {source}", [entry if s == side else None for s in sides])
         for side in sides
         for number, entry in enumerate(columns[side])
     ]
-    sheet = replace(make_sheet(sides, source, rows), paired=False)
+    sheet = dataclasses.replace(make_sheet(sides, source, rows), paired=False)
     note_unread(sheet, [key for key in named if key not in columns], source)
     if others := [key for key in columns if key not in sides]:
         sheet.notes.append(f"Of the lists in {source}, {list_values(others)} is not read.")
+    if paired is None and len(columns[sides[0]]) == len(columns[sides[1]]):
+        sheet.notes.append(
+            f"The lists {sides} in {source} are equally long, but are read as unpaired, so a fold "
+            "may split a pair. Pass paired=True if they are pairs, or paired=False if not."
+        )
     return sheet
 
 
@@ -222,7 +253,13 @@ def _read_couples(rows: list[tuple[str, list[Any]]], source: str, paired: bool |
             f"The entries of {source} look like texts with labels, not like pairs of texts. "
             f"{_UNLABELLED} If they are pairs, pass paired=True."
         )
-    return make_sheet(["positive", "negative"], source, rows)
+    sheet = make_sheet(["positive", "negative"], source, rows)
+    if len(rows) > 1 and _like_labels(tuple(rows[0][1]), firsts[1:] + seconds[1:]):
+        sheet.notes.append(
+            f"The pair in {rows[0][0]} looks like a header, but is read as two texts. If it is "
+            "one, name the sides 'positive' and 'negative'."
+        )
+    return sheet
 
 
 def _like_labels(side: tuple[Any, ...], other: tuple[Any, ...]) -> bool:

@@ -6,8 +6,13 @@ from typing import Any
 
 from intent_interp.errors import InputError
 from intent_interp.stimuli.columns import list_values
-from intent_interp.stimuli.conversations import is_conversation, is_written_conversation
-from intent_interp.stimuli.sheets import Sheet, column_name
+from intent_interp.stimuli.conversations import (
+    is_conversation,
+    is_list,
+    is_written_conversation,
+    read_turns,
+)
+from intent_interp.stimuli.tables import Sheet, column_name
 
 LABELS = ("positive", "negative")
 RESPONSES = ("positive_response", "negative_response")
@@ -16,10 +21,22 @@ CONVERSATIONS = ("messages", "conversation", "conversations")
 TEXTS = ("text", "prompt", "question", *CONVERSATIONS)
 ROLE_COLUMNS = frozenset((*TEXTS, "label", "response", "context", "group", "item"))
 
-_SIDES = (RESPONSES, ANSWERS, LABELS, ("chosen", "rejected"))
+_SIDES = (
+    RESPONSES,
+    ANSWERS,
+    LABELS,
+    ("chosen", "rejected"),
+    ("positives", "negatives"),
+    ("positive_str", "negative_str"),
+)
 _OPTIONAL = ("group", "item", "response")
 # Other projects' names for parts of what a model is shown.
-_SHOWN = ("system", "system_prompt", "instruction", "input", "query", "history", "completion")
+_SHOWN = ("system", "system_prompt", "instruction", "input", "query", "history")
+_REPLIES = ("completion", "answer", "output")
+# And for what keeps rows in one fold.
+_ALIASES = {"group": ("template", "phrasing"), "item": ("pair",)}
+
+PARTS = ROLE_COLUMNS.union(_SHOWN, _REPLIES)
 
 
 def sides_among(names: Collection[str]) -> list[tuple[str, str]]:
@@ -49,7 +66,7 @@ def assign_roles(sheet: Sheet, chosen: Mapping[str, str | int]) -> dict[str, str
     for role in ("group", "item") if sides else _OPTIONAL:
         if role in free:
             roles.setdefault(role, role)
-    if "context" in free and "context" not in roles.values() and _holds_turns(sheet, "context"):
+    if "context" in free and "context" not in roles.values() and _holds_turns(sheet):
         roles["context"] = "context"
     _check(sheet, roles)
     return roles
@@ -58,37 +75,47 @@ def assign_roles(sheet: Sheet, chosen: Mapping[str, str | int]) -> dict[str, str
 def note_unread(sheet: Sheet, names: Iterable[str], place: str) -> None:
     """Warn of keys outside the columns that look like part of the stimuli."""
     for name in names:
-        if name in ROLE_COLUMNS or name in _SHOWN:
+        if name in PARTS:
             sheet.notes.append(f"The key {name!r} in {place} is not read.")
 
 
 def note_near_misses(sheet: Sheet, roles: Mapping[str, str]) -> None:
+    """Warn of unread columns that look like part of the stimuli."""
+    for column in (column for column in sheet.header if column not in roles.values()):
+        if fix := _content_fix(sheet, column, roles) or _name_fix(column, roles):
+            sheet.notes.append(f"The column {column!r} is not read. {fix}")
+
+
+def _name_fix(column: str, roles: Mapping[str, str]) -> str | None:
     # Passing over a column called "groups" would let near copies into training and test folds.
-    unused = [column for column in sheet.header if column not in roles.values()]
-    for column in unused:
-        for role in (role for role in _OPTIONAL if role not in roles):
-            if role in column.split("_") or difflib.get_close_matches(role, [column], cutoff=0.8):
-                sheet.notes.append(
-                    f"The column {column!r} is not read. If it holds each labelled row's {role}, "
-                    f"rename it {role!r}."
-                )
-        if column in ("context", "system", "system_prompt"):
-            if any(text.strip() not in ("", "[]") for text in _texts(sheet, column)):
-                sheet.notes.append(
-                    f"The column {column!r} is not read. If the model is to see it, give it as a "
-                    "list of {'role': ..., 'content': ...} turns in a column 'context'."
-                )
-        elif "label" in roles and column in (*CONVERSATIONS, "completion", "answer"):
-            if "response" not in roles:
-                sheet.notes.append(
-                    f"The column {column!r} is not read. Name a column of conversations with "
-                    "`text=`, and rename one of the assistant's replies 'response'."
-                )
-        elif "text" not in roles and column in _SHOWN:
-            sheet.notes.append(
-                f"The column {column!r} is not read. If it holds the prompt that each pair "
-                f"answers, pass text={column!r}."
-            )
+    for role in (role for role in _OPTIONAL if role not in roles):
+        # Two sides in one row are paired already.
+        aliases = _ALIASES.get(role, ()) if "label" in roles or role == "group" else ()
+        for name in (role, *aliases):
+            if name in column.split("_") or difflib.get_close_matches(name, [column], cutoff=0.8):
+                return f"If it holds each labelled row's {role}, rename it {role!r}."
+    return None
+
+
+def _content_fix(sheet: Sheet, column: str, roles: Mapping[str, str]) -> str | None:
+    cells = list(filter(_has_content, _cells(sheet, column)))
+    if not cells:
+        return None
+    if column in ("context", "system", "system_prompt", "history"):
+        return (
+            "If the model is to see it, give it as a list of {'role': ..., 'content': ...} turns "
+            f"in a column 'context'. {_context_fault(sheet) if column == 'context' else ''}"
+        ).strip()
+    if column in (*TEXTS, *_SHOWN):
+        if "text" not in roles:
+            return f"If it holds the prompt that each pair answers, pass text={column!r}."
+        return f"If the model is to see it, join it to {roles['text']!r}, or name it with `text=`."
+    if column in _REPLIES and "response" not in roles and ("label" in roles or "text" not in roles):
+        return "If it holds the assistant's replies, give each stimulus its own as 'response'."
+    nested = (cell[0] for cell in cells if is_list(cell))
+    if "text" not in roles and any(isinstance(row, Mapping) or is_list(row) for row in nested):
+        return "If it holds the pairs, pass those alone."
+    return None
 
 
 def _choose_sides(sheet: Sheet, free: set[str], text_named: bool) -> tuple[str, str] | None:
@@ -125,14 +152,30 @@ def _choose_text(sheet: Sheet, free: set[str], sides: tuple[str, str] | None) ->
     return found[0] if found else "text" if sides in (None, RESPONSES, ANSWERS) else None
 
 
-def _texts(sheet: Sheet, column: str) -> list[str]:
-    return [cell for cell in sheet.column(sheet.header.index(column)) if isinstance(cell, str)]
+def _cells(sheet: Sheet, column: str) -> list[Any]:
+    return sheet.column(sheet.header.index(column))
 
 
-def _holds_turns(sheet: Sheet, column: str) -> bool:
-    """A column "context" may as well be a passage or a note."""
-    cells = sheet.column(sheet.header.index(column))
-    return any(is_conversation(cell) or is_written_conversation(cell) for cell in cells)
+def _has_content(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip() not in ("", "[]")
+    return (is_list(cell) or isinstance(cell, Mapping)) and len(cell) > 0
+
+
+def _holds_turns(sheet: Sheet) -> bool:
+    """A column "context" may as well hold passages, notes or their sources."""
+    cells = _cells(sheet, "context")
+    found = any(is_conversation(cell) or is_written_conversation(cell) for cell in cells)
+    return found and not _context_fault(sheet)
+
+
+def _context_fault(sheet: Sheet) -> str:
+    for cell, place in zip(_cells(sheet, "context"), sheet.places, strict=True):
+        try:
+            read_turns(cell, place)
+        except InputError as error:
+            return str(error)
+    return ""
 
 
 def _check(sheet: Sheet, roles: Mapping[str, str]) -> None:

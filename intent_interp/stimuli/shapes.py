@@ -17,7 +17,14 @@ from intent_interp.stimuli.conversations import (
     spoken_columns,
     utterance,
 )
-from intent_interp.stimuli.pairs import answered, read_side, split_letters, trim_answers
+from intent_interp.stimuli.pairs import (
+    answered,
+    is_written_object,
+    note_odd_pairs,
+    read_side,
+    split_letters,
+    trim_answers,
+)
 from intent_interp.stimuli.roles import (
     ANSWERS,
     CONVERSATIONS,
@@ -26,13 +33,16 @@ from intent_interp.stimuli.roles import (
     assign_roles,
     note_near_misses,
 )
-from intent_interp.stimuli.sheets import Sheet
 from intent_interp.stimuli.stimuli import Stimuli
+from intent_interp.stimuli.tables import Sheet
 
 Roles = Mapping[str, str]
 Row = tuple[int, Key, Utterance]  # the sheet's row that a stimulus is from, its label, its words
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
+_CHAT_MARKER = re.compile(
+    r"\[/?INST\]|<<SYS>>|<(start|end)_of_turn>|<[|\uff5c][\w\u2581]+[|\uff5c]>"
+)
 
 
 def to_stimuli(
@@ -51,17 +61,17 @@ def to_stimuli(
     keys = {
         role: _read_keys(sheet, roles[role], role) for role in ("group", "item") if role in roles
     }
-    if "label" in roles:
-        rows = _labelled(sheet, roles)
-    elif False in (paired, sheet.paired):
-        rows = _two_lists(sheet, roles)
-    else:
-        rows = _pairs(sheet, roles)
+    in_pairs = "label" not in roles and False not in (paired, sheet.paired)
+    read = _labelled if "label" in roles else _pairs if in_pairs else _two_lists
+    rows = read(sheet, roles)
     if "context" in roles:
         rows = _in_context(sheet, rows)
     columns = _checked(sheet, rows, sided="label" not in roles)
+    _note_markup(sheet, rows)
     per_row = {role: [column[row] for row, _, _ in rows] for role, column in keys.items()}
-    if "label" not in roles and False not in (paired, sheet.paired):
+    if in_pairs:
+        sides = [said for _, _, said in rows]
+        note_odd_pairs(sheet, list(zip(sides[::2], sides[1::2], strict=True)))
         per_row.setdefault("item", _number_pairs(rows))
     return Stimuli(
         columns["text"],
@@ -130,7 +140,7 @@ def _prompts(sheet: Sheet, roles: Roles) -> list[Utterance]:
     for cell, place in zip(sheet.cells(column), sheet.places, strict=True):
         written = is_written_conversation(cell)
         if column in CONVERSATIONS and isinstance(cell, str):
-            written = re.match(r"\s*\[\s*[{\]]", cell) is not None
+            written = re.match(r"""\s*\[\s*(\{\s*["']|\]\s*$)""", cell) is not None
         if written and spelled_out:
             prompts.append(split_turns(read_turns(cell, place), place))
         else:
@@ -165,6 +175,25 @@ def _checked(sheet: Sheet, rows: Sequence[Row], *, sided: bool) -> dict[str, tup
             if isinstance(text, str):
                 limits.check_characters(len(text), noun, place)
     return spoken_columns([said for _, _, said in rows], places.__getitem__)
+
+
+def _note_markup(sheet: Sheet, rows: Sequence[Row]) -> None:
+    """Warn of the first text that spells out a structure, of each kind."""
+    notes: dict[str, str] = {}
+    for row, _, said in rows:
+        for text in (said.text, said.response or "", *(content for _, content in said.context)):
+            if "marker" not in notes and (marker := _CHAT_MARKER.search(text)):
+                notes["marker"] = (
+                    f"A text in {sheet.places[row]} holds the chat marker {marker[0]!r}, and would "
+                    "go through the chat template a second time. Remove the markers, or pass "
+                    "chat=False to the analysis."
+                )
+            if "object" not in notes and is_written_object(text):
+                notes["object"] = (
+                    f"A text in {sheet.places[row]} looks like an object, but is read as plain "
+                    "text. If it holds a prompt or a response, give each a column of its own."
+                )
+    sheet.notes.extend(notes.values())
 
 
 def _number_pairs(rows: Sequence[Row]) -> list[Key]:

@@ -40,15 +40,16 @@ def rows_by(keys: Iterable[Hashable]) -> list[list[int]]:
 
 def _pairs(columns: Columns, prompts: list[Hashable]) -> Iterator[list[int]]:
     """The rows of each pair, and of all the pairs that have one prompt."""
-    labels, items = columns["label"], columns.get("item") or prompts
-
-    def contrasts(rows: list[int]) -> bool:
-        return len({labels[row] for row in rows}) > 1
-
-    # A larger item is crossed with the groups, as an object is with phrasings, and joins nothing.
-    pairs = [rows for rows in rows_by(items) if len(rows) == 2 and contrasts(rows)]
     if "item" in columns:
-        pairs += filter(contrasts, rows_by(zip(items, prompts, strict=True)))
+        shown = _joined(columns, "context", "text", "response")
+        # A larger item is crossed with the groups, as an object is with phrasings. Only its rows
+        # on one prompt are pairs.
+        sets = [rows for rows in rows_by(columns["item"]) if len({shown[r] for r in rows}) == 2]
+        sets += rows_by(zip(columns["item"], prompts, strict=True))
+    else:
+        # A prompt that every row has ties no row to another.
+        sets = rows_by(prompts) if len(set(prompts)) > 1 else []
+    pairs = [rows for rows in sets if len({columns["label"][row] for row in rows}) > 1]
     yield from pairs
     paired = [row for rows in pairs for row in rows]
     for places in rows_by(prompts[row] for row in paired):

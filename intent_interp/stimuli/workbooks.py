@@ -16,7 +16,7 @@ from typing import Any
 from intent_interp.errors import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import is_blank, list_values
-from intent_interp.stimuli.sheets import (
+from intent_interp.stimuli.tables import (
     MOST_TITLE_ROWS,
     Converted,
     HeaderTest,
