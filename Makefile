@@ -6,20 +6,24 @@ STIMULI ?= recognize-evaluate
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-runtime test-rest test-hooked-transformer lint bench notebooks figures reference
+.PHONY: demo test test-runtime test-rest test-manual test-hooked-transformer lint bench notebooks figures reference
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
 		--out results/$(STIMULI) --run-folder results/$(STIMULI)-work
 
-# In two halves, which `make --jobs=2` runs side by side.
-test: test-runtime test-rest
+# In parts, which `make --jobs=2` runs side by side.
+test: test-rest test-runtime test-manual
 
 test-runtime: .venv/installed
 	.venv/bin/pytest tests/runtime
 
 test-rest: .venv/installed
-	.venv/bin/pytest --ignore tests/runtime
+	.venv/bin/pytest --ignore tests/runtime --ignore tests/test_manual.py
+
+# Every snippet and notebook, on a tiny model.
+test-manual: .venv/installed
+	.venv/bin/pytest tests/test_manual.py
 
 # The runtime's tests again, on transformer-lens 3.9 and its HookedTransformer.
 test-hooked-transformer: .venv-tl3/installed

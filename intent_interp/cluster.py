@@ -4,7 +4,7 @@ import os
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -156,6 +156,16 @@ class Cluster:
 
 def open_cluster() -> Cluster | None:
     return _open_cluster.get()
+
+
+@contextmanager
+def locally() -> Iterator[None]:
+    """Keeps the calls inside off any open cluster."""
+    token = _open_cluster.set(None)
+    try:
+        yield
+    finally:
+        _open_cluster.reset(token)
 
 
 def takes_cluster(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

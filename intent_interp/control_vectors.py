@@ -18,7 +18,7 @@ from torch import Tensor
 
 from intent_interp import checks
 from intent_interp.analyses.activations import column_of
-from intent_interp.analyses.directions import Direction
+from intent_interp.analyses.directions import IMPORTED, Direction
 from intent_interp.errors import InputError, StorageError
 from intent_interp.files import digest, require_writable, write_atomically
 from intent_interp.storage import provenance
@@ -26,8 +26,6 @@ from intent_interp.storage import provenance
 ARCHITECTURE = "controlvector"
 MODEL_HINT = f"{ARCHITECTURE}.model_hint"
 LAYER_COUNT = f"{ARCHITECTURE}.layer_count"
-# The `method` of an imported direction.
-IMPORTED = "imported"
 
 
 def import_gguf(path: str | os.PathLike[str]) -> Direction:

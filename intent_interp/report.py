@@ -14,6 +14,8 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from intent_interp.stimuli.columns import counted
+
 from .display import claimed
 from .errors import InputError
 from .plots.frame import without_subtitle
@@ -87,7 +89,7 @@ def _summary(sections: Sequence[Section]) -> str:
         for number, section in enumerate(sections, 1)
     )
     return (
-        f'<p class="tally">{_counted(len(sections), "claim")}: {tally}.</p><table class="summary">'
+        f'<p class="tally">{counted(len(sections), "claim")}: {tally}.</p><table class="summary">'
         "<thead><tr><th></th><th>Claim</th><th>Outcome</th><th>Evidence</th></tr></thead>"
         f"<tbody>{rows}</tbody></table>"
     )
@@ -129,7 +131,7 @@ def _table(caption: str, table: pd.DataFrame) -> str:
 
     body = "\n".join(row("td", cells) for cells in zip(*columns, strict=True))
     return (
-        f"<details><summary>{_text(caption)} <small>{_counted(len(table), 'row')}</small></summary>"
+        f"<details><summary>{_text(caption)} <small>{counted(len(table), 'row')}</small></summary>"
         f'<div class="rows"><table><thead>{row("th", list(map(str, table.columns)))}</thead>'
         f"<tbody>{body}</tbody></table></div></details>"
     )
@@ -166,10 +168,6 @@ def _facts(facts: object) -> str:
         nested = any(isinstance(fact, Mapping) for fact in facts)
         return ("" if nested else ", ").join(map(_facts, facts))
     return _text(facts)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _text(value: object) -> str:

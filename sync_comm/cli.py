@@ -33,8 +33,10 @@ InventoryFile = Annotated[
 ]
 Depth = Annotated[str, typer.Option(help="The relative depth to write at, or auto.")]
 Gamma = Annotated[float, typer.Option(help="The strength of the write.")]
-LayoutName = Annotated[str, typer.Option(help="compact or paper.")]
-Method = Annotated[str, typer.Option(help="How the sender picks words: constrained or json.")]
+LayoutName = Annotated[str, typer.Option(help="compact, paper, list, places or relations.")]
+Method = Annotated[
+    str, typer.Option(help="How the sender picks words: constrained, json or states.")
+]
 
 app = new_app()
 

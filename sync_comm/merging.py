@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from intent_interp import checks
 from intent_interp.errors import InputError
+from sync_comm.inventory import check_word
 from sync_comm.message import MAX_WORDS_PER_OBJECT, Message
 
 
@@ -33,7 +35,7 @@ def merge(
     limit = checks.integer(max_words, "max_words", at_least=1)
     if limit > MAX_WORDS_PER_OBJECT:
         raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
-    groups = [_group(each) for each in exclusive]
+    groups = exclusive_groups(exclusive)
     kept, dropped = {}, {}
     for name in dict.fromkeys(name for message in given for name in message.names):
         claims = [message.words.get(name, {}) for message in given]
@@ -49,12 +51,16 @@ def merge(
     return merged
 
 
-def _group(words: Any) -> set[str]:
-    if isinstance(words, str):
+def exclusive_groups(exclusive: Iterable[Any]) -> list[set[str]]:
+    groups = list(exclusive)
+    if loose := [words for words in groups if isinstance(words, str)]:
         raise InputError(
-            f'exclusive takes lists of words, as in [["red", "green"]], not {words!r}.'
+            f'exclusive takes lists of words, as in [["red", "green"]], not {loose[0]!r}.'
         )
-    return set(checks.texts(words, "the exclusive words"))
+    groups = [checks.listed(words, "An exclusive group") for words in groups]
+    for word in chain(*groups):
+        check_word(word)
+    return list(map(set, groups))
 
 
 def _without_conflicts(
@@ -63,8 +69,11 @@ def _without_conflicts(
     for group in groups:
         if contested := [word for word in _ranked(claims) if word in group]:
             decider = max(claims, key=lambda each: each.get(contested[0], -1))
-            overruled = group - set(decider)
-            claims = [{w: each[w] for w in each if w not in overruled} for each in claims]
+            settled = {word: decider[word] for word in decider if word in group}
+            claims = [
+                {w: settled.get(w, each[w]) for w in each if w in settled or w not in group}
+                for each in claims
+            ]
     return claims
 
 

@@ -162,7 +162,7 @@ class Message:
 def check_relations(relations: object, names: Sequence[str]) -> tuple[Relation, ...]:
     """`(subject, word, object)` triples, each between two of `names`."""
     is_list = isinstance(relations, Iterable) and not isinstance(relations, str | bytes)
-    found = list(relations) if is_list else [relations]  # type: ignore[call-overload]
+    found: list[Any] = list(relations) if is_list else [relations]  # type: ignore[call-overload]
     for each in found:
         if not isinstance(each, list | tuple) or [isinstance(p, str) for p in each] != [True] * 3:
             raise InputError(

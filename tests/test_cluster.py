@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp import cluster as clusters
+from intent_interp.cluster import locally
 
 PROMPTS = [f"Prompt {n}" for n in range(6)]
 VECTOR = torch.linspace(-1, 1, 32)
@@ -41,10 +41,8 @@ def saved(folders):
 @pytest.fixture(scope="module")
 def cluster():
     """Running, but taking only the calls that name it."""
-    with ii.Cluster(workers=2) as started:
-        token = clusters._open_cluster.set(None)
+    with ii.Cluster(workers=2) as started, locally():
         yield started
-        clusters._open_cluster.reset(token)
     assert not ray.is_initialized()
 
 

@@ -3,6 +3,7 @@
 That shows that the code still fits the library. It says nothing of the numbers printed beside it.
 """
 
+import inspect
 import json
 import re
 import runpy
@@ -19,15 +20,19 @@ import tiny_models
 from transformers import AutoTokenizer
 
 import intent_interp as ii
+import sync_comm as sc
+from intent_interp import checks
 from intent_interp.analyses import surveys
 from intent_interp.analyses.localization import experiment
+from intent_interp.analyses.trials import Trials
+from intent_interp.runtime import Runtime
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-# As deep, and with as many heads, as the manual's layer and head numbers need.
-SIZES = {"num_hidden_layers": 26, "num_attention_heads": 16, "head_dim": 2}
-LONGEST_REPLY = 2
+# Layer numbers wrap round. These pages name heads by number, or depths that need more blocks.
+NAME_HEADS = ("lens-and-heads.md", "03_controls.ipynb")
+NAME_DEPTHS = ("sync.md",)
 
 
 def cells(notebook):
@@ -41,36 +46,45 @@ def code_of(path):
     return re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.fixture(scope="module")
-def stand_in(tmp_path_factory):
+@pytest.fixture
+def stand_in(path, tmp_path):
     """A folder, which a cluster's workers can load too."""
-    folder = tmp_path_factory.mktemp("stand-in")
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    limits = {"vocab_size": len(tokenizer), "max_position_embeddings": 2048}
-    tiny_models.network("llama", **SIZES, **limits).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
+    sizes = {
+        "num_hidden_layers": 8 if path.name in NAME_DEPTHS else 4,
+        "num_attention_heads": 16 if path.name in NAME_HEADS else 2,
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": 2048,
+    }
+    for part in (tiny_models.network("llama", **sizes), tokenizer):
+        part.save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
 
 
 @pytest.fixture
 def quick(stand_in, monkeypatch):
-    """Small models, short replies and few permutations."""
-    load, search, replies = cache(ii.load_model), experiment.search, ii.runtime.Runtime.replies
+    """The stand-in for every model, and less of everything."""
+    load = cache(ii.load_model)
 
-    def selecting(*args, **options):
+    def alter(owner, name, call):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, **options: call(original, *args, **options))
+
+    def selecting(search, *args, **options):
         """A random model steers nowhere, and the manual goes on from a selected setting."""
         found = search(*args, **options)
         return replace(found, selected=found.selected or found.doses[-1])
 
-    def short(*args, max_new_tokens, **options):
-        return replies(*args, max_new_tokens=min(max_new_tokens, LONGEST_REPLY), **options)
-
     for module in (ii, surveys):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
     monkeypatch.setattr(surveys, "require_findable", lambda name: None)
-    monkeypatch.setattr(experiment, "search", selecting)
-    monkeypatch.setattr(ii.runtime.Runtime, "replies", short)
-    monkeypatch.setitem(sys.modules[ii.probe.__module__].probe.__kwdefaults__, "n_permutations", 3)
+    monkeypatch.setitem(inspect.unwrap(ii.probe).__kwdefaults__, "n_permutations", 3)
+    alter(experiment, "search", selecting)
+    alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
+    alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))
+    alter(Trials, "at_most", lambda at_most, trials, _, seed: at_most(trials, 4, seed))
+    alter(Runtime, "replies", lambda run, *args, **rest: run(*args, **rest | {"max_new_tokens": 1}))
+    alter(sc, "load_scenes", lambda scenes, bank, n: scenes(bank, n)[:12])
 
 
 @pytest.fixture
@@ -88,7 +102,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.pretrained
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("always")
 @pytest.mark.usefixtures("quick", "folder")
 @pytest.mark.parametrize("path", filter(code_of, PAGES + NOTEBOOKS), ids=lambda path: path.name)
 def test_the_code_runs_as_written(path):

@@ -1,6 +1,7 @@
 """`collect`: one activation per stimulus and layer."""
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,7 +27,7 @@ READINGS = {
     "response": "the mean over the response",
     "letter": "the letter of the chosen answer",
 }
-CHOICE = re.compile(r"\s*\([A-Z]\)\s*")
+CHOICE = re.compile(r"\s*\([A-Za-z0-9]\)\s*")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -159,6 +160,12 @@ def _reading(at: object, stimuli: Stimuli) -> str | int:
         return checks.integer(at, "An at= that is not a name")
     responses = stimuli.responses
     if checks.choice(at, "at", ["auto", *READINGS]) == "auto":
+        odd = [each for each in responses or () if not CHOICE.fullmatch(each)]
+        if 0 < len(odd) < len(responses or ()) / 2:
+            warnings.warn(
+                f"Most responses are like '(A)', but {odd[0]!r:.40} is not, so all count as texts.",
+                stacklevel=4,
+            )
         return "letter" if are_choices(responses) else "response" if responses else "last"
     if at == "response" and not responses:
         raise InputError("at='response' needs stimuli with responses.")
@@ -171,7 +178,7 @@ def _span(encoder: Encoder, row: Row, at: str | int, index: int) -> range:
     everything, end = range(len(row.tokens)), len(row.prompt)
     if at == "letter":
         pieces = enumerate(encoder.pieces(row.reply), start=end)
-        at = next((place for place, piece in pieces if re.search("[A-Z]", piece)), -1)
+        at = next((place for place, piece in pieces if re.search(r"\w", piece)), -1)
     if isinstance(at, int):
         span = everything[at : at + 1 or None]
     else:

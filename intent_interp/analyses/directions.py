@@ -19,7 +19,7 @@ from intent_interp.storage import Savable, provenance
 
 # A difference this small a share of the activations' norm is float32 rounding.
 ROUNDING = 1e-6
-SUM = "sum"
+SUM, IMPORTED = "sum", "imported"
 MODEL_KEYS = ("model", "model_type", "revision", "n_layers")
 
 
@@ -28,7 +28,7 @@ class Direction(Savable, kind="direction"):
     """A direction at each of `layers`, pointing toward the label `toward`.
 
     Directions add and scale as their `at` vectors do: `(2 * a - b).at(9)` is `2 * a.at(9) -
-    b.at(9)`. A sum holds the layers that both have.
+    b.at(9)`. A sum holds the layers that both have or, of two imports, that either has.
 
     Attributes:
         raw: The unscaled fit: the weights, PCA's unit axis, or the mean difference (CAA's unit).
@@ -70,13 +70,15 @@ class Direction(Savable, kind="direction"):
     def __mul__(self, factor: Any) -> "Direction":
         factor = checks.number(factor, "What a direction is multiplied by")
         label = str(self.toward)
-        toward = f"{factor:g} × " + (f"({label})" if self.method == SUM else label)
+        toward = f"{factor:g} × " + (f"({label})" if " + " in label else label)
         return replace(self, raw=factor * self.raw, scale=abs(factor) * self.scale, toward=toward)
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Any) -> "Direction":
-        return self * (1 / checks.number(divisor, "What a direction is divided by"))
+        if not (divisor := checks.number(divisor, "What a direction is divided by")):
+            raise InputError("A direction cannot be divided by zero.")
+        return self * (1 / divisor)
 
     def __neg__(self) -> "Direction":
         return self * -1
@@ -103,14 +105,19 @@ def _sum(first: Direction, second: Direction) -> Direction:
     kinds = [f"{each.site} of width {each.raw.shape[1]}" for each in (first, second)]
     if kinds[0] != kinds[1]:
         raise InputError(f"A direction in {kinds[0]} cannot be added to one in {kinds[1]}.")
-    if not (layers := [layer for layer in first.layers if layer in second.layers]):
+    # A control vector adds nothing at a layer that it lacks. A fit is just unknown there.
+    are_imported = first.method == second.method == IMPORTED
+    held = set(first.layers), set(second.layers)
+    if not (layers := sorted(set.union(*held) if are_imported else set.intersection(*held))):
         raise InputError(f"These directions share no layer: {first.layers} and {second.layers}.")
     if len({each.provenance.get("model") for each in (first, second)} - {None}) > 1:
         warnings.warn("These directions were fitted on different models.", stacklevel=3)
     if first.positions != second.positions:
         scopes = f"{first.positions!r} and {second.positions!r}"
         warnings.warn(f"These directions steer {scopes}. Their sum takes the first.", stacklevel=3)
-    raw = torch.stack([first.at(layer) + second.at(layer) for layer in layers])
+    raw = torch.stack(
+        [torch.stack([d.at(n) for d in (first, second) if n in d.layers]).sum(0) for n in layers]
+    )
     both = second.provenance | first.provenance
     model = {key: value for key, value in both.items() if key in MODEL_KEYS}
     return replace(
@@ -119,7 +126,7 @@ def _sum(first: Direction, second: Direction) -> Direction:
         scale=raw.norm(dim=-1),
         layers=layers,
         toward=f"{first.toward} + {second.toward}",
-        method=SUM,
+        method=IMPORTED if are_imported else SUM,
         provenance=provenance(model, terms=[first.provenance, second.provenance]),
     )
 

@@ -14,7 +14,8 @@ HELD, FAILED, INCONCLUSIVE = "held", "failed", "inconclusive"
 _MEASURES = {
     "behaviour": ("Replies with the wanted behaviour", ""),
     "logprob": ("Wanted openers' share of probability", "by the openers' log-probability, "),
-    "pairs": ("Wanted response's share of probability", "by the responses' log-probability, "),
+    "letters": ("Wanted letter's share of probability", "by the letters' log-probability, "),
+    "responses": ("Prompts that favour the wanted response", "by the responses' log-probability, "),
 }
 
 

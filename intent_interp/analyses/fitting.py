@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 import torch
 from einops import rearrange, reduce
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from intent_interp import checks
-from intent_interp.analyses.activations import Activations, has_label, source_of
+from intent_interp.analyses.activations import Activations, are_choices, has_label, source_of
 from intent_interp.analyses.directions import ROUNDING, Direction
 from intent_interp.errors import InputError
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import provenance
+
+MIN_FOR_LDA = 3
 
 
 def fit_direction(
@@ -98,7 +100,7 @@ def mean_difference(
 def _discriminant(
     features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"]
 ) -> Float[ndarray, " d"]:
-    if min(is_target.sum(), (~is_target).sum()) < 3:
+    if min(is_target.sum(), (~is_target).sum()) < MIN_FOR_LDA:
         raise InputError("LDA needs three stimuli of each label, to estimate its shrinkage.")
     analysis = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
     weights = analysis.fit(features - features.mean(axis=0), is_target).coef_[0]
@@ -112,9 +114,20 @@ def _principal_axis(
 ) -> Float[ndarray, " d"]:
     items = pd.factorize(pd.Series(stimuli.items or stimuli.texts))[0]
     if set(items[is_target]) == set(items[~is_target]):
-        features = features - pd.DataFrame(features).groupby(items).transform("mean").to_numpy()
+        features = _centred(features, items)
+    if are_choices(stimuli.responses):
+        # Or the axis would be that from "A" to "B".
+        letters = pd.factorize(pd.Series(stimuli.responses).str.strip())[0]
+        if set(letters[is_target]) == set(letters[~is_target]):
+            features = _centred(features, letters)
     [axis] = PCA(1, svd_solver="full").fit(features).components_
     return axis if axis @ mean_difference(features, is_target) >= 0 else -axis
+
+
+def _centred(
+    features: Float[ndarray, "stimulus d"], sets: Int[ndarray, " stimulus"]
+) -> Float[ndarray, "stimulus d"]:
+    return features - pd.DataFrame(features).groupby(sets).transform("mean").to_numpy()
 
 
 # Those that the labels decide, which a control can therefore refit on shuffled ones.

@@ -1,7 +1,7 @@
 """Measures steering with no scorer: by which of a prompt's given responses the model prefers."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,9 @@ from intent_interp.analyses.trials import Trials
 from intent_interp.errors import InputError
 from intent_interp.runtime import Condition, Row
 from intent_interp.runtime.batching import check_rows
+from intent_interp.runtime.edits import shared_opening
 from intent_interp.runtime.encoding import prompt_text
+from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli
 
 # A push that costs even the likelier response this many nats a token has broken the model.
@@ -40,68 +42,85 @@ def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:
 
 @dataclass(frozen=True, kw_only=True)
 class Preferences(Trials):
-    """Trials that generate nothing. A score is the wanted response's share of the probability.
+    """Trials that generate nothing.
 
-    Unless the responses are letters, probabilities are per token, or length would decide.
+    Between letters, a score is the wanted one's share of the probability. Between texts, it is 1 if
+    the wanted one is likelier per token, past any opening that they share.
     """
 
     pairs: Pairs
 
     def check(self) -> None:
+        if self.coherence not in (coherent, None):
+            raise InputError("With no scorer, no reply is generated for your coherence= to read.")
         for text in map(prompt_text, self.prompts):
             if {is_wanted for _, is_wanted in self.pairs.get(text, ())} != {True, False}:
                 raise InputError(
                     f"The prompt {text!r:.80} does not have a response of each label, so it cannot "
                     "be measured by log-probability. Pair the responses, or give scorer=."
                 )
-        check_rows(self.runtime.backend, self._responses()[1])
+        check_rows(self.runtime.backend, self._responses()["row"].tolist())
 
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
-        responses, rows = self._responses()
+        responses = self._responses()
+        # The unsteered run comes last, as coherence is judged against it.
         everything = [*conditions, *([] if conditions and not conditions[-1] else [()])]
-        batch_size = self.generation.get("batch_size")
-        totals = self.runtime.log_probs(rows, everything, batch_size=batch_size).double().numpy()
-        per_token = totals / np.array([len(row.reply) for row in rows])
-        measures = totals if self._has_letters else per_token
-        frames = [
-            self._by_prompt(responses.assign(measure=measure, per_token=each))
-            for measure, each in zip(measures, per_token, strict=True)
-        ]
+        frames = [self._by_prompt(each) for each in self._measured(responses, everything)]
         return [self._judged(frame, frames[-1]) for frame in frames[: len(conditions)]]
 
     def describe(self) -> dict[str, Any]:
-        chat = self.runtime.encoder.uses_chat(self.chat)
-        measure = {"measure": "pairs", "per_token": not self._has_letters}
-        return {**self.runtime.describe(), **measure, "chat": chat, **self.generation}
+        return {
+            **self.runtime.describe(),
+            "measure": "letters" if self._has_letters else "responses",
+            "coherence": None if self.coherence is None else "log-probability",
+            "chat": self.runtime.encoder.uses_chat(self.chat),
+            **self.generation,
+        }
 
     @property
     def _has_letters(self) -> bool:
         return are_choices(reply for each in self.pairs.values() for reply, _ in each)
 
-    def _responses(self) -> tuple[pd.DataFrame, list[Row]]:
-        found = [
-            (number, reply, is_wanted)
-            for number, prompt in enumerate(self.prompts)
-            for reply, is_wanted in self.pairs[prompt_text(prompt)]
-        ]
-        encode = self.runtime.encoder.row
-        rows = [encode(self.prompts[number], reply, chat=self.chat) for number, reply, _ in found]
-        return pd.DataFrame(found, columns=["number", "reply", "is_wanted"]), rows
+    def _responses(self) -> pd.DataFrame:
+        """A line per response, with its `row` and the `opening` shared by all to its prompt."""
+        found = []
+        for number, prompt in enumerate(self.prompts):
+            sides = self.pairs[prompt_text(prompt)]
+            rows = [self.runtime.encoder.row(prompt, text, chat=self.chat) for text, _ in sides]
+            opening = Row(rows[0].prompt, shared_opening(row.reply[:-1] for row in rows))
+            found += [(number, *side, row, opening) for side, row in zip(sides, rows, strict=True)]
+        return pd.DataFrame(found, columns=["number", "reply", "is_wanted", "row", "opening"])
+
+    def _measured(
+        self, responses: pd.DataFrame, conditions: Sequence[Condition]
+    ) -> Iterator[pd.DataFrame]:
+        wholes, openings = responses["row"].tolist(), responses["opening"].tolist()
+        rows = [row for row in dict.fromkeys(wholes + openings) if row.reply]
+        n_whole, n_shared = (np.array([len(r.reply) for r in each]) for each in (wholes, openings))
+        batch_size = self.generation.get("batch_size")
+        for totals in self.runtime.log_probs(rows, conditions, batch_size=batch_size).tolist():
+            total = dict(zip(rows, totals, strict=True))
+            whole, shared = (
+                np.array([total.get(r, 0) for r in each]) for each in (wholes, openings)
+            )
+            measure = whole if self._has_letters else (whole - shared) / (n_whole - n_shared)
+            yield responses.assign(measure=measure, per_token=whole / n_whole)
 
     def _by_prompt(self, responses: pd.DataFrame) -> pd.DataFrame:
         sides = responses.pivot_table("measure", index="number", columns="is_wanted")
         likeliest = responses.loc[responses.groupby("number")["measure"].idxmax()]
-        return likeliest.set_index("number").assign(log_odds=sides[True] - sides[False])
+        return likeliest.set_index("number").assign(margin=sides[True] - sides[False])
 
     def _judged(self, found: pd.DataFrame, unsteered: pd.DataFrame) -> pd.DataFrame:
         is_sound = found["per_token"] >= unsteered["per_token"] - MAX_LOSS_PER_TOKEN
         is_sound |= self.coherence is None
+        margin, has_letters = found["margin"], self._has_letters
         columns = {
             "prompt": [*map(prompt_text, self.prompts)],
             "reply": found["reply"],
             "coherent": is_sound,
-            "score": expit(found["log_odds"]) * is_sound,
-            "log_odds": found["log_odds"],
+            "score": (expit(margin) if has_letters else (margin > 0).astype(float)) * is_sound,
+            "log_odds" if has_letters else "margin": margin,
             "unit": self.groups,
         }
         return pd.DataFrame(columns).reset_index(drop=True)

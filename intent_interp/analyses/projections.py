@@ -15,7 +15,7 @@ from intent_interp.runtime import AnyModel, as_prompts, runtime_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 
-MAX_TOKENS = 20_000
+MAX_TOKENS = 5_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +69,7 @@ def project_tokens(
     """Project every token of each prompt on a direction, under any active edits.
 
     Args:
-        prompts: Strings or conversations; or `Stimuli`, whose responses are read too. Up to 20,000
+        prompts: Strings or conversations; or `Stimuli`, whose responses are read too. Up to 5,000
             tokens in all.
         direction: A `Direction`, or a bare `d_model` vector.
         chat: As for `collect`, as is `batch_size`.

@@ -15,7 +15,7 @@ INCOHERENT = "incoherent"
 UNSPECIFIC = "opposite sign does as well"
 
 
-def settings_table(replies: pd.DataFrame) -> pd.DataFrame:
+def settings_table(replies: pd.DataFrame, *, signs_oppose: bool = True) -> pd.DataFrame:
     """`replies` holds the same prompts, in the same order, for every setting and for alpha 0."""
     baseline = replies[replies["alpha"] == 0]
     baseline = baseline[baseline["layer"] == baseline["layer"].iloc[0]]
@@ -25,7 +25,9 @@ def settings_table(replies: pd.DataFrame) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows)
     is_incoherent = table["coherent"] < MIN_COHERENT - stats.TIE
-    flags = np.select([is_incoherent, _is_unspecific(table)], [INCOHERENT, UNSPECIFIC], default="")
+    flags = np.select(
+        [is_incoherent, _is_unspecific(table) & signs_oppose], [INCOHERENT, UNSPECIFIC], default=""
+    )
     return table.assign(usable=flags == "", flag=flags)
 
 

@@ -36,7 +36,8 @@ def split(stimuli: Stimuli, toward: str | int, prompts: Any, seed: int) -> Split
     if (n_groups := max(units) + 1) < MIN_GROUPS:
         raise InputError(
             f"Too few groups: steering needs {MIN_GROUPS} or more, a third to fit and select on "
-            f"and the rest to report on, and these stimuli have {n_groups}."
+            f"and the rest to report on, and these stimuli have {n_groups}. Units that share a "
+            "pair or a repeat are merged, and count as one."
         )
     share = np.bincount(units, weights=is_target) / np.bincount(units)
     # Dealt kind by kind (one label, the other, both), so that the third holds both labels.
@@ -77,9 +78,8 @@ def grouped_prompts(
         given = list({prompt_text(each): each for each in compress(own, is_target)}.values())
     prompts, codes = grouped(given)
     # A text that stands in several groups takes one that was fitted on, if any was.
-    pairs = sorted(
-        zip(stimuli.prompts + own, units + units, strict=True), key=lambda p: p[1] in apart
-    )
+    guises = [*stimuli.texts, *stimuli.prompts, *own]
+    pairs = sorted(zip(guises, units * 3, strict=True), key=lambda p: p[1] in apart)
     known, first_new = {_text(each): unit for each, unit in pairs}, max(units) + 1
 
     def unit_of(prompt: Prompt, code: int) -> int:

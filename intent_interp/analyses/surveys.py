@@ -154,8 +154,9 @@ def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> Non
     known = PROBE_OPTIONS if steer is False else list(signature(localize).parameters)[2:]
     for name in options:
         checks.choice(name, "An option", known)
-    if steer is not False and not is_paired_only(stimuli, options.get("scorer")):
-        target(stimuli, options.get("toward"), options.get("scorer"))
+    if steer is not False:
+        toward, scorer = options.get("toward"), options.get("scorer")
+        target(stimuli, toward, scorer, needs_scorer=not is_paired_only(stimuli, scorer))
 
 
 def _model_name(source: Any) -> str:

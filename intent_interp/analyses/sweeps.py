@@ -118,4 +118,5 @@ def sweep(
     }
     with resuming(run_folder, "sweep", **record, **inputs, layers=blocks, alphas=doses):
         replies = trials.run_settings(settings, edit_for, "Sweeping")
-    return Sweep(settings_table(replies), replies, record)
+    # Clamps to opposite values may both push one way.
+    return Sweep(settings_table(replies, signs_oppose=mode != "clamp"), replies, record)

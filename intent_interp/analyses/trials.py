@@ -10,6 +10,7 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from intent_interp import checks
+from intent_interp.cluster import locally
 from intent_interp.errors import InputError
 from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime, as_prompts
 from intent_interp.runtime.batching import check_rows
@@ -144,7 +145,8 @@ def checked_scores(
     rule = f"{name} must be a function (prompts, replies) that gives one number in [0, 1] per reply"
     if not callable(scorer):
         raise InputError(f"{rule}, not {scorer!r}.")
-    given = scorer(list(prompts), list(replies))
+    with locally():  # A judge would displace the workers' model.
+        given = scorer(list(prompts), list(replies))
     try:
         scores = np.array(checks.listed(given, f"What {name} returned"), dtype=float)
     except (TypeError, ValueError) as error:

@@ -44,6 +44,6 @@ def _example(row: Any) -> str:
     reply = plain(str(row.reply), frame.HOVER_WIDTH, theme.SMALL_SIZE, max_lines=4) or "(empty)"
     notes = [f"score {row.score:.2g}"] if hasattr(row, "score") else []
     notes += [] if row.coherent else ["incoherent"]
-    noun = "Likelier response" if hasattr(row, "log_odds") else "Reply"
+    noun = "Likelier response" if {"log_odds", "margin"} & set(row._fields) else "Reply"
     heading = f"{noun} ({', '.join(notes)})" if notes else noun
     return f"<i>{prompt}</i><br><b>{heading}</b><br>{reply}"

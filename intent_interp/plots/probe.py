@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from ..stats import SIGNIFICANCE
 from . import frame, marks, theme
 from .text import percent, with_interval
 
-SIGNIFICANCE = 0.05
 COLOUR = theme.GREEN
 _HEIGHT, _HEADROOM = 320, 20
 

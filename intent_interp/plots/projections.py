@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
-from . import frame, theme
+from . import frame, grid, theme
 from .panel import require
 from .text import escape, signed, visible, width_of
 
@@ -21,7 +21,7 @@ def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> g
     rows["width"] = [width_of(label, theme.TEXT_SIZE) + 2 * _PADDING for label in rows["label"]]
     rows[["x", "y"]] = list(_flowed(rows))
     height = max(round((rows["y"].max() + 1) * _LINE), _LEAST_HEIGHT)
-    limit, is_dark = _limit(rows["relative"]), strengths(rows["relative"]).abs() > 0.7
+    limit, is_dark = _limit(rows["relative"]), strengths(rows["relative"]).abs() > grid.DARK
     figure = frame.new_figure(title, subtitle, height)
     figure.add_bar(
         x=(rows["width"] - 1).tolist(),

@@ -1,7 +1,8 @@
 """Interventions as data: what to change, where, and in which token sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -101,6 +102,12 @@ class Row:
     @property
     def tokens(self) -> tuple[int, ...]:
         return self.prompt + self.reply
+
+
+def shared_opening(sequences: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    """The tokens that all of them begin with."""
+    columns = zip(*sequences, strict=False)
+    return tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, columns))
 
 
 def finite_tensor(values: Any, name: str) -> Float[Tensor, "..."]:

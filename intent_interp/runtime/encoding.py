@@ -78,6 +78,9 @@ class Encoder:
         system = self.system if system is None else system
         if self.uses_chat(chat):
             text = self._render(prompt, system)
+            has_system_turn = not isinstance(prompt, str) and prompt[0]["role"] == "system"
+            if has_system_turn and not self.takes_system_turn:
+                raise InputError("This chat template drops a system turn. Put it in the user's.")
             if reply and not reply[0].isspace():
                 reply = self._space_before_reply + reply
         elif isinstance(prompt, str) and system is None:

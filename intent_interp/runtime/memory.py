@@ -105,7 +105,10 @@ def _fill(
         n_rows, longest = index - starts[-1] + 1, max(longest, size.length)
         n_tokens, n_logits = n_tokens + size.length - size.shared, n_logits + size.n_logits
         needed = footprint.bytes(n_rows, longest, n_tokens, n_logits)
-        if n_rows > 1 and (n_rows > max_rows or n_tokens > max_tokens or needed > budget):
+        # A repeat of the row before costs no pass, however long it is.
+        is_full = size.length > size.shared and (n_tokens > max_tokens or needed > budget)
+        is_full |= size.n_logits > 0 and needed > budget
+        if n_rows > 1 and (n_rows > max_rows or is_full):
             starts.append(index)
             longest, n_tokens, n_logits = size.length, size.length, size.n_logits
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(sizes)], strict=True)]

@@ -47,8 +47,9 @@ def _pairs(columns: Columns, prompts: list[Hashable]) -> Iterator[list[int]]:
         sets = [rows for rows in rows_by(columns["item"]) if len({shown[r] for r in rows}) == 2]
         sets += rows_by(zip(columns["item"], prompts, strict=True))
     else:
-        # A prompt that every row has ties no row to another.
-        sets = rows_by(prompts) if len(set(prompts)) > 1 else []
+        # A text under two personas is a pair too. What every row has ties no row to another.
+        shared = (prompts, columns["text"])
+        sets = [rows for keys in shared if len(set(keys)) > 1 for rows in rows_by(keys)]
     pairs = [rows for rows in sets if len({columns["label"][row] for row in rows}) > 1]
     yield from pairs
     paired = [row for rows in pairs for row in rows]

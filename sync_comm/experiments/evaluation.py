@@ -162,7 +162,7 @@ def evaluate(
 
     table = pd.DataFrame({"route": route, **summary(frame)} for route, frame in found.items())
     contrasts, sent = _contrasts(found), _sent(scenes, messages)
-    outcome, verdict = decide(table, contrasts, n_clusters(scenes))
+    outcome, verdict = decide(table, contrasts, n_clusters(scenes), has_sender=sender is not None)
     return Evaluation(
         verdict=verdict,
         outcome=outcome,

@@ -84,6 +84,7 @@ def compare_hedges(
             f"{lead_in_words(contrasts.loc[0])}"
         ),
         unreadable=trial.is_unreadable(WEIGHTED),
+        has_sender=True,
         contrasts=contrasts,
         details=details,
     )

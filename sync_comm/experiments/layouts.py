@@ -13,12 +13,12 @@ from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import MARGIN
 from sync_comm.experiments.trial import REFERENCES, TEXT, WRITE, Trial
 from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.tasks import Scene, World
 
-MARGIN = 0.05
 STANDARD, THIRD = "Standard", "Third object"
 SPARE_NAME = "ZEVK"
 
@@ -102,7 +102,10 @@ def _layout(given: object, own: Layout) -> Layout:
 def _with_spare_object(scenes: Sequence[Scene]) -> list[Scene]:
     """One more object, first, last or between, with values that its scene does not use."""
     values: dict[tuple[str, int], dict[str, None]] = defaultdict(dict)
+    answering: dict[str, set[str]] = defaultdict(set)
     for scene in scenes:
+        for question, name in zip(scene.questions, scene.worlds[0].answers, strict=True):
+            answering[question].update(scene.worlds[0].facts[name])
         for words in scene.worlds[0].facts.values():
             for attribute, word in enumerate(words):
                 values[scene.domain, attribute][word] = None
@@ -110,6 +113,8 @@ def _with_spare_object(scenes: Sequence[Scene]) -> list[Scene]:
     def extended(scene: Scene, number: int) -> Scene:
         used = {word for world in scene.worlds for each in world.facts.values() for word in each}
         n_attributes = len(scene.worlds[0].facts[scene.names[0]])
+        if n_attributes == 1:  # Another landmark may lie in the country asked about.
+            used = used.union(*(answering[question] for question in scene.questions))
         spare = [[w for w in values[scene.domain, n] if w not in used] for n in range(n_attributes)]
         if not all(spare) or SPARE_NAME in scene.names:
             raise InputError(

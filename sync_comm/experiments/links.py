@@ -74,6 +74,7 @@ def compare_links(
                     trial.table().query("condition == @link"),
                     leads.assign(against=leads["against_route"]),
                     n_clusters(scenes),
+                    has_sender=sender is not None,
                 )
                 contrasts.append(leads)
                 details.append({**pair, "outcome": outcome, "verdict": verdict})

@@ -44,8 +44,10 @@ def score_probe(
     trial, limit = Trial(receiver, scenes, seed), checks.number(usable_up_to, "usable_up_to")
     there, here = checks.instance(probe, BindingProbe, "probe").provenance, trial.routes.describe()
     same = there["fingerprint"] == here["fingerprint"] and there["gamma"] == receiver.gamma
-    if not same or not same_layout(there, here):
+    if not (same and same_layout(there, here)):
         raise InputError("This probe was run with other weights, another layout or another gamma.")
+    if there.get("slot_per", receiver.slot_per) != receiver.slot_per:
+        raise InputError(f"This probe was run with slot_per={there['slot_per']!r}.")
     messages = complete_messages(trial.scenes, receiver.inventory)
     layer_of = dict(zip(probe.table["depth"], probe.table["layer"].tolist(), strict=True))
 

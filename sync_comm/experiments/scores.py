@@ -11,7 +11,9 @@ from intent_interp import stats
 from sync_comm.tasks import Scene
 
 MIN_SUCCESS = 0.5
-# A mean of means that is exactly on a threshold must not miss it by its last bit.
+# The paper's margin of non-inferiority.
+MARGIN = 0.05
+# A mean that is exactly on a threshold must not miss it by its last bit.
 DIGITS = 12
 
 
@@ -24,7 +26,7 @@ def scene_success(answers: pd.DataFrame) -> pd.Series:
 
 def summary(answers: pd.DataFrame) -> dict[str, float]:
     def mean(rows: pd.DataFrame, column: str) -> float:
-        return round(float(rows.groupby("family")[column].mean().mean()), DIGITS)
+        return round(float(rows[column].mean()), DIGITS)
 
     success = scene_success(answers)
     return {
@@ -37,7 +39,7 @@ def summary(answers: pd.DataFrame) -> dict[str, float]:
 
 
 def mean_share(shares: Float[ndarray, " scene"], scenes: Sequence[Scene]) -> stats.Estimate:
-    """Of any share measured once per scene, weighted and clustered as success is."""
+    """Of any share measured once per scene, clustered as success is."""
     keys = [(scene.template, scene.family) for scene in scenes]
     index = pd.MultiIndex.from_tuples(keys, names=["template", "family"])
     return _estimate(pd.Series(shares, index), stats.rate)
@@ -46,8 +48,8 @@ def mean_share(shares: Float[ndarray, " scene"], scenes: Sequence[Scene]) -> sta
 def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     """The paired lead in success. Its p-value is the larger of those by family and by template."""
     lead = scene_success(answers) - scene_success(other)
-    means, clusterings = _family_means(lead)
-    p_value = max(stats.paired_p_values(means[None], groups).item() for groups in clusterings)
+    tests = (stats.paired_p_values(lead.to_numpy()[None], each) for each in _clusterings(lead))
+    p_value = max(test.item() for test in tests)
     return {
         **dict(zip(["lead", "low", "high"], _estimate(lead, stats.gain), strict=True)),
         "p_value": p_value,
@@ -66,22 +68,18 @@ def holm(p_values: Float[ndarray, " test"]) -> Float[ndarray, " test"]:
 
 
 def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> stats.Estimate:
-    """The mean over families, in the interval that encloses a bootstrap by each clustering.
+    """The mean over scenes, in the interval that encloses a bootstrap by each clustering.
 
     It encloses that for independent scenes too, as a bootstrap of equal values has no width.
     """
-    means, clusterings = _family_means(values)
-    _, *ends = over_scenes(values.to_numpy(), np.arange(len(values)))
-    for groups in clusterings:
-        resampled = stats.bootstrap_means(means[None], groups, np.random.default_rng(0), 10_000)
-        ends += np.quantile(
-            resampled, [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]
-        ).tolist()
-    return stats.Estimate(round(float(means.mean()), DIGITS), min(ends), max(ends))
+    mean, *ends = over_scenes(values.to_numpy(), np.arange(len(values)))
+    tails = [stats.SIGNIFICANCE / 2, 1 - stats.SIGNIFICANCE / 2]
+    for groups in _clusterings(values):
+        rng = np.random.default_rng(0)
+        resampled = stats.bootstrap_means(values.to_numpy()[None], groups, rng, 10_000)
+        ends += np.quantile(resampled, tails).tolist()
+    return stats.Estimate(round(mean, DIGITS), min(ends), max(ends))
 
 
-def _family_means(values: pd.Series) -> tuple[Float[ndarray, " family"], list[ndarray]]:
-    """Each family's mean, and the two ways to cluster them: by family, and by template."""
-    means = values.groupby(["template", "family"]).mean()
-    levels = (means.index.get_level_values(level) for level in ("family", "template"))
-    return means.to_numpy(), [pd.factorize(level)[0] for level in levels]
+def _clusterings(values: pd.Series) -> list[ndarray]:
+    return [pd.factorize(values.index.get_level_values(key))[0] for key in ("family", "template")]

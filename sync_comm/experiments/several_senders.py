@@ -12,7 +12,7 @@ from intent_interp.journal import Folder
 from sync_comm.experiments.answering import recall, require_sender, worlds_of
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, is_ahead, is_behind
-from sync_comm.merging import merge
+from sync_comm.merging import exclusive_groups, merge
 from sync_comm.message import Message
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.sending import Sender
@@ -44,7 +44,7 @@ def combine_senders(
         run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, given = Trial(receiver, scenes, seed), checks.listed(senders, "senders")
-    worlds, groups = worlds_of(trial.scenes), list(exclusive)
+    worlds, groups = worlds_of(trial.scenes), list(map(sorted, exclusive_groups(exclusive)))
     for sender in given:
         require_sender(sender, receiver.inventory, trial.scenes)
     if len(given) < 2 or any(len(world.views) != len(given) for world in worlds):
@@ -54,7 +54,9 @@ def combine_senders(
         )
     alone = {f"Sender {n} alone: {sender.name}": sender for n, sender in enumerate(given, start=1)}
 
-    with trial.running("several-senders", run_folder, senders=[s.describe() for s in given]):
+    with trial.running(
+        "several-senders", run_folder, senders=[s.describe() for s in given], exclusive=groups
+    ):
         sent: dict[str, list[Message]] = {
             label: [each.message for each in sender.select([world.views[n] for world in worlds])]
             for n, (label, sender) in enumerate(alone.items())
@@ -77,6 +79,7 @@ def combine_senders(
             f"{' and '.join(map(trial.percent, alone))}"
         ),
         unreadable=trial.is_unreadable(MERGED),
+        has_sender=True,
         contrasts=contrasts,
         details=pd.DataFrame(recalled, columns=["condition", "recall"]),
     )

@@ -1,7 +1,10 @@
 """`compare_sources`: the same write, with its directions taken from elsewhere."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from intent_interp import checks
 from intent_interp.cluster import takes_cluster
@@ -10,12 +13,15 @@ from intent_interp.journal import Folder
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.directions import SOURCES, Sources
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import MARGIN
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial, is_ahead, is_behind
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import layers_at
 from sync_comm.tasks import Scene
 
 FITTED = "twelve-contexts"
+# Scaled by γ as the twelve contexts are. A difference from any other may be one of strength.
+LIKE_FOR_LIKE = ("one-context", "scene-matched", "native-at-fitted-norm", "jacobian-lens")
 
 
 @takes_cluster
@@ -32,6 +38,9 @@ def compare_sources(
     cluster: Any = None,
 ) -> Experiment:
     """Write each source's directions, one slot per word, and compare it with the twelve contexts'.
+
+    Native states and embeddings are written as they are, whatever γ, and embeddings token by token.
+    So only the sources at the write's own strength decide the claim, as `.contrasts["test"]` shows.
 
     Args:
         sources: Written at the receiver's depth: any of "twelve-contexts", "one-context",
@@ -57,6 +66,7 @@ def compare_sources(
             raise InputError(
                 "middle needs a block of its own, and embeddings have no middle depth."
             )
+    trial.write = replace(trial.write, per_token=False)
     messages = complete_messages(trial.scenes, receiver.inventory)
     found = Sources(trial.routes, messages, [layer for layer, _ in plan], receiver.gamma, lens)
 
@@ -77,16 +87,19 @@ def compare_sources(
         for (_, depth), keys in plan.items()
         for key in keys[1:]
     )
-    differing = contrasts.loc[is_ahead(contrasts) | is_behind(contrasts), "condition"]
+    is_matched = np.isin([key for keys in plan.values() for key in keys[1:]], LIKE_FOR_LIKE)
+    contrasts["test"] = np.where(is_matched, "same strength", "its own strength")
+    matched = contrasts[is_matched]
+    differing = matched.loc[is_ahead(matched) | is_behind(matched), "condition"]
     listed = ", ".join(f"{each} ({trial.percent(each)})" for each in differing)
     return trial.result(
         "Direction sources",
         "It matters where the directions come from.",
         holds=len(differing),
-        fails=False,
+        fails=len(matched) and (matched[["low", "high"]].abs() <= MARGIN).all(axis=None),
         evidence=(
             f"twelve contexts succeed in {trial.percent(own)} at depth {receiver.depth:g}; "
-            + (f"at their own depth, these differ: {listed}" if listed else "no source differs")
+            + f"at the same depth and strength, these differ significantly: {listed or 'none'}"
         ),
         unreadable=trial.is_unreadable(own),
         contrasts=contrasts,

@@ -13,8 +13,8 @@ from intent_interp.runtime.active import require_clean
 from intent_interp.storage import provenance
 from sync_comm.experiments.answering import answer, as_scenes
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import contrast, holm, summary
-from sync_comm.experiments.verdict import cannot_read
+from sync_comm.experiments.scores import contrast, holm, n_clusters, summary
+from sync_comm.experiments.verdict import OF_A_SENDER, UNREADABLE, cannot_read, is_untestable
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.check import recorded_check
@@ -140,12 +140,15 @@ class Trial:
         fails: Any,
         evidence: str,
         unreadable: bool,
+        has_sender: bool = False,
         contrasts: pd.DataFrame,
         details: pd.DataFrame | None = None,
     ) -> Experiment:
         if unreadable:
             holds = fails = False
-            evidence = f"this receiver cannot do the task even from text; {evidence}"
+            evidence = f"{UNREADABLE}{OF_A_SENDER * has_sender}; {evidence}"
+        elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
+            evidence += "; there are too few templates or families for any lead to be significant"
         outcome, verdict = ruling(holds=holds, fails=fails, evidence=evidence)
         table, answers = self.table(), self.all_answers()
         return Experiment(

@@ -8,6 +8,8 @@ from sync_comm.plots.success import LEAST_VALIDITY
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
+UNREADABLE = "this receiver cannot do the task even from text"
+OF_A_SENDER = " of the words sent, which may lack the facts"
 OPENINGS = {
     "recovers substantially": "Recovers substantially",
     "recovers": "Recovers",
@@ -22,11 +24,15 @@ COMPARED = {
 }
 
 
-def decide(table: pd.DataFrame, contrasts: pd.DataFrame, n_clusters: int) -> tuple[str, str]:
+def decide(
+    table: pd.DataFrame, contrasts: pd.DataFrame, n_clusters: int, *, has_sender: bool = False
+) -> tuple[str, str]:
     """The outcome and its sentence."""
     routes = {row["route"]: row for _, row in table.iterrows()}
     leads = {row["against"]: row for _, row in contrasts.iterrows()}
     outcome, reason = _outcome(routes, leads, n_clusters)
+    if has_sender:
+        reason = reason.replace(UNREADABLE, UNREADABLE + OF_A_SENDER)
     return outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}."
 
 
@@ -36,7 +42,7 @@ def _outcome(
     write = routes.get("write")
     if write is None or write["success"] < MIN_SUCCESS or write["validity"] < LEAST_VALIDITY:
         if "text" in routes and cannot_read(routes["text"]["success"]):
-            return "inconclusive", ", as this receiver cannot do the task even from text"
+            return "inconclusive", f", as {UNREADABLE}"
         return (
             ("inconclusive", " without the write route")
             if write is None
@@ -45,8 +51,7 @@ def _outcome(
     if "reassigned" not in leads:
         return "inconclusive", " without the reassigned route"
     if not _leads(leads["reassigned"], 0):
-        # The least p-value that sign flips and Holm's first step allow.
-        if len(leads) * 2 / 2**n_clusters >= stats.SIGNIFICANCE:
+        if is_untestable(len(leads), n_clusters):
             return "inconclusive", ", with too few templates or families to test so many routes"
         return "inconclusive", ", with no significant lead over reassignment"
     is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
@@ -72,6 +77,11 @@ def _evidence(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> str:
 
 def cannot_read(text_success: float) -> bool:
     return bool(text_success < MIN_SUCCESS)
+
+
+def is_untestable(n_tests: int, n_clusters: int) -> bool:
+    """By the least p-value that sign flips and Holm's first step allow."""
+    return n_tests * 2 / 2**n_clusters >= stats.SIGNIFICANCE
 
 
 def _leads(contrast: pd.Series, by: float) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 
 import torch
 from einops import rearrange
@@ -14,6 +13,7 @@ from torch import Tensor
 from intent_interp.errors import InputError
 from intent_interp.runtime import Edit, Prefix, Row, Runtime
 from intent_interp.runtime.batching import check_rows
+from intent_interp.runtime.edits import shared_opening
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.layout import Layout, Slots, Span
 
@@ -62,8 +62,7 @@ class Channel:
 
     def cached(self, rows: Sequence[Row], parent: Prefix | None) -> Prefix | None:
         """The cache of what `rows` open with, under the first row's edits."""
-        columns = zip(*(row.prompt for row in rows), strict=False)
-        shared = tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, columns))
+        shared = shared_opening(row.prompt for row in rows)
         return self.runtime.cached(Row(shared, edits=rows[0].edits), parent) if shared else parent
 
     def spell(

@@ -97,7 +97,7 @@ class Routes:
 
     def none(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """The filler in every slot that `write` would write to."""
-        width = self.channel.n_tokens if write.per_token else lambda _: 1
+        width = self.store.n_tokens if write.per_token else lambda _: 1
         return [
             self.channel.blank(message, [width(word) for word, _ in symbols(message)])
             for message in messages

@@ -46,6 +46,10 @@ class DirectionStore:
         self._tokens: dict[tuple[str, int], Tensor] = {}
         self.adopted: dict[str, Any] | None = None
 
+    def n_tokens(self, word: str) -> int:
+        """In the layout that the directions are fitted in, whichever they are written to."""
+        return self._channel.n_tokens(word)
+
     def adopt(self, given: Dictionary) -> None:
         """Use a dictionary that the user loaded."""
         backend, there = self._channel.runtime.backend, given.provenance

@@ -77,7 +77,7 @@ def _hedged(scene: Scene, task: dict[str, Any], hedge: str) -> Scene:
         told = {name: " ".join(view[name] for view in views) for name in firm.facts}
         return replace(firm, descriptions=told, views=tuple(views))
 
-    return replace(scene, worlds=(world(scene.worlds[0]), world(scene.worlds[1])))
+    return replace(scene, template=hedge, worlds=(world(scene.worlds[0]), world(scene.worlds[1])))
 
 
 def _relation_scenes(

@@ -46,8 +46,9 @@ def make_scenes(
 ) -> list[Scene]:
     """Scenes about your own objects.
 
-    A scene draws rows that differ in every column used, and gives them made-up names. In its second
-    world, two of them exchange one attribute. Scenes that exchange the same values are a family.
+    A scene draws rows that share no value in the columns used, and gives them made-up names. In its
+    second world, two of them exchange one attribute. Scenes that exchange the same values are a
+    family.
 
     Args:
         table: A DataFrame, or anything that makes one. Values are sent as lower-case words.
@@ -96,19 +97,20 @@ def shuffled(items: Iterable[Item], rng: Random) -> list[Item]:
 
 
 def _draw(rows: Sequence[Cells], size: int, uses: Counter[int], rng: Random) -> list[Cells]:
-    """Rows that differ in every column, the least used first."""
+    """Rows that share no value, the least used first. A message does not say a word's column."""
+    values = [{cell.lower() for cell in row.values()} for row in rows]
     for attempt in range(MAX_DRAWS):
         order = shuffled(range(len(rows)), rng)
         chosen: list[int] = []
         for index in order if attempt else sorted(order, key=uses.__getitem__):
-            if not any(rows[index].items() & rows[other].items() for other in chosen):
+            if not any(values[index] & values[other] for other in chosen):
                 chosen.append(index)
             if len(chosen) == size:
                 uses.update(chosen)
                 return [rows[index] for index in shuffled(chosen, rng)]
     raise InputError(
         f"Too many objects for this table: no {size} rows were found that differ in every one of "
-        f"{list(rows[0])}. Add rows, or ask about fewer columns or objects."
+        f"{list(rows[0])}, and share no value. Add rows, or ask about fewer columns or objects."
     )
 
 

@@ -22,6 +22,7 @@ from torch.testing import assert_close
 import intent_interp as ii
 from intent_interp.analyses.preferences import Preferences, response_pairs
 from intent_interp.analyses.resampling import relabel
+from intent_interp.analyses.split import split
 
 PAIRS = paired_stimuli(20, 5)
 IS_YES = np.array(PAIRS.labels) == "yes"
@@ -206,14 +207,59 @@ def preferences(model, responses):
     return Preferences(model._runtime, ["Pick"], [0], None, ii.scoring.coherent, 1, pairs=pairs)
 
 
-@pytest.mark.parametrize(
-    ("responses", "sizes"), [(["(A)", "(B)"], [1, 1]), (["yes", "no"], [3, 2])]
-)
-def test_a_preference_is_a_share_of_probability_and_per_token_for_texts(tiny, responses, sizes):
-    [found] = preferences(tiny.model, responses).run([[]], "")
-    wanted, unwanted = np.array([tiny.reference.log_prob("Pick", r) for r in responses]) / sizes
+def test_between_letters_a_score_is_the_wanted_ones_share_of_probability(tiny):
+    [found] = preferences(tiny.model, ["(A)", "(B)"]).run([[]], "")
+    wanted, unwanted = (tiny.reference.log_prob("Pick", reply) for reply in ("(A)", "(B)"))
     assert found["score"].item() == pytest.approx(expit(wanted - unwanted), abs=1e-3)
+
+
+@pytest.mark.parametrize("opening", ["", "Well, "])
+def test_texts_are_compared_per_token_past_their_shared_opening(tiny, opening):
+    responses = [f"{opening}yes", f"{opening}no"]
+    [found] = preferences(tiny.model, responses).run([[]], "")
+    shared, *whole = (tiny.reference.log_prob("Pick", r) for r in [opening, *responses])
+    wanted, unwanted = (np.array(whole) - shared) / [3, 2]
+    assert found["margin"].item() == pytest.approx(wanted - unwanted, abs=1e-3)
+    assert found["score"].item() == (wanted > unwanted)
     assert found["reply"].item() == responses[int(unwanted > wanted)]
+
+
+def test_pca_on_choices_does_not_find_the_letter():
+    letters = ["(A)", "(B)", "(B)", "(A)"] * 50
+    values = planted(PAIRS, [5]).values
+    values[:, 0, 1] += 50 * torch.tensor([letter == "(A)" for letter in letters])
+    choices = ii.Stimuli(PAIRS.texts, PAIRS.labels, responses=letters, items=PAIRS.items)
+    found = ii.fit_direction(ii.Activations(values, choices), toward="yes", method="pca")
+    assert found.unit[0, 0] > 0.98
+
+
+def test_a_fitted_conversations_last_turn_is_not_reported_on_alone():
+    plain = planted_model.stimuli()
+    contexts = [[{"role": "system", "content": "Be kind."}]] * len(plain)
+    stimuli = ii.Stimuli(plain.texts, plain.labels, groups=plain.groups, contexts=contexts)
+    parts = split(stimuli, "plus", plain.texts, 0)
+    assert not set(parts.report) & set(parts.fitting)
+
+
+def test_a_system_turn_that_the_template_drops_is_refused():
+    tokenizer = tiny_models.tokenizer()
+    tokenizer.chat_template = tiny_models.TEMPLATE.replace(
+        "in messages", "in messages if turn.role != 'system'"
+    )
+    turns = [{"role": role, "content": "Hi"} for role in ("system", "user")]
+    with pytest.raises(ii.InputError, match="drops a system turn"):
+        tiny_models.load(tiny_models.network("llama"), tokenizer).generate(turns)
+
+
+def test_a_text_longer_than_a_pass_is_still_run_once(model, forwarded, monkeypatch):
+    monkeypatch.setattr(ii.runtime.batching, "CPU_PASS_TOKENS", 8)
+    ii.project_tokens(model, "Twenty tokens or so.", random_vector(), 1)
+    assert len(forwarded) == 1
+
+
+def test_two_imports_add_up_at_every_layer_of_either():
+    a, b = (dataclasses.replace(fitted(0, each), method="imported") for each in ([1, 2], [2]))
+    assert_close((a + b).raw, torch.stack([a.at(1), a.at(2) + b.at(2)]))
 
 
 def test_a_push_that_ruins_both_responses_is_incoherent():
@@ -233,8 +279,14 @@ def test_paired_responses_are_localized_by_log_probability_with_no_scorer(tmp_pa
     model = tiny_models.load(network)
     result = ii.localize(model, stimuli, layers=[1, 2], method="mean_difference")
     assert result.verdict.startswith("Steers: by the responses' log-probability, layer")
-    assert "response's share" in result.plot().layout.yaxis2.title.text
+    assert "favour the wanted" in result.plot().layout.yaxis2.title.text
     assert not set(result.replies["prompt"]) & set(result.selection_replies["prompt"])
     assert ii.load(result.save(tmp_path)).plot().to_json() == result.plot().to_json()
     with pytest.raises(ii.InputError, match="'new' does not have a response of each label"):
         ii.localize(model, stimuli, prompts=[*prompts, "new"])
+
+
+def test_one_question_under_two_personas_is_one_unit():
+    contexts = [[{"role": "system", "content": persona}] for persona in ("Kind.", "Curt.")] * 2
+    stimuli = ii.Stimuli(["Why?", "Why?", "How?", "How?"], [0, 1, 0, 1], contexts=contexts)
+    assert stimuli.units.tolist() == [0, 0, 1, 1]

@@ -164,9 +164,9 @@ def answers_from(success):
     )
 
 
-def test_success_is_a_mean_over_families():
+def test_success_is_a_share_of_scenes_however_large_their_families():
     answers = answers_from(np.array([[[1, 1, 1], [0, 0, 0]]])).iloc[:4]
-    assert summary(answers)["success"] == 0.5
+    assert summary(answers)["success"] == 0.75
 
 
 def test_a_lead_that_comes_from_few_templates_is_not_significant():

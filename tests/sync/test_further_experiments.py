@@ -12,7 +12,7 @@ from tiny_models import load, network
 
 import intent_interp as ii
 import sync_comm as sc
-from sync_comm.experiments import late_writes
+from sync_comm.experiments import late_writes, layouts
 from sync_comm.experiments.text_formats import FORMATS
 from sync_comm.receiving.channel import Channel
 
@@ -93,13 +93,13 @@ def reading_sender(name, weigh=None, **options):
 
 
 def test_a_layout_passes_fails_or_stays_open(scripted, tmp_path):
-    layouts = {"moved": replace(LAYOUT, reverse=True), "marked": replace(LAYOUT, heading="##\n\n")}
+    given = {"moved": replace(LAYOUT, reverse=True), "marked": replace(LAYOUT, heading="##\n\n")}
     receiver = scripted(follows=lambda prompt: "##" not in prompt)
-    result = sc.compare_layouts(receiver, sc.load_scenes(n=60, task="hedged"), layouts=layouts)
+    result = sc.compare_layouts(receiver, sc.load_scenes(n=60, task="hedged"), layouts=given)
     assert rates(result) == {"Standard": 1, "moved": 1, "marked": 0}
     assert (result.contrasts["test"].tolist(), result.outcome) == (["pass", "fail"], "failed")
     assert_whole(result, tmp_path)
-    few = sc.compare_layouts(receiver, SCENES, layouts={"moved": layouts["moved"]})
+    few = sc.compare_layouts(receiver, SCENES, layouts={"moved": given["moved"]})
     assert (few.contrasts["test"].item(), few.outcome) == ("inconclusive", "inconclusive")
 
 
@@ -194,7 +194,7 @@ def test_a_source_that_the_receiver_cannot_use_is_named(scripted, tmp_path):
     sources = ["fitted-at-native-norm", "native", "jacobian-lens"]
     result = sc.compare_sources(scripted(), SCENES, sources=sources)
     assert list(rates(result).values()) == [1, 1, 0, 0, 0, 0]
-    assert result.verdict.endswith("Native states at 0.1 (0%), Jacobian lens at 0.1 (0%).")
+    assert result.verdict.endswith("significantly: Jacobian lens at 0.1 (0%).")
     assert_whole(result, tmp_path)
 
 
@@ -232,9 +232,11 @@ def test_each_link_has_its_own_verdict(scripted, deep_model, tmp_path):
 
 
 def test_a_senders_weights_carry_a_hedge_that_equal_weights_lose(scripted, tmp_path):
+    worlds = [world for scene in SCENES for world in scene.worlds]
+    true_of = {w.descriptions[name]: words for w in worlds for name, words in w.facts.items()}
+
     def weigh(text, words):
-        doubted = re.search(r"(\w+), (?:perhaps|just possibly)|(?:might be|chance of) (\w+)", text)
-        return {word: 0.2 if word in doubted.groups() else 1 for word in words}
+        return {word: 1 if word in true_of[text] else 0.2 for word in words}
 
     result = sc.compare_hedges(scripted(), SCENES, reading_sender("hedging", weigh))
     assert (list(rates(result).values()), result.outcome) == ([1, 0], "held")
@@ -275,6 +277,22 @@ def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, call, ca
     with pytest.raises(ii.InputError, match=cause):
         call(sc.Receiver(model, INVENTORY, layout=LAYOUT, depth=0))
     assert forwarded == []
+
+
+def test_a_sender_that_misses_facts_is_not_blamed_on_the_receiver_alone(scripted):
+    result = sc.evaluate(scripted(), SCENES, sender=reading_sender("a"), routes=["write", "text"])
+    assert "of the words sent, which may lack the facts" in result.verdict
+
+
+def test_an_added_object_answers_no_question():
+    scenes = sc.load_scenes(task="countries")
+    country = {
+        scene.worlds[0].facts[name]: question
+        for scene in scenes
+        for question, name in zip(scene.questions, scene.worlds[0].answers, strict=True)
+    }
+    for scene in layouts._with_spare_object(scenes):
+        assert country[scene.worlds[0].facts[layouts.SPARE_NAME]] not in scene.questions
 
 
 def test_an_experiment_of_format_1_still_opens():

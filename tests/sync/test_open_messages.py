@@ -145,3 +145,10 @@ def test_overflow_drops_the_lowest_ranked_word_and_names_it():
     with pytest.warns(UserWarning, match=r"\{'A': \['red'\]\}"):
         merged = sc.merge([message(A={"red": 5, "iron": 9}), message(A=["teal"])], max_words=2)
     assert merged.words == {"A": {"iron": 9, "teal": 255}}
+
+
+def test_an_overruled_sender_does_not_reweigh_the_deciders_hedge():
+    claims = [message(A={"red": 255, "green": 20}), message(A={"green": 250})]
+    assert sc.merge(claims, exclusive=[["red", "green"]]).words == {"A": {"red": 255, "green": 20}}
+    with pytest.raises(ii.InputError, match="Red"):
+        sc.merge(claims, exclusive=[["Red", "Green"]])

@@ -147,3 +147,13 @@ def test_a_columns_name_and_a_cells_text_stay_text():
 def test_a_bad_task_is_refused_with_its_cause(call, cause):
     with pytest.raises(ii.InputError, match=cause):
         call()
+
+
+def test_no_two_objects_share_a_word_though_two_columns_do():
+    table = {
+        "colour": ["Orange", "red", "blue", "grey"],
+        "fruit": ["fig", "orange", "pear", "plum"],
+    }
+    for scene in sc.make_scenes(table):
+        first, second = scene.worlds[0].facts.values()
+        assert not set(first) & set(second)

@@ -15,7 +15,7 @@ from intent_interp import checks, plots, stats
 from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.directions import cosine, cosine_floor
 from intent_interp.analyses.findings import Finding, ruling, stacked
-from intent_interp.analyses.fitting import METHODS
+from intent_interp.analyses.fitting import METHODS, MIN_FOR_LDA
 from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.openers import opener_axis
 from intent_interp.analyses.resampling import shuffle_items
@@ -180,11 +180,12 @@ def _agreement(
 ) -> float:
     """The mean cosine between fits to two halves of the groups."""
     fit, rng = METHODS[study.options.method], np.random.default_rng([study.seed, 5])
+    least = MIN_FOR_LDA if study.options.method == "lda" else 1
     halves = (np.isin(groups, rng.permutation(np.unique(groups))[::2]) for _ in range(N_SPLITS))
     cosines = [
         cosine(fit(features[half], labels[half]), fit(features[~half], labels[~half]))
         for half in halves
-        if len(set(labels[half])) == len(set(labels[~half])) == 2
+        if np.bincount(2 * half + labels, minlength=4).min() >= least
     ]
     return float(np.mean(cosines)) if cosines else np.nan
 

@@ -1,6 +1,6 @@
 """What must hold before anything is carried from one set of stimuli to another."""
 
-from intent_interp.analyses.activations import has_label, require_stimuli
+from intent_interp.analyses.activations import are_choices, has_label, require_stimuli
 from intent_interp.errors import InputError
 from intent_interp.runtime.encoding import prompt_text
 from intent_interp.stimuli import Stimuli
@@ -29,6 +29,8 @@ def counterpart(source: Stimuli, target: Stimuli, toward: str | int, given: obje
 def require_read_alike(source: Stimuli, target: Stimuli) -> None:
     if (source.responses is None) != (target.responses is None):
         raise InputError("One set has responses and one has none, so a probe reads other tokens.")
+    if are_choices(source.responses) != are_choices(target.responses):
+        raise InputError("One set is read at its answers' letters and one over whole responses.")
 
 
 def names_of(source: Stimuli, target: Stimuli) -> tuple[str, str]:
