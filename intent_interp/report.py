@@ -14,11 +14,10 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from intent_interp.stimuli.columns import counted
-
 from .display import claimed
 from .errors import InputError
 from .plots.frame import without_subtitle
+from .stimuli.columns import counted
 
 OUTCOMES = ("held", "failed", "inconclusive", "not run")
 

@@ -132,6 +132,12 @@ def test_damage_is_named(results, tmp_path):
         ii.load(tmp_path)
 
 
+def test_token_projections_of_format_1_still_open():
+    result = ii.load(FORMAT_1 / "token-projections")
+    assert "".join(result.table["token"]) == "<|start|>u:Hi<|end|><|start|>a:"
+    assert result.plot().data
+
+
 def test_controls_of_format_1_still_open():
     audit = ii.load(FORMAT_1 / "audit")
     assert audit.findings["Specificity"].table["separation"][0] == pytest.approx(5.578, abs=1e-3)

@@ -73,7 +73,8 @@ def score_probe(
         fails=(is_clear & ~right["probe"]).any(),
         evidence=(
             f"it is right at {right['probe'].sum()} of {len(right)} depths, and the depth-only "
-            f"rule at {right['depth_rule'].sum()}; {details['usable'].sum()} are usable"
+            f"rule at {right['depth_rule'].sum()}; "
+            f"{details['usable'].sum()} of the depths are usable"
         ),
         unreadable=cannot_read(max(trial.success(REFERENCE, TEXT), details["success"].max())),
         contrasts=trial.contrasts(

@@ -273,7 +273,7 @@ def test_a_push_that_ruins_both_responses_is_incoherent():
 def test_paired_responses_are_localized_by_log_probability_with_no_scorer(tmp_path):
     # The token "Y" carries the axis that makes the model say "Y".
     network, [yes] = planted_model.network(), tiny_models.tokenizer().encode("Y")
-    network.model.embed_tokens.weight.data[yes, planted_model.MARK] = 10
+    network.model.embed_tokens.weight.data[yes, planted_model.USED] = 10
     prompts = [f"{n:03}" for n in range(36) for _ in "YN"]
     stimuli = ii.Stimuli(prompts, ["positive", "negative"] * 36, responses=["Y", "N"] * 36)
     model = tiny_models.load(network)

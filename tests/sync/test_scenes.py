@@ -69,6 +69,7 @@ def test_a_bank_has_the_designed_clusters(bank, size, families, templates):
 def test_the_banks_are_frozen():
     """Published figures refer to these scenes by id."""
     text = json.dumps([asdict(scene) for scene in EVERY])
+    text = text.replace(', "relations": [], "views": []', "")
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "876f7983f85df39e"
 
 

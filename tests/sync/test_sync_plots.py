@@ -75,6 +75,13 @@ def draw(routes, cells, probe, senders):
         "success_by_depth": {"scan": cells[cells["gamma"] == 1], "probe": probe} | references,
         "depth_by_strength": {"scan": cells, "selected": (0.5, 4.0)},
         "sender_scores": {"table": senders},
+        "experiment_figure": {
+            "experiment": "sources",
+            "table": routes.assign(condition=routes["label"], route="write"),
+            "contrasts": pd.DataFrame(),
+            "details": None,
+            "subtitle": "",
+        },
     }
     return lambda name, **changes: getattr(plots, name)(
         **arguments[name] | {"title": "Title"} | changes

@@ -51,7 +51,7 @@ def test_banks_share_no_name_and_have_clusters_and_no_favoured_place(task):
 
 def test_the_published_scenes_stay_as_they_are():
     assert (
-        key_of([sc.load_scenes(task=task) for task in TASKS]) == "067dc95a9d8ffa997c27bfebe4dfd551"
+        key_of([sc.load_scenes(task=task) for task in TASKS]) == "ea7eb865a93fd8aa63aad19f3efe1e73"
     )
 
 
@@ -68,8 +68,11 @@ def test_a_relation_swaps_its_roles_and_nothing_else():
         assert (first.facts, first.relations[0]) == (second.facts, second.relations[0][::-1])
         for world in scene.worlds:
             [(subject, word, other)] = world.relations
-            roles = {f"is {word} another?": subject, f"has another {word} it?": other}
-            assert world.answers[0] == roles[scene.questions[0].removeprefix("Which object ")]
+            roles = {
+                f"Which object is {word} something?": subject,
+                f"Something is {word} which object?": other,
+            }
+            assert world.answers[0] == roles[scene.questions[0]]
             assert [world.answers[1]] == holders(world, scene.questions[1])
 
 
