@@ -53,7 +53,7 @@ RUNS = {
     "sync-gpt2": lambda: partial(
         sc.evaluate, receiver(), CONFIRMATION, sender=sender(), routes=CONTROLLED
     ),
-    "sync-new-layouts": lambda: partial(sc.compare_layouts, receiver(), BANK[144:204]),
+    "sync-new-layouts": lambda: partial(sc.compare_layouts, receiver(), FURTHER),
     "sync-four-objects": lambda: controlled("four-objects"),
     "sync-conjunctions": lambda: controlled("conjunctions"),
     "sync-weights": lambda: partial(

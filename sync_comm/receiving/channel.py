@@ -90,10 +90,15 @@ class Channel:
         return self._n_tokens[word]
 
     def message_span(self, delivery: Delivery) -> Delivery:
-        """`delivery` with the whole of its message, up to the question, as one slot."""
+        """`delivery` with all from its first slot up to the question as one slot.
+
+        No write reaches the tokens before, and an edit there would forfeit the cached prefix.
+        """
         message = delivery.text.removeprefix(self.opening)
         whole = self._located(delivery.names, message, [(0, len(message))])
-        return replace(whole, edits=delivery.edits)
+        [span] = whole.slots
+        start = min(delivery.positions, default=span.stop - 1)
+        return replace(whole, slots=(range(start, span.stop),), edits=delivery.edits)
 
     def slot_states(
         self,
