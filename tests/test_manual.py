@@ -79,6 +79,7 @@ def quick(stand_in, monkeypatch):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
     monkeypatch.setattr(surveys, "require_findable", lambda name: None)
     monkeypatch.setitem(inspect.unwrap(ii.probe).__kwdefaults__, "n_permutations", 3)
+    monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
     alter(experiment, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
     alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))

@@ -165,7 +165,8 @@ def test_a_fitted_stimulus_is_not_reported_on_in_another_guise():
     )
     for seed in range(5):
         parts = split(shared, "plus", None, seed)
-        assert "Shared" not in {parts.prompts[index] for index in parts.report}
+        is_fitted = "Shared" in shared.take(parts.fitting).texts
+        assert is_fitted != ("Shared" in {parts.prompts[index] for index in parts.report})
 
 
 def test_prompts_given_as_stimuli_keep_their_groups():
