@@ -8,7 +8,7 @@ from typing import Any
 from intent_interp import checks
 from intent_interp.errors import InputError
 from sync_comm.inventory import check_word
-from sync_comm.message import MAX_WORDS_PER_OBJECT, Message
+from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_max_words
 
 
 def merge(
@@ -32,9 +32,7 @@ def merge(
     given = [checks.instance(m, Message, "A message") for m in checks.listed(messages, "messages")]
     if any(message.inventory != given[0].inventory for message in given):
         raise InputError("These messages use different inventories, so they cannot be merged.")
-    limit = checks.integer(max_words, "max_words", at_least=1)
-    if limit > MAX_WORDS_PER_OBJECT:
-        raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
+    limit = check_max_words(max_words)
     groups = exclusive_groups(exclusive)
     kept, dropped = {}, {}
     for name in dict.fromkeys(name for message in given for name in message.names):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import display
+from intent_interp import checks, display
 from intent_interp.errors import InputError
 from sync_comm.inventory import MAX_INVENTORY, Inventory, check_word
 from sync_comm.names import check_names
@@ -157,6 +157,13 @@ class Message:
     def _summary(self) -> str:
         n_words = sum(map(len, self.entries))
         return f"objects: {len(self.names)}, words: {n_words}, bytes: {len(self.to_bytes())}"
+
+
+def check_max_words(max_words: object) -> int:
+    limit = checks.integer(max_words, "max_words", at_least=1)
+    if limit > MAX_WORDS_PER_OBJECT:
+        raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
+    return limit
 
 
 def check_relations(relations: object, names: Sequence[str]) -> tuple[Relation, ...]:

@@ -11,7 +11,7 @@ from intent_interp.errors import InputError
 from intent_interp.progress import progress_bar
 from intent_interp.runtime import AnyModel, Runtime, runtime_of
 from sync_comm.inventory import Inventory, is_word
-from sync_comm.message import FULL_WEIGHT, MAX_WORDS_PER_OBJECT, Message
+from sync_comm.message import FULL_WEIGHT, Message, check_max_words
 from sync_comm.names import check_names
 from sync_comm.sending import confidence, constrained, prompted, states
 
@@ -75,9 +75,7 @@ class Sender:
         self.open_vocabulary = checks.instance(open_vocabulary, bool, "open_vocabulary")
         if open_vocabulary and self.method == "states":
             raise InputError('The "states" method can only pick words of the inventory.')
-        self.max_words = checks.integer(max_words, "max_words", at_least=1)
-        if self.max_words > MAX_WORDS_PER_OBJECT:
-            raise InputError(f"max_words can be at most {MAX_WORDS_PER_OBJECT}.")
+        self.max_words = check_max_words(max_words)
         source = (
             getattr(model, "__name__", "function") if is_function else self._source.backend.name
         )
