@@ -23,6 +23,8 @@ from intent_interp.files import as_json, digest, read_manifest, verified, write_
 
 FORMAT_VERSION = 1
 SETTINGS = "run.json"
+# Older folders lack these settings, which is no sign that they have changed.
+ADDED_LATER = ("model_type", "n_reassignments", "slot_per")
 
 Folder = str | os.PathLike[str]
 
@@ -112,9 +114,8 @@ def _record(path: Path, settings: dict[str, Any]) -> None:
     before = read_manifest(path, FORMAT_VERSION).get("settings", {}) if path.exists() else settings
     if changes := [
         f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
-        # A setting that an earlier release did not record has not changed.
-        for name in before
-        if settings.get(name) != before[name]
+        for name in settings | before
+        if settings.get(name) != before.get(name) and (name in before or name not in ADDED_LATER)
     ]:
         warnings.warn(
             f"The settings differ from those last run in {path.parent}: {'; '.join(changes)}. "
