@@ -13,7 +13,6 @@ from intent_interp.analyses.auditing.estimate import minutes
 from intent_interp.analyses.auditing.experiment import run_plan
 from intent_interp.analyses.auditing.planning import plan_of
 from intent_interp.analyses.localization.experiment import BUDGETS
-from intent_interp.analyses.preferences import is_paired_only
 from intent_interp.analyses.study import target
 from intent_interp.scoring import Scorer
 from intent_interp.terminal import (
@@ -70,7 +69,7 @@ def localize(
         checks.choice(budget, "--budget", BUDGETS)
         loaded = ii.load_stimuli(stimuli)
         given = None if scorer is None else _import_scorer(scorer)
-        label, judge = target(loaded, toward, given, needs_scorer=not is_paired_only(loaded, given))
+        label, judge = target(loaded, toward, given, takes_pairs=True)
         require_writable(out, ii.Localization.kind)
         result = ii.localize(
             ii.load_model(model, device=device, dtype=dtype),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from intent_interp.analyses.activations import are_choices, has_label, require_stimuli
+from intent_interp.analyses.activations import are_choices, has_label
 from intent_interp.analyses.trials import Trials
 from intent_interp.errors import InputError
 from intent_interp.runtime import Condition, Row
@@ -24,12 +24,6 @@ MAX_LOSS_PER_TOKEN = 1.0
 
 # By prompt, each of its responses and whether that is a wanted one.
 Pairs = Mapping[str, Sequence[tuple[str, bool]]]
-
-
-def is_paired_only(stimuli: Stimuli, scorer: object) -> bool:
-    """Whether given responses are all that there is to measure behaviour by."""
-    has_responses = require_stimuli(stimuli).responses is not None
-    return scorer is None and stimuli.task is None and has_responses
 
 
 def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:

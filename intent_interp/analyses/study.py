@@ -1,6 +1,6 @@
 """What `localize` and the controls share: a contrast, its split, and how replies are judged."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,10 +8,10 @@ from typing import Any
 from intent_interp import checks
 from intent_interp.analyses.activations import Activations, collect, has_label, require_stimuli
 from intent_interp.analyses.directions import Direction
-from intent_interp.analyses.fitting import ALL_METHODS, METHODS, fit_direction
+from intent_interp.analyses.fitting import METHODS, fit_direction
 from intent_interp.analyses.margins import Leanings
 from intent_interp.analyses.openers import Openers, as_openers
-from intent_interp.analyses.preferences import Preferences, is_paired_only, response_pairs
+from intent_interp.analyses.preferences import Preferences, response_pairs
 from intent_interp.analyses.split import Split, split
 from intent_interp.analyses.steering import steering_edit
 from intent_interp.analyses.trials import Setting, Trials
@@ -141,18 +141,25 @@ class Study:
             yield record
 
 
-def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options) -> Study:
+def study_of(
+    analysis: str,
+    model: AnyModel,
+    stimuli: Stimuli,
+    options: Options,
+    *,
+    methods: Collection[str] = METHODS,
+    takes_pairs: bool = False,
+) -> Study:
     """Check everything that can be checked before the model runs."""
     runtime = runtime_of(model)
     require_clean(runtime.backend, analysis)
-    checks.choice(options.method, "method", ALL_METHODS if analysis == "localize" else METHODS)
+    checks.choice(options.method, "method", methods)
     checks.choice(options.incoherent, "incoherent", ["fail", "drop"])
     checks.integer(options.n_prompts, "n_prompts", at_least=2)
     seed = checks.integer(options.seed, "seed", at_least=0)
     generates = checks.choice(options.measure, "measure", ["behaviour", "logprob"]) == "behaviour"
-    by_pairs = analysis == "localize" and is_paired_only(stimuli, options.scorer)
     toward, scorer = target(
-        stimuli, options.toward, options.scorer, needs_scorer=generates and not by_pairs
+        stimuli, options.toward, options.scorer, needs_scorer=generates, takes_pairs=takes_pairs
     )
     openers = options.openers
     if openers is None and stimuli.task is not None and toward == stimuli.task.toward:
@@ -172,16 +179,24 @@ def study_of(analysis: str, model: AnyModel, stimuli: Stimuli, options: Options)
     )
     if not generates:
         trials = Leanings(**vars(trials), openers=as_openers(openers))
-    elif by_pairs:
+    elif scorer is None:
         trials = Preferences(**vars(trials), pairs=response_pairs(stimuli, toward))
     trials.check()
     return Study(analysis, stimuli, toward, seed, openers, options, parts, trials)
 
 
 def target(
-    stimuli: Stimuli, toward: str | int | None, scorer: Scorer | None, *, needs_scorer: bool = True
+    stimuli: Stimuli,
+    toward: str | int | None,
+    scorer: Scorer | None,
+    *,
+    needs_scorer: bool = True,
+    takes_pairs: bool = False,
 ) -> tuple[str | int, Scorer | None]:
-    """The label to steer toward and its scorer. A built-in scorer serves only its own label."""
+    """The label to steer toward and its scorer. A built-in scorer serves only its own label.
+
+    If an analysis `takes_pairs`, the user's paired responses can stand in for a scorer.
+    """
     if (task := require_stimuli(stimuli).task) is not None:
         toward = task.toward if toward is None else toward
         if scorer is None and toward == task.toward:
@@ -190,7 +205,8 @@ def target(
         toward = "positive"
     if toward is not None:
         has_label(stimuli, toward)
-    if toward is None or (scorer is None and needs_scorer):
+    has_pairs = takes_pairs and task is None and stimuli.responses is not None
+    if toward is None or (scorer is None and needs_scorer and not has_pairs):
         raise InputError(
             f"Say which label to steer toward (toward=, one of {stimuli.classes[:8]}) and how to "
             "recognize its behaviour (scorer=). Only a built-in set has a scorer, for one label, "

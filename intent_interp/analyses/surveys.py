@@ -16,7 +16,6 @@ from intent_interp import checks, display, plots
 from intent_interp.analyses.activations import collect, require_stimuli
 from intent_interp.analyses.findings import stacked
 from intent_interp.analyses.localization import Localization, localize
-from intent_interp.analyses.preferences import is_paired_only
 from intent_interp.analyses.probing import Probe, label_codes, probe
 from intent_interp.analyses.study import target
 from intent_interp.cluster import open_cluster, takes_cluster
@@ -155,8 +154,7 @@ def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> Non
     for name in options:
         checks.choice(name, "An option", known)
     if steer is not False:
-        toward, scorer = options.get("toward"), options.get("scorer")
-        target(stimuli, toward, scorer, needs_scorer=not is_paired_only(stimuli, scorer))
+        target(stimuli, options.get("toward"), options.get("scorer"), takes_pairs=True)
 
 
 def _model_name(source: Any) -> str:

@@ -16,6 +16,7 @@ from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime, as_prom
 from intent_interp.runtime.batching import check_rows
 from intent_interp.runtime.encoding import prompt_text
 from intent_interp.scoring import Scorer
+from intent_interp.scoring.factory import callable_name
 from intent_interp.stimuli import Stimuli
 
 
@@ -136,7 +137,7 @@ def _codes(keys: Sequence[Any]) -> list[int]:
 
 
 def scorer_name(judge: Scorer | None) -> str | None:
-    return None if judge is None else getattr(judge, "__name__", type(judge).__name__)
+    return None if judge is None else callable_name(judge)
 
 
 def checked_scores(

@@ -49,7 +49,8 @@ def load_stimuli(
         text, label, group, item: The names of those columns, where the table's own differ.
         sheet: The name of the sheet to read, in a workbook that has several.
         paired: Whether the nth positive and the nth negative are a pair. By default they are in a
-            table's two columns, and are not in `{"positive": [...], "negative": [...]}`.
+            table's two columns, and are not in `{"positive": [...], "negative": [...]}`, unless
+            each two differ only in a last line that is a choice letter.
 
     Example:
         >>> len(load_stimuli("recognize-evaluate"))

@@ -15,11 +15,11 @@ from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
+from sync_comm.criteria import LEAST_VALIDITY, USABLE
 from sync_comm.experiments.answering import answer, as_scenes, complete_messages
 from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read
-from sync_comm.plots.success import LEAST_VALIDITY
-from sync_comm.receiving.binding import USABLE, BindingProbe, layer_by_depth
+from sync_comm.receiving.binding import BindingProbe, layer_by_depth
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.tasks import Scene

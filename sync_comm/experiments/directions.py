@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -63,7 +63,7 @@ class Sources:
         return self.routes.added(self._neutral, self._offsets(source, write), write)
 
     def _offsets(self, source: str, write: Write) -> list[Slotwise]:
-        fitted, channel = self.routes.offsets(self.messages, write), self.routes.channel
+        fitted, channel = partial(self.routes.offsets, self.messages, write), self.routes.channel
         match source:
             case "one-context":
                 tokens = fit_tokens(channel, self._words, write.layers, CONTEXTS[:1])
@@ -77,14 +77,14 @@ class Sources:
                 read = [torch.cat([next(states) for _ in each]) for each in alone]
                 return [self.gamma * each for each in self._less_neutral(read, write)]
             case "fitted-at-native-norm":
-                return _at_norm(fitted, self._native(write))
+                return _at_norm(fitted(), self._native(write))
             case "native-at-fitted-norm":
-                return _at_norm(self._native(write), fitted)
+                return _at_norm(self._native(write), fitted())
             case "jacobian-lens":
                 rows = self._lens_rows[:, None, [self.layers.index(write.layers[0])]]
                 by_word = dict(zip(self._words, rows, strict=True))
-                return _at_norm(self.routes.offsets(self.messages, write, by_word), fitted)
-        return fitted
+                return _at_norm(self.routes.offsets(self.messages, write, by_word), fitted())
+        return fitted()
 
     def _native(self, write: Write) -> list[Slotwise]:
         read = self.routes.channel.slot_states(self.routes.text(self.messages), write.layers)

@@ -12,13 +12,13 @@ from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
 from intent_interp.runtime import Model
+from sync_comm.criteria import MIDDLE_BAND
 from sync_comm.experiments.answering import (
     complete_messages,
     recall,
     require_sender,
     sent_messages,
 )
-from sync_comm.experiments.evaluation import MIDDLE_BAND
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.trial import WRITE, Trial, is_ahead, is_behind
 from sync_comm.message import Message

@@ -13,6 +13,7 @@ from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime.active import require_clean
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
+from sync_comm.criteria import MIDDLE_BAND
 from sync_comm.experiments.answering import (
     answer,
     as_scenes,
@@ -32,7 +33,6 @@ from sync_comm.receiving.routes import layers_at
 from sync_comm.sending import Sender
 from sync_comm.tasks import Scene
 
-MIDDLE_BAND = (0.4, 0.5, 0.6)
 # Each route's role and its label in figures.
 ROUTES = {
     "write": ("write", "Write"),

@@ -11,9 +11,9 @@ from intent_interp import checks
 from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
+from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import MARGIN
 from sync_comm.experiments.trial import REFERENCES, TEXT, WRITE, Trial
 from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.receiver import Receiver

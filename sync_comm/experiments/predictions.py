@@ -7,9 +7,9 @@ from intent_interp import checks
 from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
+from sync_comm.criteria import MIN_SUCCESS
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import MIN_SUCCESS
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial
 from sync_comm.experiments.verdict import cannot_read
 from sync_comm.receiving.binding import BindingProbe

@@ -10,9 +10,6 @@ from numpy import ndarray
 from intent_interp import stats
 from sync_comm.tasks import Scene
 
-MIN_SUCCESS = 0.5
-# The paper's margin of non-inferiority.
-MARGIN = 0.05
 # A mean that is exactly on a threshold must not miss it by its last bit.
 DIGITS = 12
 

@@ -10,10 +10,10 @@ from intent_interp import checks
 from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
+from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.directions import SOURCES, Sources
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import MARGIN
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial, is_ahead, is_behind
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import layers_at

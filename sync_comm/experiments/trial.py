@@ -14,7 +14,7 @@ from intent_interp.storage import provenance
 from sync_comm.experiments.answering import answer, as_scenes
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import contrast, holm, n_clusters, summary
-from sync_comm.experiments.verdict import OF_A_SENDER, UNREADABLE, cannot_read, is_untestable
+from sync_comm.experiments.verdict import cannot_read, is_untestable, why_unreadable
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.check import recorded_check
@@ -146,7 +146,7 @@ class Trial:
     ) -> Experiment:
         if unreadable:
             holds = fails = False
-            evidence = f"{UNREADABLE}{OF_A_SENDER * has_sender}; {evidence}"
+            evidence = f"{why_unreadable(has_sender)}; {evidence}"
         elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
             evidence += "; there are too few templates or families for any lead to be significant"
         outcome, verdict = ruling(holds=holds, fails=fails, evidence=evidence)

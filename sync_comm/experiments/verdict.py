@@ -3,13 +3,10 @@
 import pandas as pd
 
 from intent_interp import stats
-from sync_comm.experiments.scores import MIN_SUCCESS
-from sync_comm.plots.success import LEAST_VALIDITY
+from sync_comm.criteria import LEAST_VALIDITY, MIN_SUCCESS
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
-UNREADABLE = "this receiver cannot do the task even from text"
-OF_A_SENDER = " of the words sent, which may lack the facts"
 OPENINGS = {
     "recovers substantially": "Recovers substantially",
     "recovers": "Recovers",
@@ -30,19 +27,17 @@ def decide(
     """The outcome and its sentence."""
     routes = {row["route"]: row for _, row in table.iterrows()}
     leads = {row["against"]: row for _, row in contrasts.iterrows()}
-    outcome, reason = _outcome(routes, leads, n_clusters)
-    if has_sender:
-        reason = reason.replace(UNREADABLE, UNREADABLE + OF_A_SENDER)
+    outcome, reason = _outcome(routes, leads, n_clusters, has_sender)
     return outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}."
 
 
 def _outcome(
-    routes: dict[str, pd.Series], leads: dict[str, pd.Series], n_clusters: int
+    routes: dict[str, pd.Series], leads: dict[str, pd.Series], n_clusters: int, has_sender: bool
 ) -> tuple[str, str]:
     write = routes.get("write")
     if write is None or write["success"] < MIN_SUCCESS or write["validity"] < LEAST_VALIDITY:
         if "text" in routes and cannot_read(routes["text"]["success"]):
-            return "inconclusive", f", as {UNREADABLE}"
+            return "inconclusive", f", as {why_unreadable(has_sender)}"
         return (
             ("inconclusive", " without the write route")
             if write is None
@@ -77,6 +72,11 @@ def _evidence(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> str:
 
 def cannot_read(text_success: float) -> bool:
     return bool(text_success < MIN_SUCCESS)
+
+
+def why_unreadable(has_sender: bool) -> str:
+    of_a_sender = " of the words sent, which may lack the facts" if has_sender else ""
+    return f"this receiver cannot do the task even from text{of_a_sender}"
 
 
 def is_untestable(n_tests: int, n_clusters: int) -> bool:

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from intent_interp.plots import Panel, curves_figure, forest_figure, grid
 from intent_interp.plots.text import escape, percent
+from sync_comm.criteria import MARGIN, MIN_SUCCESS, USABLE
 
 from . import success
 
@@ -31,7 +32,7 @@ def experiment_figure(
     panels = [_by_condition(table)]
     if experiment == "layouts":
         rows = contrasts.rename(columns={"condition": "label", "lead": "value", "test": "note"})
-        panels.append(Panel(f"{_LEAD} over the standard layout", rows, "points", reference=-0.05))
+        panels.append(Panel(f"{_LEAD} over the standard layout", rows, "points", reference=-MARGIN))
     return forest_figure(panels, **heading)
 
 
@@ -84,8 +85,8 @@ def _probe(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) 
     scan = pd.concat([_curve(details, "Write", "depth", "success"), *_references(table)])
     probe = _curve(details, "Binding probe", "depth", "binding", "binding_")
     panels = [
-        Panel(f"{success.TITLE} (usable from the line)", scan, "share", reference=0.5),
-        Panel("Pairs bound (predicted usable from the line)", probe, "share", success.USABLE),
+        Panel(f"{success.TITLE} (usable from the line)", scan, "share", MIN_SUCCESS),
+        Panel("Pairs bound (predicted usable from the line)", probe, "share", USABLE),
     ]
     return curves_figure(panels, x="depth", **heading)
 

@@ -6,13 +6,11 @@ import pandas as pd
 
 from intent_interp.plots import theme
 from intent_interp.plots.text import percent, with_interval
+from sync_comm.criteria import LEAST_VALIDITY
 
 TITLE = "Four-answer success"
 DEPTH_TITLE = "Relative depth (block)"
 WRITE_COLOUR, TEXT_COLOUR = theme.BLUE, theme.VERMILION
-LEAST_VALIDITY = 0.9
-# The binding probe's threshold, which the paper fitted on 9 to 32 billion parameters in its layout.
-USABLE = 0.786
 INVALID = f"under {percent(LEAST_VALIDITY)} valid"
 UNUSABLE = f"unusable: answers<br>{INVALID}"
 

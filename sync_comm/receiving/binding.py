@@ -13,8 +13,8 @@ from intent_interp.errors import InputError
 from intent_interp.journal import Folder, resuming
 from intent_interp.storage import Savable, provenance
 from sync_comm import plots
+from sync_comm.criteria import USABLE
 from sync_comm.message import Message
-from sync_comm.plots.success import USABLE
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.dictionary import DUMMY_NAMES

@@ -114,9 +114,8 @@ def _require_one_meaning(rows: list[Cells], questions: Mapping[str, str]) -> Non
         for column in {attribute, *filter(None, _fields(template))}:
             meanings: dict[str, str] = {}
             for row in rows:
-                if (first := meanings.setdefault(row[attribute].lower(), row[column])) != row[
-                    column
-                ]:
+                first = meanings.setdefault(row[attribute].lower(), row[column])
+                if first != row[column]:
                     raise InputError(
                         f"The {attribute} {row[attribute].lower()!r} goes with both {first!r} and "
                         f"{row[column]!r} in column {column!r}. Keep one."

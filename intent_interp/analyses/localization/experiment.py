@@ -11,6 +11,7 @@ import pandas as pd
 from intent_interp import checks
 from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.findings import by_measure
+from intent_interp.analyses.fitting import ALL_METHODS
 from intent_interp.analyses.localization.result import Localization, random_scores, steering_curve
 from intent_interp.analyses.localization.search import search, with_controls
 from intent_interp.analyses.localization.verdict import decide
@@ -103,7 +104,8 @@ def localize(
         run_folder=run_folder,
     )
     checks.choice(budget, "budget", BUDGETS)
-    return localize_study(study_of("localize", model, stimuli, options), layers, alphas, budget)
+    study = study_of("localize", model, stimuli, options, methods=ALL_METHODS, takes_pairs=True)
+    return localize_study(study, layers, alphas, budget)
 
 
 def localize_study(

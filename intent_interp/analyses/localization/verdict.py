@@ -23,8 +23,8 @@ def decide(
     measured_by: str = "",
 ) -> tuple[str, str]:
     """The outcome and its sentence. `table` summarizes `replies`, which are the held-out ones."""
-    outcome, sentence = _steering_outcome(table, replies, selected, random_scores)
-    sentence = sentence.replace(": ", f": {measured_by}", 1)
+    outcome, opening, evidence = _steering_outcome(table, replies, selected, random_scores)
+    sentence = f"{opening}: {measured_by}{evidence}"
     if not probe.beats_bag_of_words:
         sentence += (
             f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
@@ -35,7 +35,7 @@ def decide(
 
 def _steering_outcome(
     table: pd.DataFrame, replies: pd.DataFrame, selected: Setting | None, random_scores: list[float]
-) -> tuple[str, str]:
+) -> tuple[str, str, str]:
     baseline = table[table["alpha"] == 0].iloc[0]
     unsteered = f"{percent(baseline['score'])} on {baseline['n']} held-out prompts"
     doubt = f"no usable setting raised the score during selection (unsteered, {unsteered})"
@@ -44,23 +44,23 @@ def _steering_outcome(
         effect = _effect(row, baseline)
         if row["gain_low"] > 0 and row["p_value"] < stats.SIGNIFICANCE:
             if objection := _objection(row, _beats_opposite(replies, selected), random_scores):
-                return "inconclusive", f"Inconclusive: {effect}, but {objection}"
+                return "inconclusive", "Inconclusive", f"{effect}, but {objection}"
             control = f", more than any of {len(random_scores)} random directions"
-            return "steers", f"Steers: {effect}{control if random_scores else ''}"
+            return "steers", "Steers", f"{effect}{control if random_scores else ''}"
         doubt = f"{effect}, which is not a significant gain"
     if baseline["score"] >= CEILING - stats.TIE:
-        return "ceiling", f"Already at ceiling: unsteered, the model scores {unsteered}"
+        return "ceiling", "Already at ceiling", f"unsteered, the model scores {unsteered}"
     sound = table[(table["alpha"] != 0) & (table["flag"] != INCOHERENT)]
     if sound.empty:
-        return "inconclusive", "Inconclusive: no setting kept 90% of the replies coherent"
+        return "inconclusive", "Inconclusive", "no setting kept 90% of the replies coherent"
     # A claim about every setting holds only if it holds for each, so it needs no correction.
     if (bound := sound["gain_high"].max()) <= LARGEST_NEGLIGIBLE_GAIN:
-        points = max(math.ceil(100 * bound), 0)
-        return "no effect", (
-            f"No effect above {points} points: from {unsteered}, steering gains no more than that "
-            f"at any of the {len(sound)} coherent settings tested"
+        evidence = (
+            f"from {unsteered}, steering gains no more than that at any of the {len(sound)} "
+            "coherent settings tested"
         )
-    return "inconclusive", f"Inconclusive: {doubt}"
+        return "no effect", f"No effect above {max(math.ceil(100 * bound), 0)} points", evidence
+    return "inconclusive", "Inconclusive", doubt
 
 
 def _effect(row: pd.Series, baseline: pd.Series) -> str:
