@@ -32,6 +32,7 @@ from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import layers_at
 from sync_comm.sending import Sender
 from sync_comm.tasks import Scene
+from sync_comm.tasks.tables import UNNAMED_DOMAIN
 
 # Each route's role and its label in figures.
 ROUTES = {
@@ -91,7 +92,9 @@ class Evaluation(Savable, kind="sync-evaluation"):
 
     def _title(self) -> str:
         source = (self.provenance["sender"] or {"name": "complete facts"})["name"]
-        return display.title(self.provenance, f"SYNC from {source}")
+        domain, *others = self.answers["domain"].unique()
+        task = "" if others or domain == UNNAMED_DOMAIN else f" ({domain})"
+        return display.title(self.provenance, f"SYNC from {source}{task}")
 
 
 @takes_cluster

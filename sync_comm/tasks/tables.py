@@ -15,6 +15,7 @@ from sync_comm.tasks.wording import Cells, Wording, read_table
 
 MAX_SCENES = 10_000
 MAX_DRAWS = 100
+UNNAMED_DOMAIN = "custom"
 # They mean nothing, so a name gives no fact away. Two letters keep prompts and replies short.
 NAMES = ("BL", "CN", "DP", "FS", "GD", "HV", "JC", "KB", "LM", "NW", "PF", "RT")
 
@@ -41,7 +42,7 @@ def make_scenes(
     conjunction: str | None = None,
     descriptions: Mapping[str, str] | None = None,
     names: Iterable[str] = NAMES,
-    domain: str = "custom",
+    domain: str = UNNAMED_DOMAIN,
     seed: int = 0,
 ) -> list[Scene]:
     """Scenes about your own objects.
@@ -61,6 +62,7 @@ def make_scenes(
         descriptions: For each column sent, a sentence for a sender to read. The default is
             "Its colour is {}.".
         names: The names to draw from.
+        domain: The task's name, for scene ids and the title of `evaluate`'s figure.
 
     Example:
         >>> table = {"animal": ["fox", "owl", "eel"], "mood": ["calm", "shy", "bold"]}

@@ -96,6 +96,19 @@ def test_verdicts(scripted, script, routes, opening):
     assert sc.evaluate(scripted(**script), SCENES, routes=routes).verdict.startswith(opening)
 
 
+@pytest.mark.parametrize(
+    ("domains", "title"),
+    [
+        (["pets", "pets"], "SYNC from complete facts (pets) on"),
+        (["pets", "coats"], "SYNC from complete facts on"),
+        (["custom", "custom"], "SYNC from complete facts on"),
+    ],
+)
+def test_the_figure_of_one_named_task_says_which(scripted, domains, title):
+    scenes = [replace(scene, domain=name) for scene, name in zip(SCENES, domains, strict=False)]
+    assert title in sc.evaluate(scripted(), scenes, routes="text").plot().to_json()
+
+
 def test_a_senders_misses_are_counted_apart(scripted):
     worlds = iter([(n, world) for n, scene in enumerate(SCENES) for world in scene.worlds])
 
