@@ -78,7 +78,7 @@ def compare_hedges(
         holds=is_ahead(contrasts)[[0, 2]].all(),
         fails=is_behind(contrasts)[0],
         evidence=(
-            f"it weighs a likely value {weight['likely']:.2f} and an unlikely one "
+            f"the sender weighs a likely value {weight['likely']:.2f} and an unlikely one "
             f"{weight['unlikely']:.2f}; the write succeeds in {trial.percent(WEIGHTED)} with those "
             f"weights and {trial.percent(EQUAL)} without, a lead of "
             f"{lead_in_words(contrasts.loc[0])}"
