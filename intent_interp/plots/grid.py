@@ -5,21 +5,24 @@ left. An unusable cell has no ``z``, and a cell that is not in the table is blan
 """
 
 import math
+import re
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, theme
-from .text import width_of
+from .text import plain, width_of
 
 BAR_LENGTH = 185
 DARK = 0.74  # the share of a colour scale beyond which text is white
 _LEAST_HEIGHT = 270  # of the colour bar and the legend under it
 _SLANT_ROOM = 32  # under the axis, for slanted labels
+_LINE = 17  # the height of a line of a label
+_LONGEST = 300  # a label is wrapped or cut at this width
 _TITLE_ROOM = 48  # left of the row labels, for their axis's title
 
-Axis = tuple[str, list[str]]  # a title, and a label per row or column
+Axis = tuple[str, list[str]]  # a title, and an unescaped label per row or column
 
 
 def new_figure(
@@ -38,20 +41,21 @@ def new_figure(
 
     Only every `x_step`-th column is labelled.
     """
-    columns, rows = x[1], y[1]
-    row_height = min(44, max(17, 440 // len(rows)))
+    (x_title, columns), (y_title, rows) = x, y
+    n_lines = max(len(_lines(label)) for label in cells["label"])
+    row_height = max(min(44, 440 // len(rows)), _LINE * n_lines + 8 * (n_lines > 1))
     height = max(row_height * len(rows), least_height)
     left = max(frame.LEFT, _widest(rows) + _TITLE_ROOM)
     column_width = (frame.WIDTH - left - frame.RIGHT) / len(columns)
-    upright = _widest(columns) + 4 <= column_width * x_step
-    footroom = 0 if upright else _SLANT_ROOM
+    ticks, angle, footroom = _column_ticks(columns, int(column_width * x_step) - 4)
+    row_ticks = [plain(row, _LONGEST, theme.SMALL_SIZE, row_height // _LINE) for row in rows]
     figure = frame.new_figure(title, subtitle, height, footroom=footroom, left=left)
     figure.add_traces(
         [colours(cells, scale), *hatches, _labels(cells, scale, column_width, row_height)]
     )
     figure.update_layout(
-        xaxis=axis(*x, x_step) | {"tickangle": 0 if upright else -45},
-        yaxis=axis(*y),
+        xaxis=axis(x_title, ticks, x_step) | {"tickangle": angle},
+        yaxis=axis(y_title, row_ticks),
         legend=frame.legend(top=1 - (BAR_LENGTH + 16) / height),
         barmode="overlay",
     )
@@ -104,7 +108,7 @@ def colours(cells: pd.DataFrame, scale: dict[str, Any]) -> go.Heatmap:
 
 
 def _labels(cells: pd.DataFrame, scale: dict[str, Any], width: float, height: int) -> go.Scatter:
-    widest = max(width_of(label, 1) for label in cells["label"]) or 1
+    widest = max(width_of(line, 1) for label in cells["label"] for line in _lines(label)) or 1
     dark = cells["z"].abs() > DARK * scale["zmax"]
     hatched = cells["z"].isna()
     inks = pd.Series(theme.INK, cells.index).mask(dark, "white").mask(hatched, theme.MUTED)
@@ -137,5 +141,19 @@ def axis(title: str, labels: list[str], step: int = 1) -> dict[str, Any]:
     }
 
 
+def _column_ticks(labels: list[str], width: int) -> tuple[list[str], int, int]:
+    """The labels, their angle and the extra room they need: wrapped, or else slanted."""
+    if _widest(" ".join(labels).split()) <= width:
+        ticks = [plain(label, width, theme.SMALL_SIZE) for label in labels]
+        return ticks, 0, _LINE * max(tick.count("<br>") for tick in ticks)
+    ticks = [plain(label, _LONGEST, theme.SMALL_SIZE, max_lines=1) for label in labels]
+    return ticks, -45, max(_SLANT_ROOM, math.ceil(_widest(labels) / math.sqrt(2)))
+
+
+def _lines(label: str) -> list[str]:
+    return re.sub("</?b>", "", label).split("<br>")
+
+
 def _widest(labels: list[str]) -> int:
-    return math.ceil(max(width_of(label, theme.SMALL_SIZE) for label in labels))
+    widths = (width_of(label, theme.SMALL_SIZE) for label in labels)
+    return min(_LONGEST, math.ceil(max(widths, default=0)))

@@ -103,13 +103,15 @@ def _links(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) 
     cells = table[table["route"] == "write"].merge(details, on=["sender", "receiver"])
     others = table.pivot(index="condition", columns="route", values="success")
     labels = [
-        f"<b>{percent(row['write'])}, {row['outcome']}</b>"
-        f"<br>text {percent(row['text'])}, reassigned {percent(row['reassigned'])}"
+        f"<b>{percent(row['write'])}<br>{row['outcome']}</b>"
+        f"<br>text {percent(row['text'])}<br>reassigned {percent(row['reassigned'])}"
         for row in cells.join(others, on="condition").to_dict("records")
     ]
-    return _grid(
-        cells.assign(label=labels), ("sender", "Sender"), ("receiver", "Receiver"), heading
-    )
+    rows, columns = ("sender", "Sender"), ("receiver", "Receiver")
+    # A figure can grow taller but not wider.
+    if cells["receiver"].nunique() > cells["sender"].nunique():
+        rows, columns = columns, rows
+    return _grid(cells.assign(label=labels), rows, columns, heading)
 
 
 def _by_level(table: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
@@ -138,8 +140,8 @@ def _grid(
         cells,
         grid.share_scale(success.TITLE),
         [] if valid.all() else [grid.hatching(cells[~valid], success.UNUSABLE, "x")],
-        x=(columns[1], [escape(name) for name in column_names]),
-        y=(rows[1], [escape(name) for name in row_names[::-1]]),
+        x=(columns[1], list(column_names)),
+        y=(rows[1], list(row_names[::-1])),
         title=heading["title"],
         subtitle=heading["subtitle"],
     )

@@ -10,6 +10,7 @@ from test_plots import MARKUP, close, displayed, notes, shapes, trace
 from intent_interp.plots import text
 from sync_comm import plots
 from sync_comm.plots import success
+from sync_comm.plots.experiments import experiment_figure
 
 
 def with_intervals(table, column, prefix=""):
@@ -269,3 +270,26 @@ def test_drawing_leaves_the_tables_alone(draw, routes, cells, probe, senders, na
     before = [table.to_json() for table in (routes, cells, probe, senders)]
     draw(name).to_json()
     assert [table.to_json() for table in (routes, cells, probe, senders)] == before
+
+
+@pytest.mark.parametrize(("n_receivers", "angle"), [(2, 0), (7, -45)])
+def test_a_grid_of_links_has_room_for_real_model_names(n_receivers, angle):
+    names = [f"SmolLM2-1.7B-Instruct (depth 0.{n}, γ = 2)" for n in range(n_receivers)]
+    senders = [f"{MARKUP} {n}" for n in range(n_receivers)]
+    links = pd.DataFrame({"sender": senders, "receiver": names, "outcome": "recovers"})
+    table = links[["sender", "receiver"]].merge(
+        pd.DataFrame({"route": ["write", "text", "reassigned"]}), how="cross"
+    )
+    table = table.assign(condition=table["receiver"], success=0.5, validity=1.0, n=48)
+    table = with_intervals(table, "success")
+    figure = experiment_figure("links", table, table[:0], links, title="Links", subtitle="")
+    layout = figure.layout
+    assert layout.xaxis.tickangle == angle
+    assert [tick.replace("<br>", " ") for tick in layout.xaxis.ticktext] == names
+    assert "<b>" not in layout.yaxis.ticktext[0]
+    lines = layout.xaxis.ticktext[0].split("<br>")
+    widest = max(text.width_of(line, 13) for line in lines)
+    assert layout.margin.b >= 40 + (widest / 2**0.5 if angle else 17 * len(lines))
+    if not angle:
+        assert widest <= (layout.width - layout.margin.l - layout.margin.r) / n_receivers
+        assert trace(figure, "values").textfont.size >= 12
