@@ -36,9 +36,9 @@ def controlled(name, routes=CONTROLLED, **options):
     return partial(sc.evaluate, receiver(**options), task(name), routes=routes, n_reassignments=1)
 
 
-def words_of(name):
+def words_of(name, bank="confirmation"):
     """A task's own words as an inventory, which is quicker to fit than the default."""
-    worlds = [scene.worlds[0] for scene in sc.load_scenes(task=name)]
+    worlds = [scene.worlds[0] for scene in sc.load_scenes(bank, task=name)]
     facts = {word for world in worlds for words in world.facts.values() for word in words}
     return sc.Inventory(sorted(facts | {word for w in worlds for _, word, _ in w.relations}))
 
@@ -64,6 +64,13 @@ RUNS = {
         [*CONTROLLED, "word-slots"],
         inventory=words_of("countries"),
         layout="places",
+    ),
+    "sync-countries-depth": lambda: partial(
+        sc.scan_depths,
+        receiver(inventory=words_of("countries", "development"), layout="places"),
+        sc.load_scenes("development", task="countries"),
+        depths=[0, 0.1],
+        gammas=[1, 2],
     ),
     "sync-late-writes": lambda: partial(
         sc.explain_late_writes, receiver(), FURTHER, depths=[0.35, 0.5, 0.8]
