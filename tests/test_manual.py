@@ -105,7 +105,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.pretrained
 @pytest.mark.filterwarnings("always")
 @pytest.mark.usefixtures("quick", "folder")
-@pytest.mark.parametrize("path", filter(code_of, PAGES + NOTEBOOKS), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [*filter(code_of, PAGES + NOTEBOOKS)], ids=lambda path: path.name)
 def test_the_code_runs_as_written(path):
     names = {}
     for number, source in enumerate(code_of(path)):

@@ -187,7 +187,9 @@ def _pretrained(
     device = device or _best_device()
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub name on Windows)
     with _explaining_failure(name):
-        config = AutoConfig.from_pretrained(name, revision=revision)
+        # A branch can move between two downloads, so every file comes from one commit.
+        commit = extract_commit_hash(cached_file(name, "config.json", revision=revision), None)
+        config = AutoConfig.from_pretrained(name, revision=commit)
         _require_decoder(config)
         dtype = dtype or (device.type != "cpu" and config.dtype) or torch.float32
         with torch.device("meta"):
@@ -200,15 +202,13 @@ def _pretrained(
                 f"{free / 1e9:.1f} GB free. Try {smaller}a smaller model."
             )
         if tokenizer is None:
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=commit)
         network = AutoModelForCausalLM.from_pretrained(
-            name, revision=revision, dtype=dtype, device_map=device_map or device
+            name, revision=commit, dtype=dtype, device_map=device_map or device
         )
-        # transformers keeps no record of the commit that it loaded.
-        config_file = cached_file(name, "config.json", revision=revision)
-        commit = vars(network)["_intent_interp_revision"] = extract_commit_hash(config_file, None)
     if any(weights.is_meta for weights in network.parameters()):
         raise ModelError(f"{name} does not fit these devices without offloading. Give it more.")
+    vars(network)["_intent_interp_revision"] = commit  # transformers keeps no record of it.
     source = Path(name).resolve() if Path(name).is_dir() else name
     vars(network)["_intent_interp_load_again"] = partial(
         load_model, source, revision=commit, dtype=dtype, tokenizer=tokenizer

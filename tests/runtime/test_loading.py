@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import huggingface_hub
 import pytest
 import tiny_models
 import torch
@@ -156,9 +157,31 @@ def test_a_gated_model_says_how_to_get_access(monkeypatch):
     def refuse(*_, **__):
         raise OSError("You are trying to access a gated repo.\nMake sure to have access to it.")
 
-    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", refuse)
+    monkeypatch.setattr(transformers.utils, "cached_file", refuse)
     with pytest.raises(ii.ModelError, match="accept its licence"):
         ii.load_model("some/model")
+
+
+@needs_bridge
+def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(tmp_path, monkeypatch, model):
+    repo, first, second = tmp_path / "models--lab--tiny", "a" * 40, "b" * 40
+    for commit, spread in [(first, {}), (second, {"initializer_range": 1.0})]:
+        tiny_models.network("llama", **spread).save_pretrained(repo / "snapshots" / commit)
+        tiny_models.tokenizer().save_pretrained(repo / "snapshots" / commit)
+    (repo / "refs").mkdir()
+    (repo / "refs" / "main").write_text(first)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+
+    def move_the_branch(device):
+        (repo / "refs" / "main").write_text(second)
+        return 2**40
+
+    # Memory is checked between the config and the weights.
+    monkeypatch.setattr(loading, "free_memory", move_the_branch)
+    found = ii.collect(ii.load_model("lab/tiny", device="cpu"), STIMULI)
+    assert found.provenance["revision"] == first
+    assert_close(found.values, ii.collect(model, STIMULI).values)
 
 
 @needs_bridge

@@ -85,4 +85,5 @@ def test_provenance_has_the_commit_that_was_loaded(real):
     model, _ = real
     record = ii.collect(model, ii.Stimuli(PROMPTS, list("aba")), layers=0).provenance
     [cached] = [repo for repo in scan_cache_dir().repos if repo.repo_id == record["model"]]
-    assert record["revision"] == cached.refs["main"].commit_hash
+    [loaded] = [each for each in cached.revisions if each.commit_hash == record["revision"]]
+    assert "model.safetensors" in {file.file_name for file in loaded.files}
