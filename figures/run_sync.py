@@ -72,6 +72,14 @@ RUNS = {
         depths=[0, 0.1],
         gammas=[1, 2],
     ),
+    "sync-countries-tuned": lambda: partial(
+        sc.evaluate,
+        # At the best cell of "sync-countries-depth".
+        receiver(inventory=words_of("countries"), layout="places", depth=0, gamma=1.0),
+        sc.load_scenes("confirmation", task="countries")[48:192],
+        routes=[*CONTROLLED, "word-slots"],
+        n_reassignments=1,
+    ),
     "sync-late-writes": lambda: partial(
         sc.explain_late_writes, receiver(), FURTHER, depths=[0.35, 0.5, 0.8]
     ),
