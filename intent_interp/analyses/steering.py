@@ -94,8 +94,8 @@ def intervene(model: AnyModel, edits: Edit | Iterable[Edit]) -> Intervention:
 def steer(
     model: AnyModel,
     direction: Any,
-    layer: int | Iterable[int],
-    alpha: float,
+    layer: int | Iterable[int] | None,
+    alpha: float | None,
     *,
     positions: str | None = None,
     mode: str = "add",
@@ -115,6 +115,11 @@ def steer(
         with steer(model, direction, layer=19, alpha=0.25):
             model.generate(["I finally finished my first quilt."])
     """
+    if layer is None or alpha is None:
+        raise InputError(
+            "steer needs a layer and an alpha. Where localize selected none, no setting that it "
+            "tried worked: see its verdict, or choose your own."
+        )
     runtime = runtime_of(model)
     warn_if_foreign(runtime, direction)
     edits = [

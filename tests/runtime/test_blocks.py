@@ -163,6 +163,7 @@ def test_compare_shows_both_replies_as_text(model):
     [
         (lambda m: ii.steer(m, VECTOR, 4, 1), "Layer 4 is out of range"),
         (lambda m: ii.steer(m, VECTOR, -5, 1), "Layer -5 is out of range"),
+        (lambda m: ii.steer(m, VECTOR, None, None), "localize selected none"),
         (lambda m: ii.steer(m, VECTOR[:5], 1, 1), "width 32"),
         (lambda m: ii.steer(m, VECTOR * torch.nan, 1, 1), "NaN"),
         (lambda m: ii.steer(m, VECTOR, 1, float("inf")), "finite"),
