@@ -189,7 +189,8 @@ def _pretrained(
     with _explaining_failure(name):
         # A branch can move between two downloads, so every file comes from one commit.
         commit = extract_commit_hash(cached_file(name, "config.json", revision=revision), None)
-        config = AutoConfig.from_pretrained(name, revision=commit)
+        revision = commit or revision  # None would mean main, whatever was asked for.
+        config = AutoConfig.from_pretrained(name, revision=revision)
         _require_decoder(config)
         dtype = dtype or (device.type != "cpu" and config.dtype) or torch.float32
         with torch.device("meta"):
@@ -202,9 +203,9 @@ def _pretrained(
                 f"{free / 1e9:.1f} GB free. Try {smaller}a smaller model."
             )
         if tokenizer is None:
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=commit)
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         network = AutoModelForCausalLM.from_pretrained(
-            name, revision=commit, dtype=dtype, device_map=device_map or device
+            name, revision=revision, dtype=dtype, device_map=device_map or device
         )
     if any(weights.is_meta for weights in network.parameters()):
         raise ModelError(f"{name} does not fit these devices without offloading. Give it more.")

@@ -162,8 +162,9 @@ def test_a_gated_model_says_how_to_get_access(monkeypatch):
         ii.load_model("some/model")
 
 
-@needs_bridge
-def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(tmp_path, monkeypatch, model):
+@pytest.fixture
+def cached_repo(tmp_path, monkeypatch):
+    """The hub's cache of "lab/tiny", offline: two commits, with main at the first."""
     repo, first, second = tmp_path / "models--lab--tiny", "a" * 40, "b" * 40
     for commit, spread in [(first, {}), (second, {"initializer_range": 1.0})]:
         tiny_models.network("llama", **spread).save_pretrained(repo / "snapshots" / commit)
@@ -172,6 +173,14 @@ def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(tmp_path, mo
     (repo / "refs" / "main").write_text(first)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    return repo, first, second
+
+
+@needs_bridge
+def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(
+    cached_repo, monkeypatch, model
+):
+    repo, first, second = cached_repo
 
     def move_the_branch(device):
         (repo / "refs" / "main").write_text(second)
@@ -182,6 +191,16 @@ def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(tmp_path, mo
     found = ii.collect(ii.load_model("lab/tiny", device="cpu"), STIMULI)
     assert found.provenance["revision"] == first
     assert_close(found.values, ii.collect(model, STIMULI).values)
+
+
+@needs_bridge
+def test_a_revision_without_a_config_is_refused_not_replaced_by_main(cached_repo):
+    repo, bare = cached_repo[0], "c" * 40
+    # How the cache remembers that the hub has no such file.
+    (repo / ".no_exist" / bare).mkdir(parents=True)
+    (repo / ".no_exist" / bare / "config.json").touch()
+    with pytest.raises(ii.ModelError, match="Cannot load the model 'lab/tiny'"):
+        ii.load_model("lab/tiny", revision=bare, device="cpu")
 
 
 @needs_bridge
