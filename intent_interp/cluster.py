@@ -140,9 +140,13 @@ class Cluster:
         with (
             mock.patch.dict(os.environ, switch, RAY_USAGE_STATS_ENABLED="0"),
             mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
+            # With no dashboard, this server's one job is usage statistics. Even with those off,
+            # it asks the clouds' metadata addresses where it is running.
+            mock.patch.object(ray._private.node.Node, "start_api_server"),
         ):
             cpus = max(torch.get_num_threads(), self.workers * (self.cpus or 1))
-            ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
+            # Ray describes any TPU that it finds by asking a metadata address too.
+            ray.init("local", num_cpus=cpus, resources={"TPU": 0}, include_dashboard=False, **quiet)
 
     def _hire(self) -> Any:
         worker = _ray().remote(num_cpus=self._cpus, num_gpus=self.gpus)(_Worker)

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import jaxtyping
 
 jaxtyping.install_import_hook(["intent_interp", "sync_comm"], "typechecking.checked")
@@ -52,3 +55,13 @@ def localized(planted):
 def private_cache(tmp_path_factory, monkeypatch):
     """Fitted word directions stay out of the user's own cache folder."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sealed(tmp_path_factory):
+    """The record of the processes that the tests start, none of which can reach another host."""
+    record = tmp_path_factory.mktemp("sealed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEALED_RECORD", str(record))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent / "sealed"), prepend=os.pathsep)
+        yield record

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from ipaddress import ip_address
 
 import planted_model
@@ -57,6 +59,20 @@ def test_a_local_instance_listens_on_loopback_alone(cluster):
     hosts = {ip_address(each.laddr.ip) for each in sockets if each.status == psutil.CONN_LISTEN}
     assert hosts
     assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts), hosts
+
+
+def test_a_local_instance_tries_to_reach_no_other_host_even_beside_a_tpu(sealed):
+    code = """if True:
+        import psutil, ray, intent_interp as ii
+        tpu = ray._private.accelerators.TPUAcceleratorManager
+        tpu.get_current_node_num_accelerators = staticmethod(lambda: 4)
+        with ii.Cluster(workers=1) as cluster:
+            assert list(cluster._map(abs, [-3])) == [(0, 3)]
+            print(*(each.pid for each in psutil.Process().children(recursive=True)))
+    """
+    started = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert sum((sealed / f"sealed.{pid}").exists() for pid in started) >= 3
+    assert [file.read_text() for file in sealed.glob("stopped")] == []
 
 
 def test_results_equal_the_local_ones_and_nothing_runs_here(cluster, saved):
