@@ -56,7 +56,7 @@ def as_json(record: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(record, default=plain))
 
 
-def read_manifest(path: Path, newest_version: int) -> dict[str, Any]:
+def read_manifest(path: Path, newest_version: int, fix: str) -> dict[str, Any]:
     """A JSON object with a `format_version` that this release knows."""
     try:
         manifest = json.loads(path.read_bytes())
@@ -64,7 +64,9 @@ def read_manifest(path: Path, newest_version: int) -> dict[str, Any]:
     except OSError as error:
         raise StorageError(f"No saved result at {path.parent}: cannot read {path.name}.") from error
     except (ValueError, KeyError, TypeError) as error:
-        raise StorageError(f"{path} is damaged, or is not a file of intent-interp.") from error
+        raise StorageError(
+            f"{path} is damaged, or is not a file of intent-interp. {fix}"
+        ) from error
     if is_newer:
         raise StorageError(
             f"{path.parent} has format version {manifest['format_version']}, and this release "

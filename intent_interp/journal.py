@@ -111,7 +111,7 @@ def key_of(*parts: Any) -> str:
 
 
 def _record(path: Path, settings: dict[str, Any]) -> None:
-    before = read_manifest(path, FORMAT_VERSION).get("settings", {}) if path.exists() else settings
+    before = _last_settings(path) if path.exists() else settings
     if changes := [
         f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
         for name in settings | before
@@ -124,6 +124,13 @@ def _record(path: Path, settings: dict[str, Any]) -> None:
         )
     record = {"format_version": FORMAT_VERSION, "settings": settings}
     _write(path, json.dumps(record, indent=1).encode())
+
+
+def _last_settings(path: Path) -> dict[str, Any]:
+    fix = "If this is a run folder, delete that file: the saved work does not depend on it."
+    if not isinstance(found := read_manifest(path, FORMAT_VERSION, fix).get("settings"), dict):
+        raise StorageError(f"{path} is damaged: it has no settings. {fix}")
+    return found
 
 
 def _write(path: Path, content: bytes) -> None:

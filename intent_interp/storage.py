@@ -60,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     folder = Path(path).expanduser()
     if folder.name == MANIFEST:
         folder = folder.parent
-    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION)
+    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "Restore it from a copy.")
     try:
         return _decode(manifest["result"], folder)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -78,7 +78,7 @@ def replaceable_files(folder: Path, kind: str) -> list[str]:
     """The files of the result of this kind that a save would replace. Any other is refused."""
     if not (folder / MANIFEST).exists():
         return []
-    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION)
+    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "Restore it from a copy.")
     if (found := manifest["result"]["kind"]) != kind:
         raise StorageError(f"{folder} holds a {found}, not a {kind}. Choose another folder.")
     return manifest["files"]
