@@ -23,6 +23,7 @@ from intent_interp.terminal import (
     report,
     reporting_errors,
     require_writable,
+    save_with_page,
 )
 
 app = new_app()
@@ -148,9 +149,9 @@ def audit(
         result = run_plan(plan, record, estimate)
         for row in result.table.itertuples():
             typer.echo(f"\n{row.claim}\n{row.verdict}")
-        folder = result.save(out)
-        page = result.write_report(folder / "report.html")
-        typer.echo(f"\nReport: {page}\nResult: intent_interp.load({str(folder)!r})")
+        typer.echo()
+        page = save_with_page(result, out, "report.html", result.write_report)
+        typer.echo(f"Report: {page}\nResult: intent_interp.load({str(page.parent)!r})")
 
 
 def _import_scorer(name: str) -> Scorer:

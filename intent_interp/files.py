@@ -4,11 +4,17 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from filelock import FileLock
+
 from intent_interp.errors import StorageError
+
+LOCK = ".result.lock"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -21,6 +27,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for any other thread or process that is writing to `folder`. Not re-entrant."""
+    with FileLock(folder / LOCK):
+        try:
+            yield
+        finally:
+            # Safe only while it is held: filelock starts over if the file that it wins is gone.
+            with suppress(OSError):
+                (folder / LOCK).unlink()
 
 
 def require_writable(folder: Path) -> None:
@@ -58,18 +76,21 @@ def as_json(record: dict[str, Any]) -> dict[str, Any]:
 
 def read_manifest(path: Path, newest_version: int, fix: str) -> dict[str, Any]:
     """A JSON object with a `format_version` that this release knows."""
+    foreign = f"{path} is damaged, or is not a file of intent-interp. {fix}"
     try:
         manifest = json.loads(path.read_bytes())
-        is_newer = manifest["format_version"] > newest_version
-    except OSError as error:
+        found = manifest["format_version"]
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise StorageError(f"No saved result at {path.parent}: cannot read {path.name}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise StorageError(foreign) from error
+    if type(found) is not int or found < 1:
+        raise StorageError(foreign)
+    if found > newest_version:
         raise StorageError(
-            f"{path} is damaged, or is not a file of intent-interp. {fix}"
-        ) from error
-    if is_newer:
-        raise StorageError(
-            f"{path.parent} has format version {manifest['format_version']}, and this release "
+            f"{path} has format version {found}, and this release "
             f"reads up to {newest_version}. Upgrade intent-interp."
         )
     return manifest

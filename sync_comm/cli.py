@@ -20,7 +20,7 @@ from intent_interp.terminal import (
 )
 from sync_comm.experiments.evaluation import ROUTES
 from sync_comm.names import check_names
-from sync_comm.packet import MAX_PACKET_BYTES
+from sync_comm.packet import MAGIC, MAX_PACKET_BYTES, VERSION
 from sync_comm.sending.sender import checked_descriptions
 
 DEMO_SENDER, DEMO_RECEIVER = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -82,6 +82,7 @@ def send(
     with reporting_errors():
         words, descriptions = _inventory(inventory), _descriptions(objects)
         require_writable(out.parent)
+        _require_replaceable(out.expanduser())
         sender = sc.Sender(ii.load_model(model, device=device, dtype=dtype), words, method=method)
         message = sender.send(descriptions)
         typer.echo(message.to_json())
@@ -154,6 +155,16 @@ def evaluate(
 def _print_answers(reading: sc.Reading, questions: list[str]) -> None:
     for question, answer in zip(questions, reading.ask(questions), strict=True):
         typer.echo(f"{question} {answer or '(no object named)'}")
+
+
+def _require_replaceable(path: Path) -> None:
+    """A packet is soon sent again. Any other file, such as the inventory, may be the only copy."""
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            start = file.read(len(MAGIC) + 1)
+        # The version byte tells a packet from a text that begins with the same word.
+        if start not in {MAGIC + bytes([version]) for version in range(1, VERSION + 1)}:
+            raise ii.InputError(f"{path} exists and is not a packet. Choose another --out.")
 
 
 def _depth(text: str) -> float | str:

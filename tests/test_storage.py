@@ -1,5 +1,13 @@
 import dataclasses
+import inspect
 import json
+import multiprocessing
+import os
+import re
+import shutil
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +16,8 @@ import pytest
 import torch
 
 import intent_interp as ii
+import sync_comm as sc
+from intent_interp import storage
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -151,3 +161,147 @@ def test_controls_of_format_1_still_open():
     for result in (audit, audit.lens, *audit.findings.values(), *others.values()):
         assert result.plot().data
         assert result.verdict
+
+
+def numbered(number):
+    """A direction whose every part tells which one it is."""
+    raw, scale = torch.full((1, 4), float(number)), torch.tensor([float(number)])
+    return ii.Direction(raw, scale, [0], number, "mean", "resid_post", {})
+
+
+def save_and_load(folder, number):
+    for _ in range(15):
+        numbered(number).save(folder)
+        found = ii.load(folder)
+        assert_same(found, numbered(found.toward))
+
+
+def forked_pool(n_workers):
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("Starting interpreters afresh would take too long.")
+    return ProcessPoolExecutor(n_workers, multiprocessing.get_context("fork"))
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, forked_pool])
+def test_saves_and_loads_at_once_always_see_one_whole_result(pool, tmp_path):
+    with pool(4) as workers:
+        list(workers.map(partial(save_and_load, tmp_path), range(4)))
+    listed = json.loads((tmp_path / "result.json").read_text())["files"]
+    assert {file.name for file in tmp_path.iterdir()} == {"result.json", *listed}
+
+
+def test_a_load_that_saves_overtake_gives_the_last_of_them(tmp_path, monkeypatch):
+    numbered(1).save(tmp_path)
+    later, read = [4, 3, 2], storage.verified
+
+    def overtaken(path, fix):
+        if later:
+            numbered(later.pop()).save(tmp_path)
+        return read(path, fix)
+
+    monkeypatch.setattr(storage, "verified", overtaken)
+    assert_same(ii.load(tmp_path), numbered(4))
+
+
+def test_loading_writes_nothing(tmp_path):
+    folder = numbered(1).save(tmp_path / "saved")
+    os.utime(folder, (0, 0))
+    folder.chmod(0o555)
+    assert_same(ii.load(folder), numbered(1))
+    assert folder.stat().st_mtime == 0
+    folder.chmod(0o755)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+ABSENT = object()
+
+
+def changed(*keys, to=ABSENT):
+    def damage(text):
+        manifest = json.loads(text)
+        parent = reduce(getitem, keys[:-1], manifest)
+        if to is ABSENT:
+            del parent[keys[-1]]
+        else:
+            parent[keys[-1]] = to
+        return json.dumps(manifest)
+
+    return damage
+
+
+FIELDS = ("result", "fields")
+DAMAGE = {
+    "empty": lambda text: "",
+    "truncated": lambda text: text[: len(text) // 2],
+    "a list": lambda text: "[]",
+    "nested without end": lambda text: "[" * 100_000,
+    "version as text": changed("format_version", to="1"),
+    "version of 0": changed("format_version", to=0),
+    "no files": changed("files"),
+    "files null": changed("files", to=None),
+    "files nested": changed("files", to=[[]]),
+    "the user's file listed": changed("files", 0, to="notes.txt"),
+    "no result": changed("result"),
+    "result a list": changed("result", to=[]),
+    "result a plain value": changed("result", to={"value": 1}),
+    "no kind": changed("result", "kind"),
+    "kind a list": changed("result", "kind", to=[]),
+    "no fields": changed(*FIELDS),
+    "field missing": changed(*FIELDS, "alpha"),
+    "field unknown": changed(*FIELDS, "beta", to={"value": 1}),
+    "field bare": changed(*FIELDS, "alpha", to=0.25),
+    "number as text": changed(*FIELDS, "layer", "value", to="2"),
+    "short interval": changed(*FIELDS, "lag_interval", "tuple", to=[1]),
+    "provenance null": changed(*FIELDS, "provenance", "value", to=None),
+    "table a number": changed(*FIELDS, "table", to={"value": 1}),
+    "file without a hash": changed(*FIELDS, "table", "parquet", to="notes"),
+    "inner field missing": changed(*FIELDS, "probe", "fields", "chance"),
+    "inner kind unknown": changed(*FIELDS, "probe", "kind", to="prob"),
+    "layers as text": changed(*FIELDS, "direction", "fields", "layers", "value", to=["0"]),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_result_json_is_named_with_a_fix_that_works(damage, tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "localization", tmp_path / "saved")
+    result, manifest = ii.load(folder), folder / "result.json"
+    (folder / "notes.txt").write_text("mine")
+    manifest.write_text(DAMAGE[damage](manifest.read_text()))
+    before, named = contents(folder), re.escape(str(manifest))
+    with pytest.raises(ii.StorageError, match=f"{named}.*Restore it from a copy"):
+        ii.load(folder)
+    with pytest.raises(ii.StorageError, match=f"{named}.*rename that file"):
+        result.save(folder)
+    assert contents(folder) == before
+    manifest.rename(folder / "damaged.json")
+    assert ii.load(result.save(folder)).verdict == result.verdict
+    assert contents(folder).keys() >= before.keys()
+
+
+def test_what_could_not_be_reopened_is_not_saved_over_what_can(tmp_path):
+    numbered(1).save(tmp_path)
+    wrong = numbered(2)
+    vars(wrong)["layers"] = "0"
+    with pytest.raises(ii.StorageError, match="layers must be of type list"):
+        wrong.save(tmp_path)
+    assert_same(ii.load(tmp_path), numbered(1))
+
+
+def test_a_loosely_made_direction_still_reopens(tmp_path, monkeypatch):
+    # Only the tests hold a constructor to its annotations.
+    monkeypatch.setattr(ii.Direction, "__init__", inspect.unwrap(ii.Direction.__init__))
+    direction = numbered(1)
+    vars(direction).update(layers=(0,), toward=None, method=None, positions=[-1])
+    assert_same(ii.load(direction.save(tmp_path)), direction)
+
+
+@pytest.mark.parametrize(
+    "manifest", sorted(FORMAT_1.glob("*/result.json")), ids=lambda path: path.parent.name
+)
+def test_every_kind_of_format_1_opens_and_saves_over_itself(manifest, tmp_path):
+    folder = shutil.copytree(manifest.parent, tmp_path / "saved")
+    result = sc.load(folder)
+    assert type(sc.load(result.save(folder))) is type(result)

@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 import tiny_models
@@ -7,6 +9,7 @@ from typer.testing import CliRunner
 import sync_comm as sc
 from sync_comm.cli import app
 
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 INVENTORY = sc.Inventory(["a", "b"])
 
 
@@ -29,10 +32,26 @@ def test_a_packet_goes_from_send_to_ask(run, tmp_path):
     assert run("ask", "sent", "Which is a?", *options).stdout == "Which is a? (no object named)\n"
 
 
-def test_evaluate_saves_the_result_and_its_figure(run, tmp_path):
+def test_send_replaces_a_packet_and_no_other_file(run, tmp_path):
+    words = ["send", "T=Three.", "--model", "model", "--inventory", "words.txt", "--out"]
+    inventory = (tmp_path / "words.txt").read_bytes()
+    assert "not a packet" in run(*words, "words.txt").stderr
+    assert (tmp_path / "words.txt").read_bytes() == inventory
+    run(*words, "packet")
+    assert sc.Message.from_bytes((tmp_path / "packet").read_bytes(), INVENTORY).names == ("T",)
+
+
+def test_evaluate_saves_the_result_and_its_figure_and_keeps_the_earlier_ones(run, tmp_path):
+    shutil.copytree(FORMAT_1 / "sync-evaluation", "found")
+    (tmp_path / "found" / "figure.html").write_text("the first figure")
+    first = sc.load("found")
     outcome = run(
         "evaluate", "--model", "model", "--scenes", "1", "--route", "text", "--out", "found"
     )
+    earlier = Path("found/earlier/1")
+    assert str(earlier) in outcome.stdout
+    assert sc.load(earlier).table.equals(first.table)
+    assert (earlier / "figure.html").read_text() == "the first figure"
     assert sc.load("found").verdict in outcome.stdout
     assert "even from text" in outcome.stdout
     assert (tmp_path / "found" / "figure.html").exists()
