@@ -1,6 +1,8 @@
 """`probe`: at which layers can the label be read off the activations?"""
 
+import hashlib
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from numpy import ndarray
 from plotly.graph_objects import Figure
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -101,7 +103,9 @@ def probe(
 
     Each fold standardizes, keeps up to 40 principal components and fits a logistic regression
     (C=1). Folds are of whole groups. With 3 to 20 labels, each is fitted against the rest, and
-    the prediction is the label that scores highest.
+    the prediction is the label that scores highest. The relabelings are fitted in chunks that keep
+    to the `memory_budget` of the model that collected the activations, or else to half the free
+    memory, up to 4 GiB.
 
     Args:
         n_permutations: Relabelings in the null. The smallest p-value is 1 / (n_permutations + 1).
@@ -117,9 +121,8 @@ def probe(
     stimuli = activations.stimuli
     labels, groups = label_codes(stimuli), stimuli.units
     folds = assign_folds(labels, groups, seed, max_folds)
-    relabelings = relabel(null, labels, groups, n_permutations, np.random.default_rng([seed, 1]))
+    labelings = _labelings(labels, groups, null, n_permutations, seed)
     lexical = bag_of_words(stimuli.table, labels, folds) == labels
-    labelings = _distinct(np.vstack([labels, relabelings]))
     if len(labelings) <= 1 / stats.SIGNIFICANCE < n_permutations / 2:
         warnings.warn(
             f"These groups allow only {len(labelings)} distinct labelings, so no layer can be "
@@ -127,17 +130,20 @@ def probe(
             stacklevel=2,
         )
     record = provenance(source_of(activations), n_permutations=n_permutations, seed=seed, null=null)
-    with resuming(run_folder, "probe", **record, design=key_of(labels, groups)):
-        correct = _correct(activations, labelings, folds)
-    table = _table(activations.layers, labelings, correct, groups)
-    lead = correct[0].astype(float) - lexical
+    # The budget changes no answer, so a run may carry on under another without a warning.
+    settings = {name: value for name, value in record.items() if name != "memory_budget"}
+    with resuming(run_folder, "probe", **settings, design=key_of(labels, groups)):
+        scores = [_scores(labelings, each) for each in _correct(activations, labelings, folds)]
+    correct, accuracy, balanced = map(np.stack, zip(*scores, strict=True))
+    table = _table(activations.layers, labelings, correct, accuracy.T, balanced.T, groups)
+    lead = correct.astype(float) - lexical
     leads = (lead.mean(axis=1) > 0) & (stats.paired_p_values(lead, groups) < stats.SIGNIFICANCE)
     items = pd.DataFrame(
         {"stimulus": range(len(stimuli)), "label": stimuli.labels, "unit": groups, "fold": folds}
     )
     by_layer = [
         items.assign(layer=layer, correct=right, bag_of_words_correct=lexical)
-        for layer, right in zip(activations.layers, correct[0], strict=True)
+        for layer, right in zip(activations.layers, correct, strict=True)
     ]
     return Probe(
         table=table,
@@ -172,51 +178,81 @@ def label_codes(stimuli: Stimuli) -> Shaped[ndarray, " stimulus"]:
     return np.unique(stimuli.labels, return_inverse=True)[1]
 
 
+def _labelings(
+    labels: Shaped[ndarray, " stimulus"],
+    groups: Int[ndarray, " stimulus"],
+    null: str,
+    n_permutations: int,
+    seed: int,
+) -> Shaped[ndarray, "labeling stimulus"]:
+    """The true labels and then the null's, at one byte each."""
+    codes = labels if labels.dtype == bool else labels.astype(np.int8)
+    rng = np.random.default_rng([seed, 1])
+    return _distinct(np.vstack([codes, relabel(null, codes, groups, n_permutations, rng)]))
+
+
 def _distinct(labelings: Shaped[ndarray, "drawn stimulus"]) -> Shaped[ndarray, "labeling stimulus"]:
     """Each labeling once, the first still first. Those that only rename the labels count as one."""
-    partitions = np.stack([pd.factorize(each)[0] for each in labelings])
-    _, firsts = np.unique(partitions, axis=0, return_index=True)
-    return labelings[np.sort(firsts)]
+    firsts: dict[bytes, int] = {}
+    for row, labeling in enumerate(labelings):
+        firsts.setdefault(pd.factorize(labeling)[0].astype(np.int8).tobytes(), row)
+    return labelings[list(firsts.values())]
 
 
 def _correct(
     activations: Activations,
     labelings: Shaped[ndarray, "labeling stimulus"],
     folds: Int[ndarray, " stimulus"],
-) -> Bool[ndarray, "labeling layer stimulus"]:
-    targets, layers = torch.from_numpy(labelings), []
+) -> Iterator[Bool[ndarray, "labeling stimulus"]]:
+    """One layer at a time, so that memory does not grow with the model's depth."""
+    targets, held_out = torch.from_numpy(labelings), torch.tensor(folds)
+    budget, filed = activations.provenance.get("memory_budget"), _as_filed(labelings)
     with progress_bar(len(activations.layers), "Probing", "layer") as bar:
         for features in activations.values.unbind(dim=1):
-            given = (features, targets, torch.tensor(folds))
-            layers.append(
-                remembered(partial(held_out_predictions, *given), "probe", *given) == targets
-            )
+            predict = partial(held_out_predictions, features, targets, held_out, budget)
+            yield remembered(predict, "probe", features, filed, held_out).numpy() == labelings
             bar.update()
-    return torch.stack(layers, dim=1).numpy()
+
+
+def _as_filed(labelings: Shaped[ndarray, "labeling stimulus"]) -> list[Any]:
+    """What `key_of` makes of them as a tensor of booleans or 64-bit codes, without that tensor."""
+    digest = hashlib.sha256()
+    for codes in labelings:
+        digest.update((codes if codes.dtype == bool else codes.astype(np.int64)).tobytes())
+    return [labelings.shape, digest.hexdigest()]
+
+
+def _scores(
+    labelings: Shaped[ndarray, "labeling stimulus"], correct: Bool[ndarray, "labeling stimulus"]
+) -> tuple[Bool[ndarray, " stimulus"], Float[ndarray, " labeling"], Float[ndarray, " labeling"]]:
+    """What the true labeling got right, and every labeling's plain and balanced accuracy."""
+    recalls = [
+        np.bincount(codes, weights=right) / np.bincount(codes)
+        for codes, right in zip(labelings, correct, strict=True)
+    ]
+    return correct[0].copy(), correct.mean(axis=1), np.mean(recalls, axis=1)
 
 
 def _table(
     layers: list[int],
     labelings: Shaped[ndarray, "labeling stimulus"],
-    correct: Bool[ndarray, "labeling layer stimulus"],
+    correct: Bool[ndarray, "layer stimulus"],
+    accuracy: Float[ndarray, "labeling layer"],
+    balanced: Float[ndarray, "labeling layer"],
     groups: Int[ndarray, " stimulus"],
 ) -> pd.DataFrame:
-    """The first labeling is the true one.
+    """The first labeling is the true one, and `correct` is its.
 
     Relabeling can change the labels' shares. Tested on plain accuracy, lopsided true labels would
     beat their null merely by guessing the commoner one.
     """
-    codes = labelings.astype(int)
-    counts = np.stack([np.bincount(each) for each in codes])
-    weights = 1 / (counts.shape[1] * np.take_along_axis(counts, codes, axis=1))
-    balanced = np.einsum("pls,ps->pl", correct, weights)
-    chances = counts.max(axis=1, keepdims=True) / len(groups)
-    null = (correct.mean(axis=2) - chances + chances[0]).clip(0, 1)[min(len(chances) - 1, 1) :]
-    intervals = [stats.rate(right, groups) for right in correct[0]]
+    chances = np.array([[np.bincount(codes).max()] for codes in labelings]) / len(groups)
+    null = (accuracy - chances + chances[0]).clip(0, 1)[min(len(chances) - 1, 1) :]
+    intervals = [stats.rate(right, groups) for right in correct]
     return pd.DataFrame(
         {
             "layer": layers,
-            "accuracy": correct[0].mean(axis=1),
+            "accuracy": accuracy[0],
             "low": [interval.low for interval in intervals],
             "high": [interval.high for interval in intervals],
             "p_value": stats.share_reaching(balanced, balanced[0]),

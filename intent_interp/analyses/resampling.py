@@ -62,7 +62,9 @@ def relabel_groups(
     """Flip each two-label group as a whole, and shuffle the labels of the one-label groups."""
     share = np.bincount(groups, weights=labels) / np.bincount(groups)
     is_pure = (share == 0) | (share == 1)
-    flips = rng.random((count, len(share))) < 0.5
+    flips = np.empty((count, len(share)), dtype=bool)
+    for row in flips:  # Drawn at once, the floats would take eight times the memory of the result.
+        row[:] = rng.random(len(share)) < 0.5
     pure_labels = np.tile(share[is_pure] == 1, (count, 1))
     flips[:, is_pure] = rng.permuted(pure_labels, axis=1) != pure_labels
     return labels ^ flips[:, groups]
@@ -76,7 +78,7 @@ def _permute_classes(
 ) -> Int[ndarray, "count stimulus"]:
     """The same for more classes: within a group, whole labels trade places."""
     cells, cell_of = np.unique(np.stack([groups, labels], axis=1), axis=0, return_inverse=True)
-    owners, drawn = cells[:, 0], np.tile(cells[:, 1], (count, 1))
+    owners, drawn = cells[:, 0], np.tile(cells[:, 1].astype(labels.dtype), (count, 1))
     pools = np.where(np.bincount(owners)[owners] == 1, -1, owners)
     for pool in np.unique(pools):
         drawn[:, pools == pool] = rng.permuted(drawn[:, pools == pool], axis=1)

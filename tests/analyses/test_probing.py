@@ -1,13 +1,17 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from designs import paired_stimuli, phrasing_only, planted
+from safetensors.torch import load_file
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch.profiler import profile
 
 import intent_interp as ii
 from intent_interp.analyses.probe_solver import held_out_predictions
@@ -127,3 +131,64 @@ def test_activations_that_never_vary_score_chance():
 def test_designs_that_cannot_be_probed_are_refused(stimuli, cause):
     with pytest.raises(ii.InputError, match=cause):
         ii.probe(planted(stimuli, [1]))
+
+
+def many_labels(n_stimuli, n_labels, *, n_layers=1, width=6, spread=1, budget=None):
+    labels = np.arange(n_stimuli) % n_labels
+    values = np.random.default_rng(0).standard_normal((n_stimuli, n_layers, width))
+    values[np.arange(n_stimuli), :, labels % width] += 2
+    texts = [f"word{'!' * (n % 50)}{'?' * (n // 50)}" for n in range(n_stimuli)]
+    stimuli = ii.Stimuli(texts, labels.tolist(), groups=np.arange(n_stimuli) // 6)
+    return ii.Activations(1 + spread * values, stimuli, provenance={"memory_budget": budget})
+
+
+@pytest.mark.parametrize("is_given", [True, False])
+def test_a_probe_of_many_labels_keeps_to_the_memory_budget(is_given, monkeypatch):
+    budget = 12 * 2**20
+    if not is_given:
+        monkeypatch.setattr("intent_interp.runtime.memory.free_memory", lambda _: 2 * budget)
+    activations = many_labels(300, 20, budget=budget if is_given else None)
+    with profile(profile_memory=True) as record:
+        ii.probe(activations, n_permutations=50, max_folds=3)
+    events = [each for each in record.profiler.kineto_results.events() if each.name() == "[memory]"]
+    changes = [each.nbytes() for each in sorted(events, key=lambda each: each.start_ns())]
+    assert 0 < np.cumsum(changes).max() < budget
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_the_null_takes_a_few_bytes_a_label_however_many_layers_there_are(n_labels, monkeypatch):
+    solver = "intent_interp.analyses.probing.held_out_predictions"
+    monkeypatch.setattr(solver, lambda features, labelings, *_: labelings)
+    activations = many_labels(1200, n_labels, n_layers=8)
+    tracemalloc.start()
+    try:
+        ii.probe(activations, n_permutations=1000)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 6 * 1000 * 1200
+
+
+@pytest.mark.parametrize("spread", [1, 0])
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_the_budget_changes_no_answer_even_where_labels_tie(n_labels, spread):
+    whole, chunked = (
+        ii.probe(many_labels(120, n_labels, spread=spread, budget=budget), n_permutations=8)
+        for budget in (None, 1)
+    )
+    assert chunked.predictions.equals(whole.predictions)
+    assert chunked.table.equals(whole.table)
+
+
+def test_work_on_many_labels_is_filed_under_the_key_that_run_folders_hold(tmp_path):
+    ii.probe(many_labels(120, 3, spread=0), n_permutations=5, run_folder=tmp_path)
+    [work] = tmp_path.glob("work.*")
+    assert list(load_file(work)) == ["f9ed5bf0618a7fd36c60bc17c21948fd"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_probe_carries_on_under_another_budget(tmp_path, monkeypatch):
+    first = ii.probe(many_labels(120, 3), n_permutations=5, run_folder=tmp_path)
+    monkeypatch.setattr("intent_interp.analyses.probing.held_out_predictions", pytest.fail)
+    again = ii.probe(many_labels(120, 3, budget=2**20), n_permutations=5, run_folder=tmp_path)
+    assert again.table.equals(first.table)
