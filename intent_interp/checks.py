@@ -20,6 +20,8 @@ def integer(value: object, name: str, *, at_least: int | None = None) -> int:
 
 
 def number(value: object, name: str, *, at_least: float = -math.inf) -> float:
+    if getattr(value, "requires_grad", False):
+        raise InputError(f"{name} would get no gradient. Multiply the vector by it, or detach it.")
     value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -39,6 +40,13 @@ def locked(folder: Path) -> Iterator[None]:
             # Safe only while it is held: filelock starts over if the file that it wins is gone.
             with suppress(OSError):
                 (folder / LOCK).unlink()
+
+
+def set_aside(path: Path) -> None:
+    """Rename any file there to the first free `<name>.<number>.<suffix>`."""
+    if path.is_file():
+        numbered = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+        path.rename(next(each for each in numbered if not each.exists()))
 
 
 def require_writable(folder: Path) -> None:

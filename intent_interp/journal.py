@@ -1,4 +1,4 @@
-"""Keeps a long run's finished work in a folder, so that the same call can carry on from it.
+"""Keeps a call's finished work, in a folder or in memory, so that it can carry on if repeated.
 
 Each piece of work is a tensor, filed under a hash of all that decides it. Saved work can therefore
 only ever answer the question that it was computed for, whatever else has changed.
@@ -8,11 +8,13 @@ import hashlib
 import json
 import os
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import safetensors.torch
 import torch
@@ -23,23 +25,68 @@ from intent_interp.files import as_json, digest, read_manifest, verified, write_
 
 FORMAT_VERSION = 1
 SETTINGS = "run.json"
-# Older folders lack these settings, which is no sign that they have changed.
-ADDED_LATER = ("model_type", "n_reassignments", "slot_per")
+MAX_KEPT_BYTES = 256 * 2**20
+# What a tensor and its key take besides their numbers.
+_ENTRY_BYTES = 1024
 
 Folder = str | os.PathLike[str]
 
 
-class Journal:
+class Journal(ABC):
+    """One call's view of the work kept."""
+
+    def __init__(self) -> None:
+        # Hashing a model's weights takes a moment, so a call does it once.
+        self.fingerprints = WeakKeyDictionary[Any, dict[str, str]]()
+
+    @abstractmethod
+    def saved(self, keys: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+        """Those of `keys` that are finished."""
+
+    @abstractmethod
+    def save(self, work: Mapping[str, Tensor]) -> None: ...
+
+
+class InMemory(Journal):
+    """The work of calls that were stopped, for as long as the process lasts."""
+
+    _kept: ClassVar[dict[str, Tensor]] = {}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._used: set[str] = set()
+
+    def saved(self, keys: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+        found = {key: self._kept[key] for key in keys if key in self._kept}
+        self._used.update(found)
+        return iter(found.items())
+
+    def save(self, work: Mapping[str, Tensor]) -> None:
+        self._used.update(work)
+        self._kept.update((key, each.clone()) for key, each in work.items())
+        sizes = {key: each.nbytes + _ENTRY_BYTES for key, each in self._kept.items()}
+        if (excess := sum(sizes.values()) - MAX_KEPT_BYTES) > 0:
+            # The largest go first: replies are the smallest, and by far the slowest to make.
+            for key in sorted(sizes, key=sizes.__getitem__, reverse=True):
+                del self._kept[key]
+                if (excess := excess - sizes[key]) <= 0:
+                    break
+
+    def finish(self) -> None:
+        """The call has its result, so there is nothing left to carry on from."""
+        for key in self._used:
+            self._kept.pop(key, None)
+
+
+class RunFolder(Journal):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._folder = folder
-        # By model. Hashing the weights takes a moment, and they cannot change within one call.
-        self.fingerprints: dict[object, str] = {}
         self._files = {
             key: path.name for path in folder.glob("work.*.safetensors") for key in self._read(path)
         }
 
     def saved(self, keys: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
-        """Those of `keys` that are finished, read one file at a time."""
         wanted = self._files.keys() & set(keys)
         for name in {self._files[key] for key in wanted}:
             work = self._read(self._folder / name)
@@ -67,14 +114,17 @@ def open_journal() -> Journal | None:
 
 @contextmanager
 def resuming(folder: Folder | None, analysis: str, **settings: Any) -> Iterator[None]:
-    """Journal the work done inside, if given a folder, and warn if the settings have changed."""
-    if folder is None:
-        yield
-        return
-    path = Path(folder).expanduser()
-    journal = Journal(path)
-    _record(path / SETTINGS, as_json({"analysis": analysis, **settings}))
-    with using(journal):
+    """Keep the work done inside: in `folder`, else where an enclosing call does, else in memory."""
+    if folder is not None:
+        journal = RunFolder(path := Path(folder).expanduser())
+        _record(path / SETTINGS, as_json({"analysis": analysis, **settings}))
+        with using(journal):
+            yield
+    elif open_journal() is None:
+        with using(memory := InMemory()):
+            yield
+        memory.finish()
+    else:
         yield
 
 
@@ -115,7 +165,7 @@ def _record(path: Path, settings: dict[str, Any]) -> None:
     if changes := [
         f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
         for name in settings | before
-        if settings.get(name) != before.get(name) and (name in before or name not in ADDED_LATER)
+        if settings.get(name) != before.get(name)
     ]:
         warnings.warn(
             f"The settings differ from those last run in {path.parent}: {'; '.join(changes)}. "

@@ -52,6 +52,12 @@ def localized(planted):
 
 
 @pytest.fixture(autouse=True)
+def nothing_kept(monkeypatch):
+    """No test carries on from a call that another test stopped."""
+    monkeypatch.setattr("intent_interp.journal.InMemory._kept", {})
+
+
+@pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     """Fitted word directions stay out of the user's own cache folder."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

@@ -10,7 +10,7 @@ class Reference:
 
     def __init__(self, network, tokenizer):
         self.network, self.tokenizer = network, tokenizer
-        base = network.base_model
+        base = getattr(network.base_model, "language_model", network.base_model)
         self.blocks = base.h if hasattr(base, "h") else base.layers
         ends = {"<|end|>", "<|im_end|>", tokenizer.eos_token}
         self.stop_tokens = {tokenizer.get_vocab().get(end) for end in ends}

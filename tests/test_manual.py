@@ -13,6 +13,7 @@ import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -77,7 +78,7 @@ def quick(stand_in, monkeypatch):
 
     for module in (ii, surveys):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
-    monkeypatch.setattr(surveys, "require_findable", lambda name: None)
+    monkeypatch.setattr(surveys, "checkpoints", Mock())
     monkeypatch.setitem(inspect.unwrap(ii.probe).__kwdefaults__, "n_permutations", 3)
     monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
     alter(experiment, "search", selecting)

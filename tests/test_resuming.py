@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import planted_model
@@ -17,6 +19,7 @@ from test_storage import assert_same
 
 import intent_interp as ii
 import sync_comm as sc
+from intent_interp import journal
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -42,16 +45,75 @@ def test_a_killed_process_loses_only_the_batch_in_hand(model, tmp_path):
     assert batches_run(model, tmp_path) == 0
 
 
-def test_ctrl_c_loses_only_the_batch_in_hand(model, tmp_path):
-    batches = iter(range(8))
+def stop_after(n_batches, model, call):
+    batches = count()
 
     def interrupt():
-        if next(batches) == 5:
+        if next(batches) == n_batches:
             raise KeyboardInterrupt
 
     with on_prefill(model, interrupt), pytest.raises(KeyboardInterrupt):
-        sweep(model, tmp_path)
+        call()
+
+
+def counted(model, call):
+    prefills = []
+    with on_prefill(model, lambda: prefills.append(True)):
+        return call(), len(prefills)
+
+
+def test_ctrl_c_loses_only_the_batch_in_hand(model, tmp_path):
+    stop_after(5, model, lambda: sweep(model, tmp_path))
     assert batches_run(model, tmp_path) == 8 - 5
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda model: sweep(model, None).replies["reply"].tolist(),
+        lambda model: model.generate(list("abcdefgh"), max_new_tokens=3, batch_size=1),
+    ],
+)
+def test_with_no_folder_a_stopped_call_carries_on_and_a_finished_one_keeps_nothing(model, work):
+    expected = work(model)
+    stop_after(5, model, lambda: work(model))
+    model.generate("Another call.", max_new_tokens=1)
+    assert counted(model, lambda: work(model)) == (expected, 8 - 5)
+    assert not journal.InMemory._kept
+
+
+def test_a_scorers_error_near_the_end_of_localize_loses_no_reply(planted):
+    calls = []
+
+    def scorer(prompts, replies, last=None):
+        calls.append(True)
+        if len(calls) == last:
+            raise ZeroDivisionError
+        return planted_model.says_yes(prompts, replies)
+
+    expected, n_calls = planted_model.localize(planted, scorer=scorer), len(calls)
+    with pytest.raises(ZeroDivisionError):
+        planted_model.localize(planted, scorer=partial(scorer, last=2 * n_calls))
+    found, n_batches = counted(planted, lambda: planted_model.localize(planted, scorer=scorer))
+    assert_frame_equal(found.replies, expected.replies)
+    assert n_batches == 0
+
+
+def test_a_stopped_calls_work_does_not_answer_for_an_edited_or_a_hooked_model():
+    model = tiny_models.load(tiny_models.network("llama"))
+    stop_after(5, model, lambda: sweep(model, None))
+    with model.hooked.hooks([("blocks.1.hook_resid_post", lambda states, hook: -states)]):
+        assert counted(model, lambda: sweep(model, None))[1] == 8
+    next(model.hooked.blocks.parameters()).data.neg_()
+    assert counted(model, lambda: sweep(model, None))[1] == 8
+
+
+def test_the_work_kept_in_memory_is_bounded_and_replies_go_last(model, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_KEPT_BYTES", 20_000)
+    stop_after(5, model, lambda: sweep(model, None))
+    stop_after(9, model, lambda: ii.collect(model, planted_model.stimuli(), batch_size=7))
+    assert sum(each.nbytes for each in journal.InMemory._kept.values()) < 20_000 < 63 * 4 * 32 * 4
+    assert counted(model, lambda: sweep(model, None))[1] == 8 - 5
 
 
 @pytest.mark.parametrize(
@@ -112,11 +174,29 @@ def test_a_damaged_file_is_named_and_the_rest_is_kept(model, tmp_path, pattern, 
     assert batches_run(model, tmp_path) == n_batches
 
 
-def test_hooks_and_active_edits_are_refused(model, tmp_path):
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"format_version": 1, "settings": 3}'])
+def test_a_run_json_of_the_wrong_shape_gets_a_fix_that_works(model, tmp_path, text):
+    sweep(model, tmp_path)
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(ii.StorageError, match=r"run.json is damaged.* delete that file"):
+        sweep(model, tmp_path)
+    (tmp_path / "run.json").unlink()
+    assert batches_run(model, tmp_path) == 0
+
+
+def test_hooks_are_refused(model, tmp_path):
     doubling = [("blocks.1.hook_resid_post", lambda states, hook: 2 * states)]
-    for altered in model.hooked.hooks(doubling), ii.steer(model, random_vector(), 1, 1):
-        with altered, pytest.raises(ii.ModelError, match="run folder"):
-            ii.collect(model, planted_model.stimuli(), run_folder=tmp_path)
+    with model.hooked.hooks(doubling), pytest.raises(ii.ModelError, match="run folder"):
+        ii.collect(model, planted_model.stimuli(), run_folder=tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:The settings differ")
+def test_work_done_under_edits_answers_only_under_those(model, tmp_path):
+    clean = ii.collect(model, planted_model.stimuli(), run_folder=tmp_path).at(1)
+    for seed in 0, 1:
+        with ii.steer(model, random_vector(seed=seed), 1, 1):
+            found = ii.collect(model, planted_model.stimuli(), run_folder=tmp_path).at(1)
+        assert torch.allclose(found, clean + random_vector(seed=seed), atol=1e-3)
 
 
 def test_a_pytorch_hook_outside_the_blocks_is_refused(model, tmp_path):
@@ -139,15 +219,6 @@ def test_work_that_two_runs_both_saved_is_used_once(model, tmp_path):
     with on_prefill(model, pytest.fail):
         found = ii.collect(model, stimuli, run_folder=tmp_path / "5")
     assert torch.allclose(found.values, expected.values, atol=1e-3)
-
-
-def test_a_receiver_whose_weights_have_changed_is_refused():
-    model = tiny_models.load(tiny_models.network("llama"))
-    receiver = sc.Receiver(model, sc.Inventory(["red", "blue"]), cache=False)
-    with torch.no_grad():
-        next(model.hooked.blocks.parameters()).neg_()
-    with pytest.raises(ii.ModelError, match="Make a new Receiver"):
-        sc.binding_probe(receiver, 0.2)
 
 
 def test_localize_repeats_no_pass_and_no_fit(planted, tmp_path, monkeypatch):

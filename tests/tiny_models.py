@@ -7,7 +7,9 @@ from functools import cache
 from importlib.metadata import version
 from unittest import mock
 
+import peft
 import pytest
+import safetensors.torch
 import torch
 from reference import Reference
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -71,6 +73,8 @@ FAMILIES = {
         "qwen3_moe",
         {**GROUPED, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
     ),
+    # Layer 1, which the tests edit, is one of those with no rotation.
+    "smollm3": ("smollm3", {**GROUPED, "no_rope_layers": [1, 0, 1, 0]}),
     "granite-without-trees": ("granite", {**GROUPED, "logits_scaling": 2.0}),
 }
 KINDS = list(FAMILIES) if HAS_BRIDGE else ["llama", "gpt2"]
@@ -100,6 +104,25 @@ def network(kind, **overrides):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def lora(**options):
+    """With random weights, as a new LoRA changes nothing."""
+    settings = {"r": 2, "lora_alpha": 4, "target_modules": "all-linear", "init_lora_weights": False}
+    return peft.LoraConfig(**settings | options)
+
+
+def adapted(kind, config=None):
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        return peft.get_peft_model(network(kind), config or lora()).eval()
+
+
+def rename_weights(folder, rename):
+    [file] = folder.glob("*.safetensors")
+    weights = safetensors.torch.load(file.read_bytes())
+    renamed = {rename(key): each for key, each in weights.items()}
+    safetensors.torch.save_file(renamed, file, {"format": "pt"})
 
 
 def load(source, text_tokenizer=None, **options):

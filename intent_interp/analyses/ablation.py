@@ -48,7 +48,7 @@ def ablate(
     if (value == "mean") == (prompts is None):
         raise InputError("prompts= gives the texts to average over, and goes with value='mean'.")
     texts = [] if prompts is None else grouped(prompts)[0]
-    rows = [runtime.encoder.row(text, chat=chat) for text in texts]
+    rows = runtime.encoder.rows(texts, chat=chat)
     layers = [checks.block(layer, runtime.backend.n_layers) for layer in heads]
     fill = fills(runtime, rows, layers, site, value, positions)
     edits = [

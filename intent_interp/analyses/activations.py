@@ -132,16 +132,15 @@ def collect(
     checks.choice(site, "site", STREAM_SITES)
     at = _reading(at, require_stimuli(stimuli))
     replies = stimuli.responses if stimuli.responses and at not in ("last", "mean") else None
-    rows = [
-        runtime.encoder.row(prompt, reply, chat=chat)
-        for prompt, reply in zip(stimuli.prompts, replies or [""] * len(stimuli), strict=True)
-    ]
+    rows = runtime.encoder.rows(stimuli.prompts, replies, noun="Stimulus", chat=chat)
     spans = [_span(runtime.encoder, row, at, index) for index, row in enumerate(rows)]
-    settings = {**runtime.describe(), "texts": key_of(rows), "layers": blocks, "at": at}
+    source = runtime.describe()
+    settings = {**source, "texts": key_of(rows), "layers": blocks, "at": at}
     with resuming(run_folder, "collect", **settings, site=site):
         values = runtime.activations(rows, spans, site, blocks, batch_size=batch_size)
     record = provenance(
-        runtime.describe(),
+        source,
+        memory_budget=runtime.memory_budget,
         stimuli=stimuli.name,
         at=at,
         chat=runtime.encoder.uses_chat(chat),

@@ -15,12 +15,13 @@ from torch.nn.functional import normalize
 from intent_interp import checks, display, stats
 from intent_interp.analyses.activations import column_of
 from intent_interp.errors import InputError
+from intent_interp.runtime.identity import differences
 from intent_interp.storage import Savable, provenance
 
 # A difference this small a share of the activations' norm is float32 rounding.
 ROUNDING = 1e-6
 SUM, IMPORTED = "sum", "imported"
-MODEL_KEYS = ("model", "model_type", "revision", "n_layers")
+MODEL_KEYS = ("model", "model_type", "revision", "n_layers", "dtype", "fingerprint")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +111,7 @@ def _sum(first: Direction, second: Direction) -> Direction:
     held = set(first.layers), set(second.layers)
     if not (layers := sorted(set.union(*held) if are_imported else set.intersection(*held))):
         raise InputError(f"These directions share no layer: {first.layers} and {second.layers}.")
-    if len({each.provenance.get("model") for each in (first, second)} - {None}) > 1:
+    if differences(first.provenance, second.provenance):
         warnings.warn("These directions were fitted on different models.", stacklevel=3)
     if first.positions != second.positions:
         scopes = f"{first.positions!r} and {second.positions!r}"

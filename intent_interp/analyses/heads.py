@@ -24,8 +24,8 @@ from intent_interp.errors import InputError
 from intent_interp.journal import Folder, key_of, resuming
 from intent_interp.runtime import AnyModel, Condition, runtime_of
 from intent_interp.runtime.active import require_clean
-from intent_interp.runtime.encoding import prompt_text
 from intent_interp.runtime.engine import crossed
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance

@@ -16,7 +16,7 @@ from intent_interp.analyses.openers import Openers, as_openers, first_tokens
 from intent_interp.analyses.trials import Trials, grouped
 from intent_interp.errors import InputError
 from intent_interp.runtime import AnyModel, Row, Runtime, runtime_of
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import Savable, provenance
 

@@ -13,9 +13,9 @@ from scipy.special import expit
 
 from intent_interp.analyses.openers import Openers, as_openers
 from intent_interp.analyses.trials import Trials
-from intent_interp.runtime import AnyModel, Condition, Prompt, Runtime, as_prompts, runtime_of
+from intent_interp.runtime import AnyModel, Condition, as_prompts, runtime_of
 from intent_interp.runtime.batching import check_rows
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import prompt_text
 
 
 def logprob_margin(
@@ -37,7 +37,11 @@ def logprob_margin(
     """
     prompts, _ = as_prompts(prompts)
     openers = as_openers((wanted, unwanted))
-    [odds] = _log_odds(runtime_of(model), prompts, openers, [()], batch_size, chat)
+    generation = {"batch_size": batch_size}
+    trials = Trials(
+        runtime_of(model), prompts, range(len(prompts)), None, None, 1, chat, generation
+    )
+    [odds] = _log_odds(trials, openers, [()])
     return odds - math.log(len(openers.wanted) / len(openers.unwanted))
 
 
@@ -51,8 +55,7 @@ class Leanings(Trials):
         check_rows(self.runtime.backend, self.rows())
 
     def run(self, conditions: Sequence[Condition], description: str) -> list[pd.DataFrame]:
-        shown, batch_size = self.shown or self.prompts, self.generation.get("batch_size")
-        odds = _log_odds(self.runtime, shown, self.openers, conditions, batch_size, self.chat)
+        odds = _log_odds(self, self.openers, conditions)
         prompts = pd.DataFrame({"prompt": map(prompt_text, self.prompts), "unit": self.groups})
         return [prompts.assign(coherent=True, score=expit(each), log_odds=each) for each in odds]
 
@@ -63,20 +66,12 @@ class Leanings(Trials):
 
 
 def _log_odds(
-    runtime: Runtime,
-    prompts: Sequence[Prompt],
-    openers: Openers,
-    conditions: Sequence[Condition],
-    batch_size: int | None,
-    chat: bool | None,
+    trials: Trials, openers: Openers, conditions: Sequence[Condition]
 ) -> Float[ndarray, "condition prompt"]:
     wanted, unwanted = openers
-    rows = [
-        runtime.encoder.row(prompt, text, chat=chat)
-        for prompt in prompts
-        for text in wanted + unwanted
-    ]
-    scores = runtime.log_probs(rows, conditions, batch_size=batch_size).double()
-    scores = rearrange(scores, "each (prompt text) -> each prompt text", prompt=len(prompts))
+    rows = [row for text in wanted + unwanted for row in trials.rows(text)]
+    batch_size = trials.generation.get("batch_size")
+    scores = trials.runtime.log_probs(rows, conditions, batch_size=batch_size).double()
+    scores = rearrange(scores, "each (text prompt) -> each prompt text", prompt=len(trials.prompts))
     for_wanted, for_unwanted = scores.split([len(wanted), len(unwanted)], dim=-1)
     return (for_wanted.logsumexp(dim=-1) - for_unwanted.logsumexp(dim=-1)).numpy()

@@ -15,7 +15,7 @@ from intent_interp.errors import InputError
 from intent_interp.runtime import Condition, Row
 from intent_interp.runtime.batching import check_rows
 from intent_interp.runtime.edits import shared_opening
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli
 
@@ -80,7 +80,7 @@ class Preferences(Trials):
         found = []
         for number, prompt in enumerate(self.prompts):
             sides = self.pairs[prompt_text(prompt)]
-            rows = [self.runtime.encoder.row(prompt, text, chat=self.chat) for text, _ in sides]
+            rows = [self.row(number, text) for text, _ in sides]
             opening = Row(rows[0].prompt, shared_opening(row.reply[:-1] for row in rows))
             found += [(number, *side, row, opening) for side, row in zip(sides, rows, strict=True)]
         return pd.DataFrame(found, columns=["number", "reply", "is_wanted", "row", "opening"])

@@ -82,8 +82,7 @@ def project_tokens(
         raise InputError("A zero vector has no direction to project on.")
     given = prompts if isinstance(prompts, Stimuli) else None
     prompts, _ = as_prompts(given.prompts if given else prompts)
-    replies = (given and given.responses) or [""] * len(prompts)
-    rows = [runtime.encoder.row(*each, chat=chat) for each in zip(prompts, replies, strict=True)]
+    rows = runtime.encoder.rows(prompts, given.responses if given else None, chat=chat)
     places = [(n, position) for n, row in enumerate(rows) for position in range(len(row.tokens))]
     if len(places) > MAX_TOKENS:
         raise InputError(f"These are {len(places):,} tokens, and the limit is {MAX_TOKENS:,}.")

@@ -11,7 +11,7 @@ from intent_interp.analyses.activations import has_label
 from intent_interp.analyses.trials import grouped
 from intent_interp.errors import InputError
 from intent_interp.runtime import Prompt
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.stimuli import Stimuli
 
 MIN_GROUPS = 6

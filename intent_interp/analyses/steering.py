@@ -14,10 +14,12 @@ from torch.nn.functional import normalize
 from intent_interp import checks, display
 from intent_interp.analyses.directions import Direction
 from intent_interp.errors import InputError
+from intent_interp.journal import resuming
 from intent_interp.runtime import AnyModel, Edit, Model, Runtime, as_prompts, runtime_of
 from intent_interp.runtime.active import activated, require_clean
-from intent_interp.runtime.edits import SCOPES, finite_tensor
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.edits import SCOPES, as_vector, finite_tensor
+from intent_interp.runtime.identity import differences
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.storage import Savable, provenance
 
 
@@ -69,13 +71,14 @@ class Intervention:
         """Replies without and with the edits. `options` are those of `Model.generate`."""
         require_clean(self._runtime.backend, "compare")
         prompts, _ = as_prompts(prompts)
-        table = {
-            "prompt": [prompt_text(prompt) for prompt in prompts],
-            "unsteered": Model(self._runtime).generate(prompts, **options),
-            "steered": self.generate(prompts, **options),
-        }
-        edits = [edit.describe() for edit in self.edits]
-        record = provenance(self._runtime.describe(), edits=edits, **options)
+        with resuming(None, "compare"):
+            table = {
+                "prompt": [prompt_text(prompt) for prompt in prompts],
+                "unsteered": Model(self._runtime).generate(prompts, **options),
+                "steered": self.generate(prompts, **options),
+            }
+            edits = [edit.detached().describe() for edit in self.edits]
+            record = provenance(self._runtime.describe(), edits=edits, **options)
         return Comparison(pd.DataFrame(table), record)
 
     def __repr__(self) -> str:
@@ -104,6 +107,7 @@ def steer(
 
     Args:
         direction: A `Direction`, used as `direction.at(layer)`, or a bare `d_model` vector.
+            One that requires a gradient gets it from direct calls on `model.hooked`.
         layer: One block or several.
         alpha: The multiple to add or to clamp to, or the share to project out.
         positions: "reply" (the last prompt token and every generated one), "prompt" or "all".
@@ -120,13 +124,16 @@ def steer(
             "steer needs a layer and an alpha. Where localize selected none, no setting that it "
             "tried worked: see its verdict, or choose your own."
         )
-    runtime = runtime_of(model)
+    runtime, alpha = runtime_of(model), checks.number(alpha, "alpha")
     warn_if_foreign(runtime, direction)
+    blocks = checks.blocks(layer, runtime.backend.n_layers)
     edits = [
         steering_edit(runtime, direction, block, alpha, positions=positions, mode=mode)
-        for block in checks.blocks(layer, runtime.backend.n_layers)
+        for block in blocks
     ]
-    return Intervention(runtime, edits)
+    # The analyses' edits are detached, and these are the user's to differentiate.
+    given = [direction.at(n) if isinstance(direction, Direction) else direction for n in blocks]
+    return Intervention(runtime, [replace(e, values=v) for e, v in zip(edits, given, strict=True)])
 
 
 def steering_edit(
@@ -139,9 +146,9 @@ def steering_edit(
     mode: str = "add",
 ) -> Edit:
     if isinstance(direction, Direction):
-        vector, site = direction.at(layer), direction.site
+        vector, site = direction.at(layer).detach(), direction.site
     else:
-        vector, site = finite_tensor(direction, "The direction"), "resid_post"
+        vector, site = as_vector(finite_tensor(direction, "The direction")), "resid_post"
     if vector.shape != (runtime.backend.d_model,):
         raise InputError(
             f"The direction has shape {tuple(vector.shape)}, but {runtime.backend.name} has "
@@ -151,7 +158,7 @@ def steering_edit(
         layer,
         vector,
         operation=checks.choice(mode, "mode", ["add", "project_out", "clamp"]),
-        strength=checks.number(alpha, "alpha"),
+        strength=alpha,
         positions=scope_of(direction, positions),
         site=site,
     )
@@ -182,9 +189,5 @@ def warn_if_foreign(runtime: Runtime, direction: Any) -> None:
     """Another width is an error, raised with the edit. Another model of this width is a warning."""
     if not isinstance(direction, Direction) or direction.raw.shape[1] != runtime.backend.d_model:
         return
-    here, there = runtime.describe(), direction.provenance
-    for key in ("model", "revision", "model_type"):
-        if here[key] and there.get(key) not in (None, "", "unknown", here[key]):
-            message = f"This direction was fitted on {key} {there[key]}, not {here[key]}."
-            warnings.warn(message, stacklevel=3)
-            return
+    if other := differences(direction.provenance, runtime.describe()):
+        warnings.warn(f"This direction was fitted on {other}.", stacklevel=3)

@@ -19,7 +19,8 @@ from intent_interp.errors import InputError
 from intent_interp.journal import key_of, resuming
 from intent_interp.runtime import AnyModel, Edit, Model, Runtime, runtime_of
 from intent_interp.runtime.active import require_clean
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.batching import check_rows
+from intent_interp.runtime.prompts import numbered, prompt_text
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.storage import provenance
@@ -176,12 +177,18 @@ def study_of(
         options.chat,
         {"batch_size": options.batch_size},
         drops_incoherent=options.incoherent == "drop",
+        names=numbered(stimuli.prompts, "Stimulus") if options.prompts is None else {},
     )
     if not generates:
         trials = Leanings(**vars(trials), openers=as_openers(openers))
     elif scorer is None:
         trials = Preferences(**vars(trials), pairs=response_pairs(stimuli, toward))
     trials.check()
+    # Later steps read parts of the set, and would number a stimulus within its part.
+    whole = runtime.encoder.rows(
+        stimuli.prompts, stimuli.responses, noun="Stimulus", chat=options.chat
+    )
+    check_rows(runtime.backend, whole)
     return Study(analysis, stimuli, toward, seed, openers, options, parts, trials)
 
 

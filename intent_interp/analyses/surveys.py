@@ -20,8 +20,7 @@ from intent_interp.analyses.probing import Probe, label_codes, probe
 from intent_interp.analyses.study import target
 from intent_interp.cluster import open_cluster, takes_cluster
 from intent_interp.journal import resuming
-from intent_interp.runtime import AnyModel, Model, load_model, runtime_of
-from intent_interp.runtime.loading import require_findable
+from intent_interp.runtime import AnyModel, Model, checkpoints, load_model, runtime_of
 from intent_interp.runtime.replicas import release
 from intent_interp.stimuli import Stimuli, load_stimuli
 from intent_interp.storage import Savable, provenance
@@ -123,7 +122,8 @@ def compare_models(
         found = [Path(each).resolve() if Path(each).is_dir() else each for each in sources]
         results = dict(cluster._map(partial(_turn, stimuli, steer, keywords, options), found))
     else:
-        results = dict(enumerate(_turn(stimuli, steer, keywords, options, s) for s in sources))
+        with resuming(None, "compare_models"):
+            results = dict(enumerate(_turn(stimuli, steer, keywords, options, s) for s in sources))
     named = {name: results[index] for index, name in enumerate(names)}
     return _survey(named, provenance({}, stimuli=stimuli.name))
 
@@ -142,9 +142,10 @@ def compare_stimuli(
     for stimuli in loaded:
         _check(stimuli, steer, options)
     names = _distinct([stimuli.name or "stimuli" for stimuli in loaded])
-    results = {
-        name: _run(model, own, steer, options) for name, own in zip(names, loaded, strict=True)
-    }
+    with resuming(None, "compare_stimuli"):
+        results = {
+            name: _run(model, own, steer, options) for name, own in zip(names, loaded, strict=True)
+        }
     return _survey(results, provenance(runtime_of(model).describe()))
 
 
@@ -160,7 +161,7 @@ def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> Non
 def _model_name(source: Any) -> str:
     if not isinstance(source, str | os.PathLike):
         return runtime_of(source).backend.name.split("/")[-1]
-    require_findable(os.fspath(source))
+    checkpoints.find(os.fspath(source))
     return Path(source).name
 
 

@@ -1,6 +1,6 @@
 """Generates replies to a set of prompts under steering settings, and scores them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from intent_interp.cluster import locally
 from intent_interp.errors import InputError
 from intent_interp.runtime import Condition, Edit, Prompt, Row, Runtime, as_prompts
 from intent_interp.runtime.batching import check_rows
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import numbered, prompt_text
 from intent_interp.scoring import Scorer
 from intent_interp.scoring.factory import callable_name
 from intent_interp.stimuli import Stimuli
@@ -33,7 +33,8 @@ class Setting(NamedTuple):
 class Trials:
     """Prompts, each in a group, and how to reply to them and judge the replies.
 
-    The model may be `shown` each prompt with an instruction, which scorers must not see.
+    The model may be `shown` each prompt with an instruction, which scorers must not see. Errors
+    call a prompt by what `names` has for its text, by default its place among the first `prompts`.
     """
 
     runtime: Runtime
@@ -46,6 +47,10 @@ class Trials:
     generation: dict[str, Any] = field(default_factory=dict)
     shown: Sequence[Prompt] | None = None
     drops_incoherent: bool = False
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", numbered(self.prompts) | dict(self.names))
 
     def check(self) -> None:
         """Fail now, and not after the replies have been paid for."""
@@ -102,19 +107,24 @@ class Trials:
             **({"incoherent": "drop"} if self.drops_incoherent else {}),
         }
 
-    def rows(self) -> list[Row]:
-        return [self.runtime.encoder.row(own, chat=self.chat) for own in self.shown or self.prompts]
+    def rows(self, reply: str = "") -> list[Row]:
+        return [self.row(index, reply) for index in range(len(self.prompts))]
+
+    def row(self, index: int, reply: str = "") -> Row:
+        shown, name = self.shown or self.prompts, self.names[prompt_text(self.prompts[index])]
+        return self.runtime.encoder.row(shown[index], reply, chat=self.chat, name=name)
 
     def judged(self, replies: list[str]) -> pd.DataFrame:
         """A row per prompt, given a reply to each."""
         prompts = [prompt_text(prompt) for prompt in self.prompts]
         frame = pd.DataFrame({"prompt": prompts, "reply": replies, "coherent": True})
+        given = prompts, replies, [self.names[prompt] for prompt in prompts]
         if self.coherence is not None:
-            frame["coherent"] = checked_scores(self.coherence, "coherence", prompts, replies) >= 0.5
+            frame["coherent"] = checked_scores(self.coherence, "coherence", *given) >= 0.5
         if self.scorer is not None:
             # An incoherent reply is a failure: left out, it would let a ruined model score 100%.
             broken = np.nan if self.drops_incoherent else 0.0
-            scores = checked_scores(self.scorer, "scorer", prompts, replies)
+            scores = checked_scores(self.scorer, "scorer", *given)
             frame["score"] = np.where(frame["coherent"], scores, broken)
         return frame.assign(unit=list(self.groups))
 
@@ -141,17 +151,27 @@ def scorer_name(judge: Scorer | None) -> str | None:
 
 
 def checked_scores(
-    scorer: object, name: str, prompts: list[str], replies: list[str]
+    scorer: object, name: str, prompts: list[str], replies: list[str], rows: Sequence[str]
 ) -> Float[ndarray, " reply"]:
+    """`rows` is what an error calls each prompt."""
     rule = f"{name} must be a function (prompts, replies) that gives one number in [0, 1] per reply"
     if not callable(scorer):
         raise InputError(f"{rule}, not {scorer!r}.")
     with locally():  # A judge would displace the workers' model.
         given = scorer(list(prompts), list(replies))
-    try:
-        scores = np.array(checks.listed(given, f"What {name} returned"), dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{rule}. It gave {given!r:.80}.") from error
-    if scores.shape != (len(replies),) or not ((scores >= 0) & (scores <= 1)).all():
+    scores = checks.listed(given, f"What {name} returned")
+    if len(scores) != len(replies):
         raise InputError(f"{rule}. For {len(replies)} replies it gave {given!r:.80}.")
-    return scores
+    for score, row, prompt, reply in zip(scores, rows, prompts, replies, strict=True):
+        if not _is_score(score):
+            raise InputError(
+                f"{rule}. {row} ({prompt[:40]!r}) got {score!r:.40} for the reply {reply!r:.80}."
+            )
+    return np.array(scores, dtype=float)
+
+
+def _is_score(value: Any) -> bool:
+    try:
+        return np.ndim(value) == 0 and 0 <= float(value) <= 1
+    except (TypeError, ValueError):
+        return False

@@ -7,10 +7,10 @@ TransformerLens are imported only once a model is loaded.
 
 from intent_interp.runtime.batching import Prefix
 from intent_interp.runtime.edits import Edit, Row
-from intent_interp.runtime.encoding import Prompt, as_prompts
 from intent_interp.runtime.engine import Condition, Runtime
 from intent_interp.runtime.loading import AnyModel, load_model, runtime_of
 from intent_interp.runtime.model import Model
+from intent_interp.runtime.prompts import Prompt, as_prompts
 
 __all__ = [
     "AnyModel",

@@ -1,6 +1,6 @@
 """What the runtime needs from a TransformerLens object, whichever of the two kinds it is."""
 
-import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,13 +9,17 @@ from typing import Any
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
-from xxhash import xxh3_64
 
 from intent_interp import checks
 from intent_interp.errors import InputError
+from intent_interp.journal import open_journal
+from intent_interp.runtime import identity
 from intent_interp.runtime.cpu_matmul import onednn_linears
+from intent_interp.runtime.devices import require_sound
 from intent_interp.runtime.edits import HEAD_SITES, Edit
 from intent_interp.runtime.packing import Packing
+from intent_interp.runtime.shadowing import shadowed
+from intent_interp.runtime.unembedding import HALF_PRECISION
 
 Hook = Callable[[Tensor], Tensor | None]
 # Told of each direct call: its new tokens, its mask if it has one, and the tokens already cached.
@@ -24,7 +28,6 @@ CallListener = Callable[[Tensor, Tensor | None, int], None]
 # After the rotation, a query has its final shape and no later norm can mix it with other heads'.
 _HEAD_HOOKS = {"query": ("attn.hook_rot_q", "attn.hook_q"), "head_output": ("attn.hook_z",)}
 
-_CIRCUMSTANCES = {"device", "transformers_version"}
 # These put PyTorch hooks of their own on a model, and none of them indexes by position.
 _LIBRARIES = ("accelerate.", "intent_interp.", "transformer_lens.", "transformers.")
 
@@ -38,28 +41,37 @@ class Backend(ABC):
     # Loads the same model in another process, where it came from a name or a folder.
     load_again: Callable[..., Any] | None = None
     n_ctx: int
+    # A sequence longer than this is rotated by other frequencies, at all its positions.
+    longest_short_rope: float = math.inf
     stop_tokens: frozenset[int] = frozenset()
 
     def __init__(self, hooked: Any, network: nn.Module) -> None:
         self.hooked = hooked
         self.n_layers: int = hooked.cfg.n_layers
         self.d_model: int = hooked.cfg.d_model
-        self._network = network
-        self.itemsize = self.dtype.itemsize
+        self.network = network
+        require_sound(self.device)
         self._points: dict[str, Any] = dict(hooked.hook_dict)
 
     @property
     def device(self) -> torch.device:
-        return next(self._network.parameters()).device
+        return next(self.network.parameters()).device
+
+    @property
+    def devices(self) -> set[torch.device]:
+        return {weights.device for weights in self.network.parameters()}
 
     @property
     def dtype(self) -> torch.dtype:
-        return next(self._network.parameters()).dtype
+        return next(self.network.parameters()).dtype
 
     def shape(self, site: str) -> tuple[int, ...]:
         """The shape of one token's activation."""
         config = self.hooked.cfg
         return (config.n_heads, config.d_head) if site in HEAD_SITES else (self.d_model,)
+
+    def is_long(self, length: int) -> bool:
+        return length > self.longest_short_rope
 
     def hook_name(self, site: str, layer: int) -> str:
         layer = checks.block(layer, self.n_layers)
@@ -86,17 +98,16 @@ class Backend(ABC):
             raise InputError(f"Heads are 0 to {shape[0] - 1}, not {list(edit.heads)}.")
 
     def fingerprint(self) -> str:
-        """A hash of the configuration, and of every weight."""
-        config = getattr(self._network, "config", self.hooked.cfg).to_dict()
-        settings = {
-            k: v for k, v in config.items() if not k.startswith("_") and k not in _CIRCUMSTANCES
-        }
-        digest = xxh3_64(json.dumps(settings, sort_keys=True, default=str).encode())
-        for weights in self._network.parameters():
-            digest.update(weights.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        """The weights are read once in a call that keeps its work, and anew in the next."""
+        config = getattr(self.network, "config", self.hooked.cfg).to_dict()
+        settings = identity.settings_of(self.network, config)
+        journal = open_journal()
+        known = journal.fingerprints.setdefault(self.hooked, {}) if journal else {}
+        if settings not in known:
+            known[settings] = identity.fingerprint(self.network, settings)
+        return known[settings]
 
-    def has_user_hooks(self) -> bool:
+    def user_hooks(self) -> list[Any]:
         """On any hook point, or, as PyTorch hooks, on any module."""
         handles = (handle for point in self._points.values() for handle in point.fwd_hooks)
         functions = (
@@ -104,10 +115,11 @@ class Backend(ABC):
             for module in self._modules()
             for function in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
         )
-        return not all(getattr(handle, "is_ours", False) for handle in handles) or not all(
-            str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
+        return [handle for handle in handles if not getattr(handle, "is_ours", False)] + [
+            function
             for function in functions
-        )
+            if not str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
+        ]
 
     @contextmanager
     def attached(self, hooks: Iterable[tuple[str, Hook]]) -> Iterator[None]:
@@ -130,9 +142,12 @@ class Backend(ABC):
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        """No gradients and no dropout, with the model left afterwards as it was found."""
+        """No gradients, no dropout and float32 logits. The model is left as it was found."""
         modules = self._modules()
-        with _evaluating(modules), torch.no_grad(), onednn_linears(modules):
+        with _evaluating(modules), torch.no_grad(), onednn_linears(modules), ExitStack() as cleanup:
+            if self.dtype in HALF_PRECISION:
+                for module, forward in self._float32_unembeddings():
+                    cleanup.enter_context(shadowed(module, "forward", forward))
             yield
 
     @contextmanager
@@ -156,7 +171,11 @@ class Backend(ABC):
         return next((name for name in names if name in self._points), None)
 
     def _modules(self) -> set[nn.Module]:
-        return {*self.hooked.modules(), *self._network.modules()}
+        return {*self.hooked.modules(), *self.network.modules()}
+
+    @abstractmethod
+    def _float32_unembeddings(self) -> Iterable[tuple[nn.Module, Hook]]:
+        """Each module that turns states into logits, with a forward that does so in float32."""
 
     @abstractmethod
     def packs_trees(self, length: int) -> bool:

@@ -61,23 +61,33 @@ class Batch:
 def check_rows(backend: Backend, rows: Sequence[Row], new_tokens: int = 0) -> None:
     for edit in {edit for row in rows for edit in row.edits}:
         backend.check(edit)
-    longest = max(len(row.tokens) for row in rows)
-    if longest + new_tokens > backend.n_ctx:
-        reply = f", plus {new_tokens} to generate," if new_tokens else ""
+    if too_long := {row.name: row for row in rows if len(row.tokens) + new_tokens > backend.n_ctx}:
+        first, *others = too_long.values()
+        reply = f", plus {new_tokens} to generate," if new_tokens else ","
         raise InputError(
-            f"A prompt of {longest} tokens{reply} is longer than the context of {backend.name}, "
-            f"which is {backend.n_ctx} tokens. Shorten it."
+            f"{first.name}, at {len(first.tokens)} tokens{reply} is longer than the context of "
+            f"{backend.name}, which is {backend.n_ctx} tokens. Shorten it"
+            + (f" and the {len(others)} more like it." if others else ".")
         )
 
 
 def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterator[Batch]:
     """Batches of the `wanted` rows, each row under the active edits and then its own."""
+    check_rows(backend, request.rows, request.new_tokens)
+    # Longrope picks its frequencies for a whole pass, by the longest sequence in it.
+    for is_long in (False, True):
+        alike = [i for i in wanted if backend.is_long(len(request.rows[i].tokens)) == is_long]
+        fits = request.prefix and backend.is_long(len(request.prefix.row.tokens)) == is_long
+        if alike:
+            yield from _batches(backend, request if fits else replace(request, prefix=None), alike)
+
+
+def _batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterator[Batch]:
     new_tokens, active = request.new_tokens, active_edits(backend)
-    check_rows(backend, request.rows, new_tokens)
     rows = [replace(request.rows[i], edits=active + request.rows[i].edits) for i in wanted]
     request = replace(request, rows=rows)
     # A user's hook may index by position, so it must see whole prompts, one to a lane.
-    shares = not backend.has_user_hooks()
+    shares = not backend.user_hooks()
     prefix, sequences = _after_prefix(rows, request.prefix if shares else None, request.first_read)
     n_cached = len(prefix.row.tokens) if prefix else 0
     # After a prefix, replies are decoded in the tree too, so they must fit a window as well.
@@ -85,6 +95,7 @@ def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterat
     tree = shares and request.allows_trees and backend.packs_trees(reach)
     # Conditions that differ from the last prompt token on are exact repeats before it.
     holds_back = shares and not tree and new_tokens > 0 and min(map(len, sequences)) > 1
+    holds_back &= not backend.is_long(len(rows[0].tokens))
     if holds_back:
         sequences = [keys[:-1] for keys in sequences]
     footprint = Footprint(backend, tree, n_cached, new_tokens)
@@ -99,7 +110,7 @@ def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterat
 
 def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     """The cache of the request's one row, unless a hook or edit is in it that may soon be gone."""
-    if backend.has_user_hooks() or active_edits(backend):
+    if backend.user_hooks() or active_edits(backend):
         return None
     with running(backend):
         [batch] = batches(backend, replace(request, allows_trees=False), [0])

@@ -1,8 +1,10 @@
 """The backend for TransformerLens 4's `TransformerBridge`, which runs a transformers model."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +17,21 @@ from transformer_lens.tools.analysis import logit_readout
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from intent_interp.errors import InputError, ModelError
+from intent_interp.runtime.adapters import adapter_layers, require_runnable
 from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
+from intent_interp.runtime.joint_projections import keep_adapters
 from intent_interp.runtime.packing import Packing
+from intent_interp.runtime.unembedding import float32_logits
 
 # Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
 TREE_FAMILIES = frozenset(
     {"gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "phi3"}
-    | {"qwen2", "qwen3", "qwen3_moe"}
+    | {"qwen2", "qwen3", "qwen3_moe", "smollm3"}
 )
+# Under these, the bridge computes from base weights, and so leaves an adapter out.
+_READS_WEIGHTS = ("use_attn_in", "use_attn_result", "use_split_qkv_input")
 
 
 class BridgeBackend(Backend):
@@ -41,12 +48,29 @@ class BridgeBackend(Backend):
         settings = getattr(bridge.original_model, "generation_config", self._config)
         stop = settings.eos_token_id
         self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
+        self.longest_short_rope = _longest_short_rope(self._config.get_text_config())
         self._shortcuts = Shortcuts(bridge)
+        self._has_adapters = bool(adapter_layers(self.network))
+        for config in getattr(self.network, "peft_config", {}).values():
+            require_runnable(config)
+        keep_adapters(bridge)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        modes = [name for name in _READS_WEIGHTS if getattr(self.hooked.cfg, name, False)]
+        modes += ["compatibility mode"] * bool(self.hooked._weights_processed)
+        if self._has_adapters and modes:
+            raise ModelError(
+                f"With {modes[0]} on, TransformerLens leaves this model's adapter out. Merge the "
+                "adapter before you load the model, or leave that off."
+            )
+        with super().inference():
+            yield
 
     @contextmanager
     def running_with(self, hooks: Iterable[tuple[str, Hook]]) -> Iterator[None]:
         # A user's PyTorch hook may expect the attention pattern, which a fused kernel never forms.
-        shortcuts = nullcontext() if self.has_user_hooks() else self._shortcuts.taken()
+        shortcuts = nullcontext() if self.user_hooks() else self._shortcuts.taken()
         with self.attached(hooks), shortcuts:
             yield
 
@@ -57,6 +81,14 @@ class BridgeBackend(Backend):
                 "residual stream. Add at 'attn_out', or use 'resid_pre' or 'resid_post'."
             )
         super().check(edit)
+
+    def _float32_unembeddings(self) -> Iterable[tuple[nn.Module, Hook]]:
+        # With an adapter there, it is the layer beneath, or a copy that was trained in its place.
+        return [
+            (each, partial(float32_logits, each.weight, each.bias))
+            for name, each in self.hooked.unembed.named_modules()
+            if type(each) is nn.Linear and "lora_" not in name
+        ]
 
     def packs_trees(self, length: int) -> bool:
         window = getattr(self._config, "sliding_window", None)
@@ -119,18 +151,29 @@ class BridgeBackend(Backend):
 
     def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
         moved = torch.where(rows != torch.arange(len(rows)))[0]
-        # Sent to the device once, not once for each layer.
-        gaps, movers, rows = (each.to(self.device) for each in (moved, rows[moved], rows))
+        # Sent once to each device, not once for each layer.
+        moves = {device: (moved.to(device), rows[moved].to(device)) for device in self.devices}
+        rows = rows.to(self.device)
         for layer in cache.layers:
             if isinstance(layer, _ReservedLayer):
-                layer.shrink(len(rows), gaps, movers)
+                layer.shrink(len(rows), *moves[layer.keys.device])
             else:
                 layer.reorder_cache(rows)
 
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
+        # By the model's own modules, which may have adapters and be on two devices.
+        states = states[None]
+        for part in self._readout_parts:
+            states = part(states.to(next(part.parameters(), states).device, self.dtype))
+        return self.hooked.adapter.apply_output_logits_transform(states[0])
+
+    @cached_property
+    def _readout_parts(self) -> list[nn.Module]:
         try:
-            return logit_readout(self.hooked, states, enable_grad=states.requires_grad).values
-        except (ValueError, NotImplementedError) as error:
+            # TransformerLens knows the models whose logits come by some other way.
+            logit_readout(self.hooked, torch.zeros(1, self.d_model), apply_ln=False)
+            return [self.hooked.ln_final, self.hooked.unembed]
+        except (AttributeError, ValueError, NotImplementedError) as error:
             raise ModelError(f"{self.name} has no logit lens: {error}") from error
 
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
@@ -144,7 +187,15 @@ class BridgeBackend(Backend):
             )
 
         # On the inner model, because run_with_cache and the generators bypass the bridge's call.
-        cleanup.enter_context(self._network.register_forward_pre_hook(announce, with_kwargs=True))
+        cleanup.enter_context(self.network.register_forward_pre_hook(announce, with_kwargs=True))
+
+
+def _longest_short_rope(config: Any) -> float:
+    ropes = getattr(config, "rope_parameters", None) or {}
+    for rope in (ropes, *ropes.values()):  # Some models have one for each type of layer.
+        if isinstance(rope, dict) and rope.get("rope_type") == "longrope":
+            return rope["original_max_position_embeddings"]
+    return math.inf
 
 
 class _ReservedLayer(DynamicLayer):

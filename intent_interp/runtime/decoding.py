@@ -1,7 +1,7 @@
 """Generation: one prefill, then one token at a time for the rows that have not finished."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -30,8 +30,8 @@ class Ending:
         has_a_line = self.first_line_only and "\n" in self.decode(reply).lstrip()
         return has_a_line or reply[-1] in self.stop_tokens
 
-    def text(self, reply: list[int]) -> str:
-        return self.decode(reply[:-1] if reply[-1] in self.stop_tokens else reply)
+    def trimmed(self, reply: list[int]) -> list[int]:
+        return reply[:-1] if reply[-1] in self.stop_tokens else reply
 
 
 def generate(
@@ -49,16 +49,22 @@ def generate(
     """
     steps = request.new_tokens
     replies: list[list[int]] = [[] for _ in request.rows]
-
-    compute = partial(_replies, temperature, ending, seeds, steps)
+    rule = ["reply", steps, sorted(ending.stop_tokens), ending.first_line_only, temperature]
+    going = list(range(len(replies)))
 
     def deliver(index: int, reply: Tensor) -> None:
-        replies[index] = reply.tolist()
+        replies[going[index]] = reply.tolist()
 
-    rule = ["reply", steps, sorted(ending.stop_tokens), ending.first_line_only, temperature]
-    questions = [[*rule, seed if temperature else None] for seed in seeds]
     with progress_bar(len(replies) * steps, description, "token") as bar:
-        run(backend, request, Job(questions, compute, deliver, bar.update, steps))
+        # A second round takes up the replies that grew long, whose states must all be made anew.
+        while going:
+            rows = [replace(request.rows[i], reply=tuple(replies[i])) for i in going]
+            room = steps - min(len(row.reply) for row in rows)
+            compute = partial(_replies, temperature, ending, [seeds[i] for i in going], steps)
+            questions = [[*rule, seeds[i] if temperature else None] for i in going]
+            job = Job(questions, compute, deliver, bar.update, room)
+            run(backend, replace(request, rows=rows, new_tokens=room), job)
+            going = [i for i in going if len(replies[i]) < steps and not ending.ends(replies[i])]
     return replies
 
 
@@ -85,17 +91,25 @@ def _decode(
     draws: Float[Tensor, "row step"],
     advance_bar: Advance,
 ) -> list[list[int]]:
-    replies: list[list[int]] = [[] for _ in batch.rows]
-    steps = draws.shape[1]
-    stream = open_stream(backend, batch, steps)
-    for step, steps_left in enumerate(reversed(range(steps))):
+    replies, steps = [list(row.reply) for row in batch.rows], draws.shape[1]
+    is_long = backend.is_long(len(batch.rows[0].tokens))
+
+    def goes_on(row: int) -> bool:
+        length = len(batch.rows[row].prompt) + len(replies[row])
+        has_room = len(replies[row]) < steps and backend.is_long(length) == is_long
+        return has_room and not ending.ends(replies[row])
+
+    room = steps - min(map(len, replies))
+    stream = open_stream(backend, batch, room)
+    for steps_left in reversed(range(room)):
         require_finite(stream.logits.amax(dim=-1), backend)
-        tokens = _choose(stream.logits, temperature, draws[stream.rows, step]).tolist()
+        own_draws = draws[stream.rows, [len(replies[row]) for row in stream.rows]]
+        tokens = _choose(stream.logits, temperature, own_draws).tolist()
         for row, token in zip(stream.rows, tokens, strict=True):
             replies[row].append(token)
-        going = [i for i, row in enumerate(stream.rows) if not ending.ends(replies[row])]
+        going = [i for i, row in enumerate(stream.rows) if goes_on(row)]
         advance_bar(len(tokens) + (len(tokens) - len(going)) * steps_left)
-        if not going or not steps_left:
+        if not going:
             break
         if len(going) < len(tokens):
             going = _with_fewest_moves(going)

@@ -1,7 +1,7 @@
 """Interventions as data: what to change, where, and in which token sequence."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
@@ -25,7 +25,8 @@ class Edit:
     Args:
         layer: The block. A negative number counts from the end.
         values: A vector as wide as the site, or a number. With token indices as `positions`, a
-            leading axis may give one vector for each.
+            leading axis may give one vector for each. It is copied, unless it requires a gradient:
+            then each call uses it as it is by then, and direct calls give it its gradient.
         operation: "add" adds `strength * values`. "set" moves the activation `strength` of the
             way to `values`. "project_out" removes `strength` of its component along `values`.
             "clamp" replaces that component with `strength * values`.
@@ -48,13 +49,17 @@ class Edit:
     positions: str | Sequence[int] = "reply"
     site: str = "resid_post"
     heads: Sequence[int] | None = None
+    _tracked: Tensor | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.choice(self.operation, "operation", OPERATIONS)
         checks.choice(self.site, "site", STREAM_SITES + HEAD_SITES)
+        if getattr(self.values, "requires_grad", False):
+            object.__setattr__(self, "_tracked", self.values)
+        values = finite_tensor(self.values, "The vector")
         plain = {
             "layer": checks.integer(self.layer, "A layer"),
-            "values": finite_tensor(self.values, "The vector"),
+            "values": as_vector(values) if self.site in STREAM_SITES else values,
             "strength": checks.number(self.strength, "strength"),
             "positions": (
                 checks.choice(self.positions, "positions", SCOPES)
@@ -69,6 +74,15 @@ class Edit:
             raise InputError(f"heads= needs site='query' or 'head_output', not {self.site!r}.")
         if self.operation in ("project_out", "clamp") and not self.values.norm(dim=-1).all():
             raise InputError("A zero vector has no direction to project out or to clamp.")
+
+    def tracked_values(self) -> Float[Tensor, "..."]:
+        """`values`, as part of the user's graph if they require a gradient."""
+        if self._tracked is None:
+            return self.values
+        return self._tracked.to("cpu", torch.float32).reshape(self.values.shape)
+
+    def detached(self) -> "Edit":
+        return self if self._tracked is None else replace(self, values=self._tracked.detach())
 
     def targets(self, prompt_length: int, length: int) -> Sequence[int]:
         """The positions edited in a sequence of `length` tokens that opens with the prompt."""
@@ -87,17 +101,25 @@ class Edit:
 
     def describe(self) -> dict[str, Any]:
         """The edit for a result's provenance, with its vector reduced to a norm."""
-        fields = {name: value for name, value in vars(self).items() if name != "values"}
+        fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        del fields["values"]
         return {**fields, "norm": float(self.values.norm())}
 
 
 @dataclass(frozen=True)
 class Row:
-    """One unit of work: a prompt's tokens, any given reply's tokens, and the edits to run under."""
+    """One unit of work: a prompt's tokens, any given reply's tokens, and the edits to run under.
+
+    Attributes:
+        name: What an error calls it.
+        thought: "open" or "closed", if the assistant's turn begins with the mark of a thought.
+    """
 
     prompt: tuple[int, ...]
     reply: tuple[int, ...] = ()
     edits: tuple[Edit, ...] = ()
+    name: str = field(default="The prompt", compare=False)
+    thought: str | None = None
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -121,6 +143,11 @@ def finite_tensor(values: Any, name: str) -> Float[Tensor, "..."]:
     if not tensor.isfinite().all():
         raise InputError(f"{name} holds NaN or infinity.")
     return tensor
+
+
+def as_vector(values: Float[Tensor, "..."]) -> Float[Tensor, "..."]:
+    """A row or a column as a plain vector, and anything else as it is."""
+    return values.squeeze() if values.squeeze().ndim == 1 else values
 
 
 def _indices(values: object, name: str) -> tuple[int, ...]:

@@ -1,53 +1,18 @@
-"""Turns prompts into tokens: through the chat template, with users' text kept as text."""
+"""`Encoder`: prompts to tokens, as the user wrote them, and tokens back to replies."""
 
-import re
+import datetime
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from jinja2 import TemplateError
-
-from intent_interp import checks
 from intent_interp.errors import InputError
+from intent_interp.runtime.chat import DEFAULT_DATE, Chat
+from intent_interp.runtime.control_tokens import ControlTokens
 from intent_interp.runtime.edits import Row
-
-Conversation = Sequence[Mapping[str, str]]
-Prompt = str | Conversation
-
-# Unicode keeps noncharacters for internal use. This one marks a control token typed by the user.
-_MARK = "\ufdd0"
-
-
-def as_prompts(prompts: object) -> tuple[list[Prompt], bool]:
-    """A checked list of prompts, and whether a single one was given."""
-    found = checks.listed(prompts, "prompts")
-    is_conversation = all(isinstance(turn, Mapping) for turn in found)
-    found = [found] if is_conversation else found
-    for index, prompt in enumerate(found):
-        turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        if not isinstance(turns, Sequence) or not all(map(_is_turn, turns)):
-            raise InputError(
-                f"Prompt {index} must be a string, or a list of {{'role': ..., 'content': ...}} "
-                f"turns, not {prompt!r:.80}."
-            )
-        if not turns or not turns[-1]["content"].strip():
-            raise InputError(f"Prompt {index} is empty.")
-    return found, is_conversation or isinstance(prompts, str)
-
-
-def prompt_text(prompt: Prompt) -> str:
-    """A prompt as tables and scorers see it. A conversation has a "role: content" line per turn."""
-    if isinstance(prompt, str):
-        return prompt
-    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in prompt)
-
-
-def _is_turn(turn: object) -> bool:
-    return isinstance(turn, Mapping) and all(
-        isinstance(turn.get(key), str) for key in ("role", "content")
-    )
+from intent_interp.runtime.prompts import Prompt, prompt_text
+from intent_interp.runtime.spacing import joined
 
 
 @dataclass(frozen=True)
@@ -58,11 +23,21 @@ class Encoder:
     plain_prefix: tuple[int, ...] = ()
     system: str | None = None
     template_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    date: datetime.date = field(default=datetime.date.fromisoformat(DEFAULT_DATE))
+
+    @cached_property
+    def chat(self) -> Chat:
+        return Chat(self.tokenizer, self.template_kwargs, self.date)
 
     def uses_chat(self, chat: bool | None) -> bool:
         if chat and not self.tokenizer.chat_template:
             raise InputError("chat=True needs a chat template, and this tokenizer has none.")
         return bool(self.tokenizer.chat_template) if chat is None else chat
+
+    def describe(self) -> dict[str, Any]:
+        is_dated = self.uses_chat(None) and self.chat.is_dated
+        settings = {"system": self.system, "template_kwargs": dict(self.template_kwargs)}
+        return settings | ({"date": self.date.isoformat()} if is_dated else {})
 
     def row(
         self,
@@ -71,45 +46,64 @@ class Encoder:
         *,
         system: str | None = None,
         chat: bool | None = None,
+        name: str = "The prompt",
     ) -> Row:
         """A prompt's tokens, up to where the model would speak, and those of a given reply."""
-        if system is not None and not isinstance(prompt, str) and prompt[0]["role"] == "system":
-            raise InputError("This conversation has a system turn already. Leave system= out.")
-        system = self.system if system is None else system
         if self.uses_chat(chat):
-            text = self._render(prompt, system)
-            has_system_turn = not isinstance(prompt, str) and prompt[0]["role"] == "system"
-            if has_system_turn and not self.takes_system_turn:
-                raise InputError("This chat template drops a system turn. Put it in the user's.")
-            if reply and not reply[0].isspace():
-                reply = self._space_before_reply + reply
-        elif isinstance(prompt, str) and system is None:
-            text = prompt
-            if reply and not (text[-1].isspace() or reply[0].isspace()):
-                reply = " " + reply
+            lead, prefill = self._conversation(prompt, system)
+            text = lead + prefill
+            if reply and self.chat.thinks:
+                raise InputError(
+                    "With thinking on, this model answers after a thought of its own, so a given "
+                    "response has no place. Leave enable_thinking out of template_kwargs."
+                )
+            reply = joined(text, reply) if prefill else self._as_turn(reply)
+        elif isinstance(prompt, str) and system is None and self.system is None:
+            lead, text, reply = prompt, prompt, joined(prompt, reply)
         else:
             raise InputError("A conversation or a system prompt needs a chat template.")
-        prefix = () if self.uses_chat(chat) else self.plain_prefix
-        tokens = self._tokens(text)
-        if not tokens:
+        if not (tokens := self._control.encode(text)):
             raise InputError(f"The tokenizer finds no token in {text!r:.80}.")
-        if tokens[: len(prefix)] == prefix:
-            prefix = ()
-        return Row(prefix + tokens, self.continuation(text, reply) if reply else ())
+        prefix = () if self.uses_chat(chat) else self.plain_prefix
+        return Row(
+            tokens if tokens[: len(prefix)] == prefix else prefix + tokens,
+            self.continuation(text, reply) if reply else (),
+            name=f"{name} ({prompt_text(prompt)[:40]!r})",
+            thought=self._thought_after(lead),
+        )
+
+    def rows(
+        self,
+        prompts: Sequence[Prompt],
+        replies: Sequence[str] | None = None,
+        *,
+        noun: str = "Prompt",
+        system: str | None = None,
+        chat: bool | None = None,
+    ) -> list[Row]:
+        """A row for each, named by its place."""
+        exchanges = enumerate(zip(prompts, replies or [""] * len(prompts), strict=True))
+        return [
+            self.row(*each, system=system, chat=chat, name=f"{noun} {n}") for n, each in exchanges
+        ]
 
     def continuation(self, text: str, reply: str) -> tuple[int, ...]:
-        """The tokens of `reply` after `text`. Alone, some tokenizers would give it a space."""
-        tokens, joint = self._tokens(text), self._tokens(text + self._marked(reply))
-        if joint[: len(tokens)] == tokens and len(joint) > len(tokens):
-            return joint[len(tokens) :]
-        return self._tokens(self._marked(reply))
+        """The tokens of `reply` after `text`, which keeps its own."""
+        # Where the two would share a token, a line break stands in for the text: at the start of
+        # a text, some tokenizers would give the reply a space.
+        for before in (text, "\n", ""):
+            tokens = self._control.encode(before)
+            joint = self._control.encode(before + self._control.marked(reply))
+            if joint[: len(tokens)] == tokens and len(joint) > len(tokens):
+                break
+        return joint[len(tokens) :]
 
     def locate(
         self, text: str, spans: Sequence[tuple[int, int]], *, chat: bool | None = None
     ) -> tuple[Row, list[range]]:
         """`row(text)`, and the tokens that cover each span of characters in `text`."""
         row = self.row(text, chat=chat)
-        rendered = self._render(text, self.system) if self.uses_chat(chat) else text
+        rendered = self._conversation(text, None)[0] if self.uses_chat(chat) else text
         encoded = self.tokenizer(
             rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
@@ -129,10 +123,27 @@ class Encoder:
             for start, end in spans
         ]
 
-    def decode(self, tokens: Sequence[int]) -> str:
+    def decode(self, tokens: Sequence[int], *, keep_special: bool = False) -> str:
         return self.tokenizer.decode(
-            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
+            list(tokens), skip_special_tokens=not keep_special, clean_up_tokenization_spaces=False
         )
+
+    def answer(self, row: Row, reply: Sequence[int]) -> str:
+        """The reply to `row`, without any thought that it opens with."""
+        if not self.uses_chat(None) or (thought := self.chat.thought) is None:
+            return self.decode(reply)
+        whole = self.decode(reply, keep_special=True)
+        marks = thought.opening, thought.closing
+        if row.thought != "open" and not whole.lstrip().startswith(marks):
+            return self.decode(reply)
+        _, closing, answer = whole.partition(thought.closing)
+        # Past a closed thought, one that never ends is a broken reply, not a want of room.
+        if not closing and row.thought != "closed":
+            raise InputError(
+                f"{row.name} got a reply that is still in a thought after {len(reply)} tokens, so "
+                "there is no answer to score. Raise max_new_tokens, or turn thinking off."
+            )
+        return self.decode(self._control.encode(answer)).lstrip()
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         return [self.tokenizer.decode([token]) for token in tokens]
@@ -140,71 +151,36 @@ class Encoder:
     def end_of_turn_tokens(self) -> frozenset[int]:
         """The end of text, and whichever control token the template closes a reply with."""
         ends = {self.tokenizer.eos_token_id} - {None}
-        if self.tokenizer.chat_template:
-            after = self._around_reply()[1]
-            if closing := self._control_tokens.match(after.lstrip()):
-                ends.add(self.tokenizer.convert_tokens_to_ids(closing[0]))
+        if self.uses_chat(None) and (
+            closing := self._control.pattern.match(self.chat.after_reply.lstrip())
+        ):
+            ends.add(self.tokenizer.convert_tokens_to_ids(closing[0]))
         return frozenset(ends)
 
-    @cached_property
-    def takes_system_turn(self) -> bool:
-        """Some chat templates refuse one, and some leave it out in silence."""
-        try:
-            return _MARK in self._render("?", _MARK)
-        except InputError:
-            return False
-
-    def _around_reply(self) -> tuple[str, str]:
-        """What the template puts before and after the text of a reply."""
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
-        before, _, after = self._apply_template(turns, add_generation_prompt=False).partition(_MARK)
-        return before, after
-
-    @cached_property
-    def _space_before_reply(self) -> str:
-        """Some templates end their prompt at "[/INST]", and leave the space to the reply."""
-        gap = self._around_reply()[0].removeprefix(self._render("?", None))
-        return gap if gap.isspace() else ""
-
-    def _render(self, prompt: Prompt, system: str | None) -> str:
+    def _conversation(self, prompt: Prompt, system: str | None) -> tuple[str, str]:
+        """All up to the assistant's last turn, and as much of that turn as the user has written."""
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        if system is not None and turns[0]["role"] != "system":
-            turns = [{"role": "system", "content": system}, *turns]
-        marked = [{**turn, "content": self._marked(turn["content"])} for turn in turns]
-        return self._apply_template(marked, add_generation_prompt=True)
+        if turns[0]["role"] == "system":
+            if system is not None:
+                raise InputError("This conversation has a system turn already. Leave system= out.")
+            if not self.chat.takes_system_turn:
+                raise InputError("This chat template drops a system turn. Put it in the user's.")
+        elif (system := self.system if system is None else system) is not None:
+            return self._conversation([{"role": "system", "content": system}, *turns], None)
+        turns = [{**turn, "content": self._control.marked(turn["content"])} for turn in turns]
+        prefill = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
+        if not turns:
+            raise InputError("A conversation needs a turn before the assistant's.")
+        return self.chat.prompt(turns), self._as_turn(prefill)
 
-    def _apply_template(self, turns: list[Any], *, add_generation_prompt: bool) -> str:
-        try:
-            return self.tokenizer.apply_chat_template(
-                turns,
-                tokenize=False,
-                add_generation_prompt=add_generation_prompt,
-                **{"enable_thinking": False, **self.template_kwargs},
-            )
-        except TemplateError as error:
-            roles = [turn["role"] for turn in turns]
-            raise InputError(f"The chat template refuses the turns {roles}: {error}") from error
+    def _as_turn(self, reply: str) -> str:
+        return self.chat.space_before_reply + reply if reply[:1].strip() else reply
 
-    def _marked(self, text: str) -> str:
-        return self._control_tokens.sub(lambda found: found[0][0] + _MARK + found[0][1:], text)
-
-    def _tokens(self, text: str) -> tuple[int, ...]:
-        """Marked control tokens are spelled out; the others keep their meaning."""
-        if _MARK not in text:
-            return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
-        return tuple(
-            token
-            for piece in self._control_tokens.split(text)
-            for token in self.tokenizer.encode(
-                piece.replace(_MARK, ""),
-                add_special_tokens=False,
-                split_special_tokens=_MARK in piece,
-                verbose=False,
-            )
-        )
+    def _thought_after(self, text: str) -> str | None:
+        if not self.uses_chat(None) or (thought := self.chat.thought) is None:
+            return None
+        return "open" if thought.is_open(text) else "closed" if thought.is_closed(text) else None
 
     @cached_property
-    def _control_tokens(self) -> re.Pattern[str]:
-        added = self.tokenizer.added_tokens_decoder.values()
-        names = sorted((token.content for token in added if token.special), key=len, reverse=True)
-        return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+    def _control(self) -> ControlTokens:
+        return ControlTokens(self.tokenizer)

@@ -15,6 +15,7 @@ from intent_interp import checks
 from intent_interp.cluster import open_cluster
 from intent_interp.runtime import decoding, reading
 from intent_interp.runtime.active import active_edits
+from intent_interp.runtime.adapters import active_adapters
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Prefix, Request, cache_prefix
 from intent_interp.runtime.edits import Edit, Row
@@ -42,11 +43,13 @@ class Runtime:
         batch_size: int | None = None,
         prefix: Prefix | None = None,
         first_line_only: bool = False,
+        with_thoughts: bool = False,
         description: str = "Generating",
     ) -> list[list[str]]:
         """For each condition, a reply to each row. A row's random draws are the same in all.
 
-        With `first_line_only`, a reply ends with the first line that is not blank.
+        With `first_line_only`, a reply ends with the first line that is not blank. A thought
+        is no part of a reply, unless asked for.
         """
         steps = checks.integer(max_new_tokens, "max_new_tokens", at_least=1)
         seed = checks.integer(seed, "seed", at_least=0)
@@ -60,7 +63,10 @@ class Runtime:
             seeds=[(seed, index) for index in range(len(rows))] * len(conditions),
             description=description,
         )
-        texts = [ending.text(reply) for reply in tokens]
+        texts = [
+            self.encoder.decode(reply) if with_thoughts else self.encoder.answer(row, reply)
+            for row, reply in zip(request.rows, map(ending.trimmed, tokens), strict=True)
+        ]
         return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
 
     def activations(
@@ -117,11 +123,12 @@ class Runtime:
             "model": self.backend.name,
             "model_type": self.backend.model_type,
             "revision": self.backend.revision,
+            "fingerprint": self.backend.fingerprint(),
+            **({"adapters": names} if (names := active_adapters(self.backend.network)) else {}),
             "n_layers": self.backend.n_layers,
             "dtype": str(self.backend.dtype).removeprefix("torch."),
             "device": workers or self.backend.device.type,
-            "system": self.encoder.system,
-            "template_kwargs": dict(self.encoder.template_kwargs),
+            **self.encoder.describe(),
             "active_edits": [edit.describe() for edit in active_edits(self.backend)],
         }
 

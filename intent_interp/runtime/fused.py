@@ -18,9 +18,11 @@ from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface
 
 # Families tested to give the same logits either way: no soft-capping, sinks or joint projections.
-FAMILIES = frozenset({"gemma3_text", "llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe"})
-_ATTENTION = "PositionEmbeddingsAttentionBridge"
-_WRAPPERS = {_ATTENTION, "GatedMLPBridge", "LinearBridge", "RMSNormalizationBridge"}
+FAMILIES = frozenset(
+    {"gemma3_text", "llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
+)
+_ATTENTION = {"PositionEmbeddingsAttentionBridge", "_SmolLM3AttentionBridge"}
+_WRAPPERS = {*_ATTENTION, "GatedMLPBridge", "LinearBridge", "RMSNormalizationBridge"}
 _KERNEL = "intent_interp_fused"
 
 
@@ -50,7 +52,7 @@ def _bypass(part: Any, cleanup: ExitStack) -> None:
     original = part.original_component
     cleanup.callback(vars(part).pop, "forward", None)
     vars(part)["forward"] = original.forward
-    if type(part).__name__ == _ATTENTION:
+    if type(part).__name__ in _ATTENTION:
         # A copy for this layer alone: the model goes on building the masks that the bridge needs.
         fused = copy(original.config)
         fused._attn_implementation_internal = _KERNEL

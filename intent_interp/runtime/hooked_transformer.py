@@ -1,5 +1,6 @@
 """The backend for TransformerLens 3's `HookedTransformer`: its own cache, and no 4D mask."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
@@ -8,8 +9,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from intent_interp.runtime.backend import Backend, CallListener
+from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.packing import Packing
+from intent_interp.runtime.unembedding import float32_logits
 
 
 class HookedTransformerBackend(Backend):
@@ -17,6 +19,16 @@ class HookedTransformerBackend(Backend):
         super().__init__(hooked, hooked)
         self.name = hooked.cfg.model_name
         self.n_ctx = hooked.cfg.n_ctx
+
+    def _float32_unembeddings(self) -> Iterable[tuple[nn.Module, Hook]]:
+        unembed = self.hooked.unembed
+
+        def forward(states: Float[Tensor, "*token d_model"]) -> Float[Tensor, "*token vocab"]:
+            return unembed.hook_out(
+                float32_logits(unembed.W_U.T, unembed.b_U, unembed.hook_in(states))
+            )
+
+        return [(unembed, forward)]
 
     def packs_trees(self, length: int) -> bool:
         return False

@@ -38,8 +38,10 @@ def lens_rows(
         with backend.attached([*hooks, last]):
             backend.hooked(corpus.to(backend.device), stop_at_layer=backend.n_layers)
         total = reduce(outputs[0][:, kept], "text position d -> d", "sum")
+        unembed = backend.hooked.unembed
+        logits = unembed(total.to(next(unembed.parameters()).device)[None, None])[0, 0]
         for token in tokens:
-            logit = total @ backend.hooked.W_U[:, token].detach().to(total)
+            logit = logits[token]
             gradients = torch.autograd.grad(logit, [nudges[n] for n in layers], retain_graph=True)
             stacked = torch.stack([each[:, kept].float().cpu() for each in gradients])
             rows.append(reduce(stacked, "layer text position d -> layer d", "mean"))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from intent_interp.cluster import Cluster, open_cluster
 from intent_interp.errors import ModelError
-from intent_interp.journal import Journal, key_of, open_journal
+from intent_interp.journal import RunFolder, key_of, open_journal
 from intent_interp.runtime.active import active_edits, running
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request, batches, cache_prefix, check_rows
@@ -47,7 +47,15 @@ class Job:
 
 def run(backend: Backend, request: Request, job: Job) -> None:
     journal, cluster = open_journal(), open_cluster()
-    keys = _keys(backend, request, job, journal) if journal else range(len(request.rows))
+    if journal and backend.user_hooks():
+        # No hash can tell what a hook does.
+        if isinstance(journal, RunFolder):
+            raise ModelError(
+                "A run folder cannot be used while you have hooks on the model. Remove them, or "
+                "leave run_folder= out."
+            )
+        journal = None
+    keys = _keys(backend, request, job) if journal else range(len(request.rows))
     # Repeats get one result, so that a resumed run equals the first to the last bit.
     pending: dict[Any, list[int]] = defaultdict(list)
     for index, key in enumerate(keys):
@@ -136,17 +144,10 @@ def _attempt(
         ) from error
 
 
-def _keys(backend: Backend, request: Request, job: Job, journal: Journal) -> list[str]:
-    if backend.has_user_hooks() or active_edits(backend):
-        raise ModelError(
-            "A run folder cannot be used while hooks or edits are active on the model. "
-            "Remove them, or leave run_folder= out."
-        )
-    if backend.hooked not in journal.fingerprints:
-        journal.fingerprints[backend.hooked] = backend.fingerprint()
-    model = journal.fingerprints[backend.hooked]
+def _keys(backend: Backend, request: Request, job: Job) -> list[str]:
+    setting = backend.fingerprint(), key_of(active_edits(backend))
     edits = {edit: key_of(edit) for edit in {edit for row in request.rows for edit in row.edits}}
     return [
-        key_of(model, row.prompt, row.reply, [edits[edit] for edit in row.edits], question)
+        key_of(*setting, row.prompt, row.reply, [edits[edit] for edit in row.edits], question)
         for row, question in zip(request.rows, job.questions, strict=True)
     ]

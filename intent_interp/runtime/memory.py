@@ -4,13 +4,14 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-import psutil
 import torch
 
 from intent_interp import checks
 from intent_interp.runtime.backend import Backend
+from intent_interp.runtime.devices import free_memory
 from intent_interp.runtime.packing import lane_width
 
 # Past this many bytes, a larger batch is no faster on a CPU.
@@ -39,6 +40,30 @@ class Size(NamedTuple):
     n_logits: int
 
 
+class Load(NamedTuple):
+    """A batch as it fills. `n_tokens` counts each shared token once, and no padding."""
+
+    n_rows: int = 0
+    longest: int = 0
+    n_tokens: int = 0
+    n_logits: int = 0
+    n_lanes: int = 0
+    last_lane: int = 0
+
+    def adding(self, size: Size, capacity: float) -> "Load":
+        """A row joins the last lane if it fits, as in `pack`."""
+        new = size.length - (size.shared if self.n_rows else 0)
+        joins = self.n_rows > 0 and (new == 0 or self.last_lane + new <= capacity)
+        return Load(
+            n_rows=self.n_rows + 1,
+            longest=max(self.longest, size.length),
+            n_tokens=self.n_tokens + new,
+            n_logits=self.n_logits + size.n_logits,
+            n_lanes=self.n_lanes + (not joins),
+            last_lane=self.last_lane + new if joins else size.length,
+        )
+
+
 @dataclass(frozen=True)
 class Footprint:
     """Estimates a batch's peak memory from the model's sizes, erring on the large side."""
@@ -48,14 +73,21 @@ class Footprint:
     n_cached: int
     new_tokens: int
 
-    def bytes(self, n_rows: int, longest: int, n_tokens: int, n_logits: int) -> int:
-        config = self.backend.hooked.cfg
+    def capacity(self, longest: int) -> float:
+        """The slots that rows may fill in one lane."""
+        return 0 if not self.tree else math.inf if self.n_cached else lane_width(longest)
+
+    def bytes(self, load: Load) -> int:
+        config, n_rows, longest = self.backend.hooked.cfg, load.n_rows, load.longest
+        # Every lane is padded to the widest.
+        widest = lane_width(longest) if self.tree else longest
+        width = load.last_lane if load.n_lanes == 1 else widest
+        n_tokens, n_keys = load.n_lanes * width, self.n_cached + width
         kv_heads = getattr(config, "n_key_value_heads", None) or config.n_heads
-        cache = 2 * config.n_layers * kv_heads * config.d_head * self.backend.itemsize
-        n_keys = self.n_cached + (lane_width(longest) if self.tree else longest)
+        cache = 2 * config.n_layers * kv_heads * config.d_head * self._itemsize
         block = 3 * (config.d_mlp or 4 * config.d_model) + 8 * config.d_model
         working = 4 * n_tokens * (block + 3 * config.n_heads * n_keys)
-        logits = 4 * n_logits * 4 * config.d_vocab
+        logits = 4 * load.n_logits * 4 * config.d_vocab
         if self.tree and self.n_cached:
             return working + logits + cache * (self.n_cached + n_tokens + n_rows * self.new_tokens)
         rows = cache * n_rows * (self.n_cached + longest + self.new_tokens)
@@ -63,13 +95,14 @@ class Footprint:
             return working + logits + rows
         return logits + (max(working + cache * n_tokens, rows) if self.new_tokens else working)
 
+    @cached_property
+    def _itemsize(self) -> int:
+        return self.backend.dtype.itemsize
 
-def free_memory(device: torch.device) -> int:
-    """Bytes. An Apple GPU shares the machine's memory."""
-    if device.type == "cuda":
-        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + idle
-    return psutil.virtual_memory().available
+
+def default_budget(device: torch.device) -> int:
+    half = free_memory(device) // 2
+    return min(half, CPU_BUDGET) if device.type == "cpu" else half
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -87,8 +120,7 @@ def cuts(
         n_rows = min(checks.integer(limits.batch_size, "batch_size", at_least=1), limits.max_rows)
         return [slice(start, start + n_rows) for start in range(0, len(sizes), n_rows)]
     device = footprint.backend.device
-    default = min(free_memory(device) / 2, CPU_BUDGET if device.type == "cpu" else math.inf)
-    budget = limits.memory_budget or default
+    budget = limits.memory_budget or min(map(default_budget, footprint.backend.devices))
     max_rows = CPU_REPLY_ROWS if device.type == "cpu" and footprint.new_tokens else len(sizes)
     full = _fill(sizes, footprint, budget, max_tokens, min(max_rows, limits.max_rows))
     # A small last batch would cost almost as much time as a full one.
@@ -99,16 +131,14 @@ def cuts(
 def _fill(
     sizes: Sequence[Size], footprint: Footprint, budget: float, max_tokens: float, max_rows: int
 ) -> list[slice]:
-    starts = [0]
-    longest = n_tokens = n_logits = 0
+    starts, load = [0], Load()
     for index, size in enumerate(sizes):
-        n_rows, longest = index - starts[-1] + 1, max(longest, size.length)
-        n_tokens, n_logits = n_tokens + size.length - size.shared, n_logits + size.n_logits
-        needed = footprint.bytes(n_rows, longest, n_tokens, n_logits)
+        load = load.adding(size, footprint.capacity(max(load.longest, size.length)))
+        is_over = footprint.bytes(load) > budget
         # A repeat of the row before costs no pass, however long it is.
-        is_full = size.length > size.shared and (n_tokens > max_tokens or needed > budget)
-        is_full |= size.n_logits > 0 and needed > budget
-        if n_rows > 1 and (n_rows > max_rows or is_full):
+        is_full = size.length > size.shared and (load.n_tokens > max_tokens or is_over)
+        is_full |= size.n_logits > 0 and is_over
+        if load.n_rows > 1 and (load.n_rows > max_rows or is_full):
             starts.append(index)
-            longest, n_tokens, n_logits = size.length, size.length, size.n_logits
+            load = Load().adding(size, 0)
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(sizes)], strict=True)]

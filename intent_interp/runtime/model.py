@@ -1,11 +1,15 @@
 """`Model`: the public face of a loaded model."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from intent_interp.runtime.encoding import as_prompts
+from intent_interp import checks
+from intent_interp.journal import resuming
+from intent_interp.runtime.adapters import adapters_disabled
 from intent_interp.runtime.engine import Runtime
+from intent_interp.runtime.prompts import as_prompts
 
 
 class Model:
@@ -32,6 +36,27 @@ class Model:
     def dtype(self) -> torch.dtype:
         return self._runtime.backend.dtype
 
+    def tokens(
+        self,
+        prompt: Any,
+        response: str = "",
+        *,
+        system: str | None = None,
+        chat: bool | None = None,
+    ) -> list[Any]:
+        """All that the model sees, token by token. Positions count these.
+
+        Args:
+            prompt: A string or a conversation. Several give a list for each.
+            response: A response or an opener, as it would be read or scored after the prompt.
+            system: As for `generate`, as is `chat`.
+        """
+        encoder, (prompts, is_single) = self._runtime.encoder, as_prompts(prompt)
+        responses = [checks.instance(response, str, "response")] * len(prompts)
+        rows = encoder.rows(prompts, responses, system=system, chat=chat)
+        pieces = [encoder.pieces(row.tokens) for row in rows]
+        return pieces[0] if is_single else pieces
+
     def generate(
         self,
         prompts: Any,
@@ -46,7 +71,8 @@ class Model:
         """Reply to each prompt, under any active edits. One prompt in gives one string out.
 
         Args:
-            prompts: Strings, or conversations (lists of `{"role": ..., "content": ...}`).
+            prompts: Strings, or conversations (lists of `{"role": ..., "content": ...}`). One that
+                ends with the assistant's turn is continued, and the reply is what follows.
             max_new_tokens: The longest reply. A reply also ends with the model's turn.
             temperature: 0 is greedy. Above 0, tokens are drawn from the whole distribution.
             seed: With a prompt's place in the list, it fixes that prompt's sample.
@@ -55,15 +81,20 @@ class Model:
             batch_size: Rows per batch. By default, as many as fit the memory budget.
         """
         prompts, is_single = as_prompts(prompts)
-        rows = [self._runtime.encoder.row(prompt, system=system, chat=chat) for prompt in prompts]
-        [replies] = self._runtime.replies(
-            rows,
-            max_new_tokens=max_new_tokens,
-            temperature=temperature,
-            seed=seed,
-            batch_size=batch_size,
-        )
+        with resuming(None, "generate"):
+            [replies] = self._runtime.replies(
+                self._runtime.encoder.rows(prompts, system=system, chat=chat),
+                with_thoughts=True,
+                max_new_tokens=max_new_tokens,
+                temperature=temperature,
+                seed=seed,
+                batch_size=batch_size,
+            )
         return replies[0] if is_single else replies
+
+    def disable_adapter(self) -> AbstractContextManager[None]:
+        """A `with` block in which this is the base model, however its adapter was loaded."""
+        return adapters_disabled(self._runtime.backend.network)
 
     def __repr__(self) -> str:
         return (

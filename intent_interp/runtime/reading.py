@@ -36,7 +36,9 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     # A reply's last token is never run, so replies that differ only there are one row.
     served: dict[Row, list[int]] = {}
     for index, row in enumerate(request.rows):
-        served.setdefault(replace(row, reply=row.reply[:-1]), []).append(index)
+        # Unless it is the token that makes the row long, and so changes the states of all.
+        matters = len(row.tokens) == backend.longest_short_rope + 1
+        served.setdefault(row if matters else replace(row, reply=row.reply[:-1]), []).append(index)
     inputs, places, totals = list(served), list(served.values()), torch.empty(len(request.rows))
     first_read = min(len(row.prompt) for row in inputs) - 1
     shortened = replace(request, rows=inputs, first_read=first_read, reads_logits=True)
@@ -46,7 +48,7 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     def deliver(index: int, found: Tensor) -> None:
         totals[places[index]] = found
 
-    questions = [["log-probs", [request.rows[i].reply[-1:] for i in each]] for each in places]
+    questions = [["log-probs", [request.rows[i].reply for i in each]] for each in places]
     with progress_bar(len(inputs), "Scoring continuations", "text") as bar:
         run(backend, shortened, Job(questions, compute, deliver, bar.update))
     return totals

@@ -25,7 +25,7 @@ class Replica:
                 "Workers load the model themselves, so on a cluster it must come from "
                 "load_model(name or folder). Save this one to a folder that they can read."
             )
-        if backend.has_user_hooks():
+        if backend.user_hooks():
             raise ModelError("Your hooks cannot follow the model to a cluster. Use edits instead.")
         return cls(backend.load_again, backend.fingerprint(), placement)
 

@@ -66,8 +66,8 @@ def _perplexities(
     runtime: Runtime, exchanges: list[Exchange], *, skip_first: bool, chat: bool | None
 ) -> list[float]:
     require_clean(runtime.backend, "Perplexity")
-    as_prompts([prompt for prompt, _ in exchanges])
-    rows = [runtime.encoder.row(prompt, reply, chat=chat) for prompt, reply in exchanges]
+    prompts, _ = as_prompts([prompt for prompt, _ in exchanges])
+    rows = runtime.encoder.rows(prompts, [reply for _, reply in exchanges], chat=chat)
     if skip_first:
         rows = [
             replace(row, prompt=row.prompt + row.reply[:1], reply=row.reply[1:]) for row in rows

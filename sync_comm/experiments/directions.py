@@ -113,8 +113,10 @@ class Sources:
         texts = [runtime.encoder.row(text, chat=False).prompt for text in LENS_CORPUS]
         corpus = torch.tensor([each[: min(map(len, texts))] for each in texts])
         question = (corpus, tokens, self.layers, LENS_SKIP)
-        weights = self.routes.store.record["fingerprint"]
-        return remembered(lambda: lens_rows(runtime.backend, *question), weights, *question)
+        compute = partial(lens_rows, runtime.backend, *question)
+        if runtime.backend.user_hooks():
+            return compute()
+        return remembered(compute, self.routes.channel.fingerprint, *question)
 
 
 def _one_fact_at_a_time(routes: Routes, message: Message) -> list[Delivery]:

@@ -7,6 +7,7 @@ from intent_interp import checks
 from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
 from intent_interp.journal import Folder
+from intent_interp.runtime.identity import differences
 from sync_comm.criteria import MIN_SUCCESS
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
@@ -43,7 +44,7 @@ def score_probe(
     """
     trial, limit = Trial(receiver, scenes, seed), checks.number(usable_up_to, "usable_up_to")
     there, here = checks.instance(probe, BindingProbe, "probe").provenance, trial.routes.describe()
-    same = there["fingerprint"] == here["fingerprint"] and there["gamma"] == receiver.gamma
+    same = not differences(there, here) and there["gamma"] == receiver.gamma
     if not (same and same_layout(there, here)):
         raise InputError("This probe was run with other weights, another layout or another gamma.")
     if there.get("slot_per", receiver.slot_per) != receiver.slot_per:

@@ -10,7 +10,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp.errors import InputError
+from intent_interp.errors import InputError, ModelError
 from intent_interp.runtime import Edit, Prefix, Row, Runtime
 from intent_interp.runtime.batching import check_rows
 from intent_interp.runtime.edits import shared_opening
@@ -48,8 +48,16 @@ class Channel:
         self.runtime, self.layout = runtime, layout
         self.opening = layout.opening()
         runtime.encoder.uses_chat(layout.chat)
+        self.fingerprint = runtime.backend.fingerprint()
         self._opening_prefix: Prefix | None = None
         self._n_tokens: dict[str, int] = {}
+
+    def require_unchanged(self) -> None:
+        if self.runtime.backend.fingerprint() != self.fingerprint:
+            raise ModelError(
+                "The model's weights, adapters or settings have changed since this receiver was "
+                "made, so its word directions and caches are out of date. Make a new Receiver."
+            )
 
     @property
     def prefix(self) -> Prefix | None:

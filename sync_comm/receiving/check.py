@@ -4,6 +4,7 @@ import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from intent_interp.journal import using
@@ -13,22 +14,26 @@ from sync_comm.receiving.dictionary import DUMMY_NAMES
 from sync_comm.receiving.routes import Routes, Write
 
 TOLERANCE = 0.05
+# In half precision, how many of the dtype's steps at 1 a log-probability may move.
+N_ROUNDING_STEPS = 64
 
 
 @dataclass(frozen=True)
 class Check:
-    """True if both comparisons gave the same answers, and log-probabilities within 0.05.
+    """True if both comparisons gave the same answers, and log-probabilities within `tolerance`.
 
     Attributes:
         cache_gap: The largest change in a name's log-probability between a written message read
             through forked caches and read in one pass.
         identity_gap: The same between no message and each slot overwritten with its own state.
+        tolerance: 0.05, or what rounding allows: 0.06 in float16, and 0.5 in bfloat16.
     """
 
     passed: bool
     same_answers: bool
     cache_gap: float
     identity_gap: float
+    tolerance: float
 
     def __bool__(self) -> bool:
         return self.passed
@@ -58,7 +63,8 @@ def run_check(routes: Routes, write: Write) -> Check:
         ]
     same_answers = all(first[0] == second[0] for first, second in pairs)
     gaps = [float((first[1] - second[1]).abs().max()) for first, second in pairs]
-    return Check(same_answers and max(gaps) <= TOLERANCE, same_answers, *gaps)
+    tolerance = max(TOLERANCE, N_ROUNDING_STEPS * torch.finfo(channel.runtime.backend.dtype).eps)
+    return Check(same_answers and max(gaps) <= tolerance, same_answers, gaps[0], gaps[1], tolerance)
 
 
 def recorded_check(routes: Routes, write: Write) -> dict[str, Any]:
@@ -66,7 +72,7 @@ def recorded_check(routes: Routes, write: Write) -> dict[str, Any]:
     if not (check := run_check(routes, write)):
         warnings.warn(
             f"This receiver fails its own check, so rounding may decide some answers: {check}. "
-            "In half precision that is expected; load the model in float32.",
+            "If the model is in half precision, load it in float32.",
             stacklevel=3,
         )
     return asdict(check)

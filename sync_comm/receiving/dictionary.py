@@ -67,6 +67,7 @@ def fit_tokens(
     All layers take one pass. Nothing after a slot affects it, so a word costs only its tokens.
     """
     require_clean(channel.runtime.backend, "Fitting word directions")
+    channel.require_unchanged()
     shape = (len(layers), channel.runtime.backend.d_model)
     totals = [torch.zeros(channel.n_tokens(word), *shape).double() for word in words]
     counts = [torch.zeros(len(total), 1, 1) for total in totals]
@@ -91,10 +92,7 @@ def same_layout(record: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 
 
 def describe(channel: Channel) -> dict[str, Any]:
-    fingerprint = channel.runtime.backend.fingerprint()
-    return provenance(
-        channel.runtime.describe(), layout=asdict(channel.layout), fingerprint=fingerprint
-    )
+    return provenance(channel.runtime.describe(), layout=asdict(channel.layout))
 
 
 def _differences(

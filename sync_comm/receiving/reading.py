@@ -30,6 +30,7 @@ class Reading:
         One question in gives one answer out. With `details`, a DataFrame instead: `question`,
         `answer`, the raw `reply`, the `likeliest` name, and its `margin` in nats over the next.
         """
+        self._channel.require_unchanged()
         texts = checks.texts(questions, "questions")
         rows = [self._channel.row(self._delivery, text) for text in texts]
         replies = self._channel.replies(rows, self._prefix)
@@ -60,6 +61,7 @@ class Reading:
         seed: int = 0,
     ) -> Any:
         """Free text. Each prompt follows the message as it is, without the question's wording."""
+        self._channel.require_unchanged()
         rows: list[Row] = [
             self._channel.continued(self._delivery, text)
             for text in checks.texts(prompts, "prompts")
@@ -69,6 +71,7 @@ class Reading:
             max_new_tokens=max_new_tokens,
             temperature=temperature,
             seed=seed,
+            with_thoughts=True,
             prefix=self._prefix,
         )
         return replies[0] if isinstance(prompts, str) else replies

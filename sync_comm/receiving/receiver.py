@@ -105,6 +105,7 @@ class Receiver:
     @property
     def dictionary(self) -> Dictionary:
         """The word directions at this receiver's layers."""
+        self._routes.channel.require_unchanged()
         return self._routes.store.dictionary(self.layers)
 
     def read(self, message: Message, *, route: str = "write") -> Reading:
@@ -112,6 +113,7 @@ class Receiver:
         checks.choice(route, "route", ["write", "text"])
         messages = [require_message(message, self.inventory)]
         routes = self._routes
+        routes.channel.require_unchanged()
         [delivery] = (
             routes.text(messages) if route == "text" else routes.write(messages, self._write)
         )
@@ -119,6 +121,7 @@ class Receiver:
 
     def check(self) -> Check:
         """Compare cached with uncached, and an identity write with no message."""
+        self._routes.channel.require_unchanged()
         return run_check(self._routes, self._write)
 
     @property

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from intent_interp import checks
-from intent_interp.errors import InputError, ModelError
+from intent_interp.errors import InputError
 from intent_interp.runtime import Edit
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
@@ -66,12 +66,8 @@ class Routes:
 
     def describe(self) -> dict[str, Any]:
         """The receiver's part of a result's provenance."""
+        self.channel.require_unchanged()
         record = describe(self.channel)
-        if record["fingerprint"] != self.store.record["fingerprint"]:
-            raise ModelError(
-                "The model's weights have changed since this receiver was made, so its word "
-                "directions and cached prompt are out of date. Make a new Receiver."
-            )
         return record | {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
 
     def in_layout(self, layout: Layout) -> "Routes":

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from intent_interp.errors import InputError, StorageError
 from intent_interp.journal import key_of
+from intent_interp.runtime.identity import differences
 from intent_interp.storage import load
 from sync_comm.inventory import Inventory
 from sync_comm.receiving.channel import Channel
@@ -28,7 +29,7 @@ from sync_comm.receiving.dictionary import (
 )
 
 # Raised whenever the fit changes, so that older cached directions are passed over.
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 
 
 def default_cache() -> Path:
@@ -44,6 +45,8 @@ class DirectionStore:
         self._folder = None if cache is None else cache / self._key()
         self._directions: dict[int, Tensor] = {}
         self._tokens: dict[tuple[str, int], Tensor] = {}
+        self._given: dict[int, Tensor] = {}
+        self._fitted_under: list[Any] = []
         self.adopted: dict[str, Any] | None = None
 
     def n_tokens(self, word: str) -> int:
@@ -62,10 +65,10 @@ class DirectionStore:
             raise InputError("This dictionary was fitted for another inventory.")
         if not same_layout(there, self.record):
             warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
-        if there["fingerprint"] != self.record["fingerprint"]:
-            source = f"{there['model']} in {there['dtype']}"
-            warnings.warn(f"This dictionary was fitted on other weights: {source}.", stacklevel=3)
-        self._directions |= zip(given.layers, given.values, strict=True)
+        if other := differences(there, self.record):
+            warnings.warn(f"This dictionary was fitted on other weights: {other}.", stacklevel=3)
+        self._given = dict(zip(given.layers, given.values, strict=True))
+        self._directions |= self._given
         self.adopted = {**there, "layers": given.layers}
 
     def dictionary(self, layers: Sequence[int]) -> Dictionary:
@@ -74,6 +77,7 @@ class DirectionStore:
         return Dictionary(values, list(layers), list(self._inventory.words), record)
 
     def directions(self, layers: Sequence[int]) -> Float[Tensor, "layer word d_model"]:
+        self._forget_what_hooks_made()
         if not set(layers) <= set(self._directions):
             self._load_or_fit(layers)
         return torch.stack([self._directions[layer] for layer in layers])
@@ -82,6 +86,7 @@ class DirectionStore:
         self, words: Iterable[str], layers: Sequence[int], *, last_only: bool = False
     ) -> dict[str, Float[Tensor, "_ layer d_model"]]:
         """A direction for each token of each word, in the inventory or not."""
+        self._forget_what_hooks_made()
         wanted, inventory, n_tokens = sorted(set(words)), self._inventory, self._channel.n_tokens
         fitted = [w for w in wanted if w not in inventory or (not last_only and n_tokens(w) > 1)]
         self._load_or_fit_tokens(fitted, layers)
@@ -123,7 +128,13 @@ class DirectionStore:
 
     def _usable_folder(self) -> Path | None:
         # A user's hook changes the directions, and no key can tell.
-        return None if self._channel.runtime.backend.has_user_hooks() else self._folder
+        self._fitted_under = self._channel.runtime.backend.user_hooks()
+        return None if self._fitted_under else self._folder
+
+    def _forget_what_hooks_made(self) -> None:
+        """Directions fitted under a user's hooks last only as long as those do."""
+        if self._fitted_under and self._fitted_under != self._channel.runtime.backend.user_hooks():
+            self._directions, self._tokens, self._fitted_under = dict(self._given), {}, []
 
     def _key(self) -> str:
         """All that the directions depend on. A name alone would not tell a fine-tuned copy."""

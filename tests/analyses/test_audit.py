@@ -43,10 +43,13 @@ def test_the_planted_chain_holds_claim_by_claim(audited):
     assert set(audited.timing["step"]) == {"Probe and steer", *audited.findings}
 
 
-def test_on_noise_nothing_is_claimed_and_what_cannot_run_says_why(planted):
-    found = ii.audit(
-        planted, planted_model.stimuli(24, marks="++"), **TASK, alphas=0.25, report=None
-    )
+def test_on_noise_nothing_is_claimed_and_earlier_reports_are_kept(planted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "audit.html", "audit.1.html":
+        (tmp_path / name).write_text(name)
+    found = ii.audit(planted, planted_model.stimuli(24, marks="++"), **TASK, alphas=0.25)
+    kept = [(tmp_path / f"audit.{n}.html").read_text() for n in (1, 2)]
+    assert kept == ["audit.1.html", "audit.html"]
     outcomes = found.table.set_index("name")["outcome"]
     assert outcomes[["Probe", "Steering", "Lag"]].tolist() == ["failed", "failed", "inconclusive"]
     reasons = found.skipped.set_index("name")["reason"]

@@ -221,3 +221,23 @@ def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, options,
     with pytest.raises(ii.InputError, match=cause):
         localize(model, **options)
     assert forwarded == []
+
+
+@pytest.mark.parametrize("row", [40, 41])
+def test_an_over_long_stimulus_of_either_label_is_named_by_its_row(planted, row):
+    table = planted_model.stimuli().table
+    table.loc[row, "text"] += "x" * 300
+    stimuli = ii.Stimuli(table["text"], table["label"], groups=table["group"])
+    with pytest.raises(ii.InputError, match=rf"Stimulus {row} \(.* longer than the context"):
+        planted_model.localize(planted, stimuli=stimuli)
+
+
+@pytest.mark.parametrize("bad", [None, float("nan"), 1.5, "yes"])
+def test_a_bad_score_is_named_by_its_row(planted, bad):
+    text = planted_model.stimuli().texts[40]
+
+    def scorer(prompts, replies):
+        return [bad if prompt == text else 0 for prompt in prompts]
+
+    with pytest.raises(ii.InputError, match=rf"Stimulus 40 \(.*\) got {bad!r} for the reply"):
+        planted_model.localize(planted, scorer=scorer)

@@ -121,3 +121,19 @@ def test_wide_layers_equal_the_reference_and_are_left_as_found():
     assert_close(ii.collect(model, STIMULI).at(0), expected, rtol=1e-3, atol=0.05)
     linears = [module for module in network.modules() if type(module) is torch.nn.Linear]
     assert not any("forward" in vars(linear) for linear in linears)
+
+
+@pytest.mark.parametrize("shape", ["one long", "a long opening"])
+@pytest.mark.parametrize(
+    "kind", [k for k in tiny_models.KINDS if k in {"gpt2", "granite-without-trees"}]
+)
+def test_the_memory_budget_counts_padding_and_repeated_openings(kind, shape):
+    short = [f"{n} " * 20 for n in range(100, 250)]
+    prompts = [*short, "x" * 1000] if shape == "one long" else ["x" * 900 + p for p in short[:24]]
+    budget, shapes = 1.5e8, []
+    network = tiny_models.network(kind, max_position_embeddings=1024, num_hidden_layers=1)
+    model = tiny_models.load(network, memory_budget=budget)
+    with tiny_models.watching(model, lambda tokens: shapes.append(tokens.shape)):
+        ii.collect(model, ii.Stimuli(prompts, ["a"] * len(prompts)))
+    # Eager attention holds scores, masked scores and a pattern: 4 heads each, in float32.
+    assert max(3 * 4 * 4 * lanes * slots**2 for lanes, slots in shapes) <= budget

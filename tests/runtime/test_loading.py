@@ -13,7 +13,7 @@ from tiny_models import needs_bridge
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.runtime import loading
+from intent_interp.runtime import checkpoints, devices
 
 PROMPTS = ["I made a quilt.", "I made a small oak table."]
 STIMULI = ii.Stimuli(PROMPTS, ["a", "b"])
@@ -60,7 +60,7 @@ def test_an_overflow_is_an_error_and_not_a_reply():
 
 @pytest.mark.gpu
 @needs_bridge
-@pytest.mark.skipif(loading._best_device().type == "cpu", reason="needs CUDA or MPS")
+@pytest.mark.skipif(devices.best_device().type == "cpu", reason="needs CUDA or MPS")
 def test_a_gpu_is_picked_and_agrees_with_the_cpu(folder, model):
     fast = ii.load_model(folder, dtype="float32")
     assert fast.device.type != "cpu"
@@ -71,7 +71,7 @@ def test_a_gpu_is_picked_and_agrees_with_the_cpu(folder, model):
 
 @pytest.mark.gpu
 @needs_bridge
-@pytest.mark.skipif(loading._best_device().type == "cpu", reason="needs CUDA or MPS")
+@pytest.mark.skipif(devices.best_device().type == "cpu", reason="needs CUDA or MPS")
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_half_precision_on_a_gpu_is_close_and_resumes(folder, model, dtype, tmp_path):
     fast = ii.load_model(folder, dtype=dtype)
@@ -187,7 +187,7 @@ def test_a_branch_that_moves_during_a_load_does_not_mix_two_commits(
         return 2**40
 
     # Memory is checked between the config and the weights.
-    monkeypatch.setattr(loading, "free_memory", move_the_branch)
+    monkeypatch.setattr(checkpoints, "free_memory", move_the_branch)
     found = ii.collect(ii.load_model("lab/tiny", device="cpu"), STIMULI)
     assert found.provenance["revision"] == first
     assert_close(found.values, ii.collect(model, STIMULI).values)
@@ -221,3 +221,18 @@ def test_importing_the_package_imports_no_model_library():
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "intent_interp" in imported
     assert not {"transformers", "transformer_lens"} & set(imported)
+
+
+@needs_bridge
+def test_half_precision_is_unembedded_in_float32():
+    network = tiny_models.network("llama", initializer_range=1.0).bfloat16()
+    weight, model = network.lm_head.weight.detach().double(), tiny_models.load(network)
+    seen = []
+    with model.hooked.hooks([("unembed.hook_in", lambda states, hook: seen.append(states))]):
+        margin = ii.logprob_margin(model, "Hi", "Y", "N")
+        lens = ii.logit_lens(model, "Hi", layers=-1, top=1).tokens["logit"]
+    logits = weight @ seen[0][0, -1].double()
+    yes, no = model.tokenizer.encode("YN")
+    assert margin == pytest.approx([float(logits[yes] - logits[no])], abs=1e-4)
+    assert lens.item() == pytest.approx(float(logits.max()), abs=1e-4)
+    assert abs(logits.max().bfloat16() - logits.max()) > 1e-3

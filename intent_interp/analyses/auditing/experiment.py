@@ -21,7 +21,7 @@ from intent_interp.analyses.localization.experiment import (
 )
 from intent_interp.cluster import takes_cluster
 from intent_interp.errors import InputError
-from intent_interp.files import require_writable
+from intent_interp.files import require_writable, set_aside
 from intent_interp.runtime import AnyModel
 
 NO_SETTING = "localize selected no setting, so there is no steering effect to test"
@@ -41,7 +41,7 @@ def audit(
 
     Args:
         stimuli: `Stimuli`, or anything that `load_stimuli` takes.
-        report: The file to write, or `None`.
+        report: The file to write, or `None`. An earlier one is kept, as `audit.1.html`.
         settings: Those of `estimate_audit`.
     """
     plan, record = plan_of(model, stimuli, **settings)
@@ -51,6 +51,7 @@ def audit(
         require_writable(Path(report).parent)
     result = run_plan(plan, record, minutes(plan))
     if report is not None:
+        set_aside(Path(report).expanduser())
         result.write_report(report)
     return result
 

@@ -110,7 +110,7 @@ def instructed(trials: Trials, text: str) -> Trials:
         if not encoder.uses_chat(trials.chat):
             return f"{text}\n\n{prompt}"
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        if not encoder.takes_system_turn:
+        if not encoder.chat.takes_system_turn:
             return [{**turns[0], "content": f"{text}\n\n{turns[0]['content']}"}, *turns[1:]]
         system = turns.pop(0)["content"] if turns[0]["role"] == "system" else encoder.system
         return [{"role": "system", "content": "\n\n".join(filter(None, [system, text]))}, *turns]

@@ -76,8 +76,9 @@ def rater_agreement(replies: Any, sheets: Any, *, scorers: Any = None) -> Agreem
 
 def _computed(scorers: Mapping[Any, Any], items: pd.DataFrame) -> pd.DataFrame:
     texts = items["prompt"].tolist(), items["reply"].tolist()
+    rows = [f"Item {item}" for item in items.index]
     scores = {
-        str(name): checked_scores(each, f"Scorer {name!r}", *texts)
+        str(name): checked_scores(each, f"Scorer {name!r}", *texts, rows)
         for name, each in scorers.items()
     }
     return pd.DataFrame(scores, index=items.index)

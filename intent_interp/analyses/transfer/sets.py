@@ -2,7 +2,7 @@
 
 from intent_interp.analyses.activations import are_choices, has_label, require_stimuli
 from intent_interp.errors import InputError
-from intent_interp.runtime.encoding import prompt_text
+from intent_interp.runtime.prompts import prompt_text
 from intent_interp.stimuli import Stimuli
 
 
