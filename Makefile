@@ -6,7 +6,7 @@ STIMULI ?= recognize-evaluate
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-runtime test-rest test-manual test-hooked-transformer lint bench notebooks figures reference
+.PHONY: demo test test-runtime test-rest test-manual test-hooked-transformer test-lowest lint bench notebooks figures reference
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
@@ -28,6 +28,10 @@ test-manual: .venv/installed
 # The runtime's tests again, on transformer-lens 3.9 and its HookedTransformer.
 test-hooked-transformer: .venv-tl3/installed
 	.venv-tl3/bin/pytest tests/runtime
+
+# All tests again, on the lowest versions that pyproject.toml allows. It downloads several gigabytes.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest
 
 lint: .venv/installed
 	.venv/bin/ruff check
@@ -59,6 +63,15 @@ reference: .venv/installed
 .venv-tl3/installed: pyproject.toml constraints-tl3.txt
 	test -d .venv-tl3 || $(PYTHON) -m venv .venv-tl3
 	.venv-tl3/bin/python -m pip install --quiet -c constraints-tl3.txt -e ".[test]"
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	rm -rf .venv-lowest
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		-r pyproject.toml --extra adapters --extra cluster --extra embeddings "transformer-lens>=4"
+	.venv-lowest/bin/python -m pip install --quiet -e ".[test]" hatchling
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt | .venv/installed

@@ -4,7 +4,7 @@ import datetime
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from intent_interp.errors import InputError
@@ -146,7 +146,11 @@ class Encoder:
         return self.decode(self._control.encode(answer)).lstrip()
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
-        return [self.tokenizer.decode([token]) for token in tokens]
+        """Each is decoded after a letter: at the start of a text, it might lose its space."""
+        letter = self._control.encode("a")
+        decode = partial(self.decode, keep_special=True)
+        start = decode(letter)
+        return [decode([*letter, token]).removeprefix(start) for token in tokens]
 
     def end_of_turn_tokens(self) -> frozenset[int]:
         """The end of text, and whichever control token the template closes a reply with."""

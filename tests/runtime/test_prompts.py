@@ -200,8 +200,8 @@ def test_a_letter_after_a_bracket_scores_as_in_transformers(tiny):
 
 
 def test_a_tokenizer_that_opens_texts_with_a_space_puts_none_before_a_continuation(model):
-    pieces = ["▁", "(", "A", "\n", "(A", "▁A"]
-    core = Tokenizer(models.BPE(dict(zip(pieces, range(6), strict=True)), [("(", "A"), ("▁", "A")]))
-    core.pre_tokenizer, core.decoder = pre_tokenizers.Metaspace(), decoders.Fuse()
+    pieces = ["▁", "(", "A", "\n", "(A", "▁A", "a"]
+    core = Tokenizer(models.BPE(dict(zip(pieces, range(7), strict=True)), [("(", "A"), ("▁", "A")]))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     spaced = ii.load_model(model.hooked, tokenizer=PreTrainedTokenizerFast(tokenizer_object=core))
-    assert spaced.tokens("A (", "A") == ["▁A", "▁", "(", "A"]
+    assert spaced.tokens("A (", "A") == [" A", " ", "(", "A"]
