@@ -80,12 +80,7 @@ def encoded(result: Savable) -> dict[str, bytes]:
     files = dict[str, bytes]()
     tree = _encode(result, result.kind, files)
     manifest = {"format_version": FORMAT_VERSION, "files": list(files), "result": tree}
-    text = json.dumps(manifest, indent=1)
-    try:
-        files_named(json.loads(text), _kinds)
-    except Mismatch as error:
-        raise StorageError(f"Not saved, as it could not be reopened: {error}.") from error
-    return files | {MANIFEST: text.encode()}
+    return files | {MANIFEST: json.dumps(manifest, indent=1).encode()}
 
 
 @contextmanager

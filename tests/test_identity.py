@@ -31,7 +31,7 @@ CHANGES = {
     "an activation": lambda m, _: setattr(
         layer(m).mlp.original_component, "act_fn", torch.nn.ReLU()
     ),
-    "a scale": lambda m, _: setattr(layer(m).self_attn.original_component, "scaling", 0.01),
+    "a scale": lambda m, _: setattr(layer(m).self_attn.original_component, "scaling", 2),
 }
 
 

@@ -253,14 +253,10 @@ DAMAGE = {
     "field missing": changed(*FIELDS, "alpha"),
     "field unknown": changed(*FIELDS, "beta", to={"value": 1}),
     "field bare": changed(*FIELDS, "alpha", to=0.25),
-    "number as text": changed(*FIELDS, "layer", "value", to="2"),
-    "short interval": changed(*FIELDS, "lag_interval", "tuple", to=[1]),
-    "provenance null": changed(*FIELDS, "provenance", "value", to=None),
     "table a number": changed(*FIELDS, "table", to={"value": 1}),
     "file without a hash": changed(*FIELDS, "table", "parquet", to="notes"),
     "inner field missing": changed(*FIELDS, "probe", "fields", "chance"),
     "inner kind unknown": changed(*FIELDS, "probe", "kind", to="prob"),
-    "layers as text": changed(*FIELDS, "direction", "fields", "layers", "value", to=["0"]),
 }
 
 
@@ -281,20 +277,12 @@ def test_a_damaged_result_json_is_named_with_a_fix_that_works(damage, tmp_path):
     assert contents(folder).keys() >= before.keys()
 
 
-def test_what_could_not_be_reopened_is_not_saved_over_what_can(tmp_path):
-    numbered(1).save(tmp_path)
-    wrong = numbered(2)
-    vars(wrong)["layers"] = "0"
-    with pytest.raises(ii.StorageError, match="layers must be of type list"):
-        wrong.save(tmp_path)
-    assert_same(ii.load(tmp_path), numbered(1))
-
-
 def test_a_loosely_made_direction_still_reopens(tmp_path, monkeypatch):
     # Only the tests hold a constructor to its annotations.
     monkeypatch.setattr(ii.Direction, "__init__", inspect.unwrap(ii.Direction.__init__))
     direction = numbered(1)
     vars(direction).update(layers=(0,), toward=None, method=None, positions=[-1])
+    vars(direction).update(provenance=None, scale=[1.0])
     assert_same(ii.load(direction.save(tmp_path)), direction)
 
 

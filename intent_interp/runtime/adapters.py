@@ -1,9 +1,10 @@
 """PEFT adapters: which kinds can be run, and their state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
 from torch import nn
 
 from intent_interp.errors import ModelError
@@ -31,6 +32,17 @@ def active_adapters(network: nn.Module) -> list[str]:
     return sorted({name for layer in layers for name in layer.active_adapters})
 
 
+def adapters_called(network: nn.Module, forward: Callable[[torch.Tensor], Any]) -> set[nn.Module]:
+    """The adapted layers that take part in a short pass."""
+    called: set[nn.Module] = set()
+    with ExitStack() as cleanup, torch.no_grad():
+        for layer in (layers := adapter_layers(network)):
+            cleanup.enter_context(layer.register_forward_pre_hook(lambda own, _: called.add(own)))
+        if layers:
+            forward(torch.arange(2, device=next(network.parameters()).device)[None])
+    return called
+
+
 def require_runnable(config: Any) -> None:
     """Of an adapter's config."""
     kind = "Activated LoRA" if getattr(config, "alora_invocation_tokens", None) else None
@@ -47,6 +59,11 @@ def require_runnable(config: Any) -> None:
 def adapters_disabled(network: nn.Module) -> Iterator[None]:
     if not (layers := adapter_layers(network)):
         raise ModelError("This model has no adapter to disable.")
+    if any(map(_alters_base, getattr(network, "peft_config", {}).values())):
+        raise ModelError(
+            "This adapter changed its base model's own weights or biases, so disabling it would "
+            "not give that model back. Load the base model by its name."
+        )
     with ExitStack() as cleanup:
         # Enabling an adapter also makes it trainable.
         for weights in network.parameters():
@@ -55,3 +72,9 @@ def adapters_disabled(network: nn.Module) -> Iterator[None]:
             cleanup.callback(layer.enable_adapters, not layer.disable_adapters)
             layer.enable_adapters(False)
         yield
+
+
+def _alters_base(config: Any) -> bool:
+    start = str(getattr(config, "init_lora_weights", ""))
+    is_carved = start.startswith(("corda", "loftq", "lora_ga", "olora", "pissa"))
+    return is_carved or getattr(config, "bias", "none") != "none"

@@ -9,6 +9,8 @@ from unittest import mock
 import torch
 
 from intent_interp.errors import ModelError
+from intent_interp.runtime.adapters import adapters_called
+from intent_interp.runtime.joint_projections import keep_adapters
 
 
 def require_working_bridge() -> None:
@@ -39,11 +41,20 @@ def boot(network: Any, tokenizer: Any, **placement: Any) -> Any:
     if not network.config.architectures:
         network.config.architectures = [type(network).__name__]
     name = network.config.name_or_path or network.config.model_type
-    try:
-        # Text needs no image processor, and the bridge would run `pip install` to get one.
-        with mock.patch.object(source, "load_modality_processor"), torch.random.fork_rng([]):
-            return TransformerBridge.boot_transformers(
-                name, hf_model=network, tokenizer=spare, **placement
+    with torch.random.fork_rng([]):
+        adapted = adapters_called(network, network)
+        try:
+            # Text needs no image processor, and the bridge would run `pip install` to get one.
+            with mock.patch.object(source, "load_modality_processor"):
+                bridge = TransformerBridge.boot_transformers(
+                    name, hf_model=network, tokenizer=spare, **placement
+                )
+        except (ValueError, NotImplementedError) as error:
+            raise ModelError(f"TransformerLens cannot run {name}: {error}") from error
+        keep_adapters(bridge)
+        if left_out := adapted - adapters_called(network, bridge):
+            raise ModelError(
+                f"TransformerLens would leave out {len(left_out)} of the adapter's layers. "
+                "Merge the adapter before you load the model."
             )
-    except (ValueError, NotImplementedError) as error:
-        raise ModelError(f"TransformerLens cannot run {name}: {error}") from error
+    return bridge

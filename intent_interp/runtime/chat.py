@@ -4,7 +4,7 @@ import datetime
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -39,10 +39,11 @@ class Chat:
     def thought(self) -> Thought | None:
         return thought_in(self.source)
 
-    @property
-    def thinks(self) -> bool:
-        """Whether the user has turned thinking on, for a model that can think."""
-        return self.thought is not None and bool(self.keywords.get("enable_thinking"))
+    @cached_property
+    def thinks_unless_stopped(self) -> bool:
+        """Whether it takes an empty thought to make this model answer at once."""
+        unthinking = replace(self, keywords={**self.keywords, "enable_thinking": False})
+        return self.thought is not None and self.thought.is_closed(unthinking.prompt([_QUESTION]))
 
     @cached_property
     def takes_system_turn(self) -> bool:
@@ -67,7 +68,8 @@ class Chat:
         """The turns, and all that comes before the model's next word."""
         text = self._rendered(turns, add_generation_prompt=True)
         # A template that cannot be told not to think gets the empty thought of those that can.
-        return self.thought.skipped(text) if self.thought and not self.thinks else text
+        is_off = not self.keywords.get("enable_thinking")
+        return self.thought.skipped(text) if self.thought and is_off else text
 
     @cached_property
     def _dated_source(self) -> str:

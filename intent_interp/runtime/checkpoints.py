@@ -7,6 +7,7 @@ from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 
@@ -56,13 +57,7 @@ def load_network(
 
     name, revision, _, config, base = checkpoint
     if base is not None:
-        network = load_network(base, device, dtype, device_map)
-        with _explaining_failure(name), torch.random.fork_rng([]):
-            report = network.load_adapter(name, adapter_kwargs={"revision": revision}).to_dict()
-        # An adapter's weight with no place to go is part of it left out.
-        _require_whole(name, report, strays_matter=True)
-        network.config.name_or_path = name
-        return network
+        return _adapted(load_network(base, device, dtype, device_map), checkpoint)
     dtype = dtype or (device.type != "cpu" and config.dtype) or torch.float32
     with _explaining_failure(name):
         needed = _size(checkpoint, dtype, device_map or {"": device})
@@ -72,14 +67,19 @@ def load_network(
                 f"{name} needs {needed / 1e9:.1f} GB of memory in {dtype}, and {device} has "
                 f"{free / 1e9:.1f} GB free. Try {smaller}a smaller model."
             )
-        network, report = AutoModelForCausalLM.from_pretrained(
-            name,
-            revision=revision,
-            dtype=dtype,
-            device_map=device_map or device,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # Only so that they are reported, and refused below.
+        # An adapter beside the weights is added afterwards, or its report would replace theirs.
+        alone = mock.patch(
+            "transformers.modeling_utils.maybe_load_adapters", return_value=(None, name, {})
         )
+        with alone:
+            network, report = AutoModelForCausalLM.from_pretrained(
+                name,
+                revision=revision,
+                dtype=dtype,
+                device_map=device_map or device,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # Only so that they are reported, and refused below.
+            )
     _require_whole(name, report)
     if any(weights.is_meta for weights in network.parameters()):
         raise ModelError(f"{name} does not fit these devices without offloading. Give it more.")
@@ -122,6 +122,11 @@ def _adapter_config(name: str, file: str) -> Any:
 
 
 def _base_of(name: str, config: Any) -> Checkpoint:
+    """The weights in its own folder if there are any, as in transformers."""
+    from transformers import AutoConfig
+
+    if any(any(Path(name).glob(files)) for files in ("model*.safetensors", "pytorch_model*.bin")):
+        return Checkpoint(name, None, None, AutoConfig.from_pretrained(name))
     base = config.base_model_name_or_path
     if not base or Path(base).resolve() == Path(name).resolve():
         raise ModelError(
@@ -129,6 +134,33 @@ def _base_of(name: str, config: Any) -> Checkpoint:
             "and pass that model."
         )
     return find(base, config.revision)
+
+
+def _adapted(network: Any, adapter: Checkpoint) -> Any:
+    """By PEFT's own loader: that of transformers leaves out DoRA's magnitudes."""
+    from peft import PeftModel, load_peft_weights
+
+    name, revision = adapter.name, adapter.revision
+    with _explaining_failure(name), torch.random.fork_rng([]):
+        _add_its_tokens(network, load_peft_weights(name, "cpu", revision=revision))
+        try:
+            PeftModel.from_pretrained(
+                network, name, revision=revision, strict_adapter_check="error"
+            )
+        except (RuntimeError, ValueError) as error:
+            raise ModelError(f"The adapter {name} does not fit its base: {error!s:.600}") from error
+    network.config.name_or_path = name
+    return network
+
+
+def _add_its_tokens(network: Any, weights: Mapping[str, Any]) -> None:
+    """Only if the adapter brings both tables whole, so that no row stays random."""
+    tables = network.get_input_embeddings(), network.get_output_embeddings()
+    names = [name for name, module in network.named_modules() if module in tables]
+    ends = [(f"{name}.weight", f"{name}.base_layer.weight") for name in names]
+    sizes = [len(each) for end in ends for key, each in weights.items() if key.endswith(end)]
+    if len(sizes) == len(tables) and sizes[0] != len(tables[0].weight):
+        network.resize_token_embeddings(sizes[0], mean_resizing=False)
 
 
 def _size(checkpoint: Checkpoint, dtype: torch.dtype, device_map: Any) -> float:
@@ -155,11 +187,11 @@ def _size(checkpoint: Checkpoint, dtype: torch.dtype, device_map: Any) -> float:
     return compute_module_sizes(empty, quantizer)[0][""]
 
 
-def _require_whole(name: str, report: Mapping[str, Any], *, strays_matter: bool = False) -> None:
+def _require_whole(name: str, report: Mapping[str, Any]) -> None:
     """transformers fills in what it does not find with random numbers."""
     missing, strays = report["missing_keys"], report["unexpected_keys"]
     misshapen = [key for key, *_ in report["mismatched_keys"]]
-    if missing or misshapen or (strays and strays_matter):
+    if missing or misshapen:
         faults = {"lacks": missing, "has the wrong shape for": misshapen, "has no use for": strays}
         found = "; it ".join(f"{fault} {_listed(keys)}" for fault, keys in faults.items() if keys)
         raise ModelError(

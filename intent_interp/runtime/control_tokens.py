@@ -34,8 +34,12 @@ class ControlTokens:
         names = sorted((token.content for token in self._tokens), key=len, reverse=True)
         self.pattern = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
 
-    def marked(self, typed: str) -> str:
-        return self.pattern.sub(lambda found: found[0][0] + _MARK + found[0][1:], typed)
+    def marked(self, typed: str, *, keeping_thoughts: bool = False) -> str:
+        def mark(found: re.Match[str]) -> str:
+            is_kept = keeping_thoughts and any(found[0] in each[:2] for each in THOUGHTS)
+            return found[0] if is_kept else found[0][0] + _MARK + found[0][1:]
+
+        return self.pattern.sub(mark, typed)
 
     def encode(self, text: str) -> tuple[int, ...]:
         """Marked control tokens are spelled out; the others keep their meaning."""

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from torch import Tensor
 
 from intent_interp import checks
@@ -50,12 +50,14 @@ class Edit:
     site: str = "resid_post"
     heads: Sequence[int] | None = None
     _tracked: Tensor | None = field(default=None, init=False, repr=False)
+    _sources: tuple[tuple[Tensor, int], ...] = field(default=(), init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.choice(self.operation, "operation", OPERATIONS)
         checks.choice(self.site, "site", STREAM_SITES + HEAD_SITES)
         if getattr(self.values, "requires_grad", False):
             object.__setattr__(self, "_tracked", self.values)
+            object.__setattr__(self, "_sources", _sources_of(self.values))
         values = finite_tensor(self.values, "The vector")
         plain = {
             "layer": checks.integer(self.layer, "A layer"),
@@ -79,6 +81,11 @@ class Edit:
         """`values`, as part of the user's graph if they require a gradient."""
         if self._tracked is None:
             return self.values
+        if torch.is_grad_enabled() and any(leaf._version != seen for leaf, seen in self._sources):
+            raise InputError(
+                "This vector was computed from a tensor that has changed since. Compute it again "
+                "and make a new `steer` block at each step, or pass it detached."
+            )
         return self._tracked.to("cpu", torch.float32).reshape(self.values.shape)
 
     def detached(self) -> "Edit":
@@ -112,7 +119,7 @@ class Row:
 
     Attributes:
         name: What an error calls it.
-        thought: "open" or "closed", if the assistant's turn begins with the mark of a thought.
+        thought: "open" or "closed", if the assistant's turn has the marks of a thought.
     """
 
     prompt: tuple[int, ...]
@@ -148,6 +155,16 @@ def finite_tensor(values: Any, name: str) -> Float[Tensor, "..."]:
 def as_vector(values: Float[Tensor, "..."]) -> Float[Tensor, "..."]:
     """A row or a column as a plain vector, and anything else as it is."""
     return values.squeeze() if values.squeeze().ndim == 1 else values
+
+
+def _sources_of(tensor: Shaped[Tensor, "..."]) -> tuple[tuple[Tensor, int], ...]:
+    """The trainable tensors that it was computed from, each with its count of changes so far."""
+    found, nodes = set(), [(tensor if tensor._base is None else tensor._base).grad_fn]
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in found:
+            found.add(node)
+            nodes += [earlier for earlier, _ in node.next_functions]
+    return tuple((n.variable, n.variable._version) for n in found if hasattr(n, "variable"))
 
 
 def _indices(values: object, name: str) -> tuple[int, ...]:

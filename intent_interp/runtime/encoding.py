@@ -13,6 +13,7 @@ from intent_interp.runtime.control_tokens import ControlTokens
 from intent_interp.runtime.edits import Row
 from intent_interp.runtime.prompts import Prompt, prompt_text
 from intent_interp.runtime.spacing import joined
+from intent_interp.runtime.thoughts import Thought
 
 
 @dataclass(frozen=True)
@@ -49,27 +50,29 @@ class Encoder:
         name: str = "The prompt",
     ) -> Row:
         """A prompt's tokens, up to where the model would speak, and those of a given reply."""
-        if self.uses_chat(chat):
+        if is_chat := self.uses_chat(chat):
             lead, prefill = self._conversation(prompt, system)
-            text = lead + prefill
-            if reply and self.chat.thinks:
+            text, thought = lead + prefill, self._thought_in(prefill) or self._thought_ending(lead)
+            if reply and not prefill and thought != "closed" and self.chat.thinks_unless_stopped:
                 raise InputError(
                     "With thinking on, this model answers after a thought of its own, so a given "
-                    "response has no place. Leave enable_thinking out of template_kwargs."
+                    "response has no place. Turn thinking off."
                 )
             reply = joined(text, reply) if prefill else self._as_turn(reply)
         elif isinstance(prompt, str) and system is None and self.system is None:
-            lead, text, reply = prompt, prompt, joined(prompt, reply)
+            text, thought, reply = prompt, self._thought_in(prompt), joined(prompt, reply)
         else:
             raise InputError("A conversation or a system prompt needs a chat template.")
         if not (tokens := self._control.encode(text)):
             raise InputError(f"The tokenizer finds no token in {text!r:.80}.")
-        prefix = () if self.uses_chat(chat) else self.plain_prefix
+        prefix = () if is_chat else self.plain_prefix
         return Row(
             tokens if tokens[: len(prefix)] == prefix else prefix + tokens,
-            self.continuation(text, reply) if reply else (),
+            self.continuation(text, reply, keeping_thoughts=not is_chat or thought == "open")
+            if reply
+            else (),
             name=f"{name} ({prompt_text(prompt)[:40]!r})",
-            thought=self._thought_after(lead),
+            thought=thought,
         )
 
     def rows(
@@ -87,13 +90,16 @@ class Encoder:
             self.row(*each, system=system, chat=chat, name=f"{noun} {n}") for n, each in exchanges
         ]
 
-    def continuation(self, text: str, reply: str) -> tuple[int, ...]:
+    def continuation(
+        self, text: str, reply: str, *, keeping_thoughts: bool = False
+    ) -> tuple[int, ...]:
         """The tokens of `reply` after `text`, which keeps its own."""
+        reply = self._control.marked(reply, keeping_thoughts=keeping_thoughts)
         # Where the two would share a token, a line break stands in for the text: at the start of
         # a text, some tokenizers would give the reply a space.
         for before in (text, "\n", ""):
             tokens = self._control.encode(before)
-            joint = self._control.encode(before + self._control.marked(reply))
+            joint = self._control.encode(before + reply)
             if joint[: len(tokens)] == tokens and len(joint) > len(tokens):
                 break
         return joint[len(tokens) :]
@@ -130,7 +136,7 @@ class Encoder:
 
     def answer(self, row: Row, reply: Sequence[int]) -> str:
         """The reply to `row`, without any thought that it opens with."""
-        if not self.uses_chat(None) or (thought := self.chat.thought) is None:
+        if (thought := self._thought) is None:
             return self.decode(reply)
         whole = self.decode(reply, keep_special=True)
         marks = thought.opening, thought.closing
@@ -171,19 +177,33 @@ class Encoder:
                 raise InputError("This chat template drops a system turn. Put it in the user's.")
         elif (system := self.system if system is None else system) is not None:
             return self._conversation([{"role": "system", "content": system}, *turns], None)
-        turns = [{**turn, "content": self._control.marked(turn["content"])} for turn in turns]
+        turns = [self._marked(turn) for turn in turns]
         prefill = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
         if not turns:
             raise InputError("A conversation needs a turn before the assistant's.")
-        return self.chat.prompt(turns), self._as_turn(prefill)
+        lead = self.chat.prompt(turns)
+        if self._thought and self._thought.state(prefill):
+            return self._thought.handed_over(lead, prefill)
+        return lead, self._as_turn(prefill)
+
+    def _marked(self, turn: Mapping[str, str]) -> dict[str, str]:
+        """The assistant's own turns may hold thoughts, which the template knows how to treat."""
+        is_own = turn["role"] == "assistant"
+        return {**turn, "content": self._control.marked(turn["content"], keeping_thoughts=is_own)}
 
     def _as_turn(self, reply: str) -> str:
         return self.chat.space_before_reply + reply if reply[:1].strip() else reply
 
-    def _thought_after(self, text: str) -> str | None:
-        if not self.uses_chat(None) or (thought := self.chat.thought) is None:
-            return None
-        return "open" if thought.is_open(text) else "closed" if thought.is_closed(text) else None
+    def _thought_in(self, turn: str) -> str | None:
+        return self._thought.state(turn) if self._thought else None
+
+    def _thought_ending(self, text: str) -> str | None:
+        is_marked = self._thought and (self._thought.is_open(text) or self._thought.is_closed(text))
+        return self._thought_in(text) if is_marked else None
+
+    @property
+    def _thought(self) -> Thought | None:
+        return self.chat.thought if self.uses_chat(None) else None
 
     @cached_property
     def _control(self) -> ControlTokens:

@@ -25,6 +25,7 @@ _CIRCUMSTANCES = {
     "transformers_version",
     "use_cache",
 }
+_MODES = ("gradient_checkpointing", "training")
 _CHECKSUM_COLUMNS, _CHECKSUM_ROWS = 1021, 2**13
 
 # By a checksum made on a GPU, the digest of that tensor, which took a slow copy to make.
@@ -32,12 +33,12 @@ _digests: dict[str, str] = {}
 
 
 def settings_of(network: nn.Module, config: Mapping[str, Any]) -> str:
-    """All but the tensors: the config, the kinds of module, their scales, and adapters' state."""
+    """All but the tensors: the config, the kinds of module, their numbers, and adapters' state."""
     config = {k: v for k, v in config.items() if not k.startswith("_") and k not in _CIRCUMSTANCES}
     modules = [
-        (type(module).__name__, {k: v for k, v in vars(module).items() if type(v) is float})
+        (type(module).__name__, _numbers(module))
         for module in network.modules()
-        if not type(module).__module__.startswith(("transformer_lens.", "intent_interp."))
+        if not type(module).__module__.startswith(("transformer_lens.", "bitsandbytes."))
     ]
     return json.dumps([config, modules, adapter_state(network)], sort_keys=True, default=str)
 
@@ -51,17 +52,28 @@ def fingerprint(network: nn.Module, settings: str) -> str:
     return xxh3_128(repr([settings, forms, digests]).encode()).hexdigest()
 
 
+def has_fingerprint(record: Mapping[str, Any]) -> bool:
+    """Earlier releases kept none, or a shorter one that overlooked adapters."""
+    return len(record.get("fingerprint") or "") == 2 * xxh3_128().digest_size
+
+
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str | None:
     """How the model in one provenance differs from that in another, if it is known to."""
-    fingerprints = [str(each.get("fingerprint")) for each in (there, here)]
-    # Earlier releases kept none, or a shorter one that overlooked adapters.
-    are_comparable = all(len(each) == 2 * xxh3_128().digest_size for each in fingerprints)
-    if are_comparable and fingerprints[0] == fingerprints[1]:
+    are_comparable = has_fingerprint(there) and has_fingerprint(here)
+    if are_comparable and there["fingerprint"] == here["fingerprint"]:
         return None
     for key in ("model", "revision", "model_type", *(["dtype"] if are_comparable else [])):
         if here.get(key) and there.get(key) not in (None, "", "unknown", here[key]):
             return f"{key} {there[key]}, not {here[key]}"
     return "a model whose weights, adapters or settings differ" if are_comparable else None
+
+
+def _numbers(module: nn.Module) -> dict[str, float]:
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, int | float) and name[0] != "_" and name not in _MODES
+    }
 
 
 def _tensors(network: nn.Module) -> Iterator[Tensor]:

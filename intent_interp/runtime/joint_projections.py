@@ -21,7 +21,9 @@ _SPLITS = {"split_qkv_matrix": ("q", "k", "v"), "split_gate_up_matrix": ("gate",
 
 def keep_adapters(bridge: Any) -> None:
     adapted = set(adapter_layers(bridge.original_model))
-    for part in list(bridge.blocks.modules()) if adapted else ():
+    for part in list(bridge.modules()) if adapted else ():
+        if "use_native_layernorm_autograd" in vars(part) and part.original_component in adapted:
+            vars(part)["use_native_layernorm_autograd"] = True  # Or it reads the base norm's gains.
         for split in _SPLITS.keys() & vars(part).keys():
             shares = [getattr(part, name).original_component for name in _SPLITS[split]]
             shape = sum(len(share.weight) for share in shares), shares[0].weight.shape[1]

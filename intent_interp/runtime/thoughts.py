@@ -16,6 +16,19 @@ class Thought(NamedTuple):
     def is_closed(self, text: str) -> bool:
         return text.rstrip().endswith(self.closing)
 
+    def state(self, turn: str) -> str | None:
+        """ "open" or "closed", by the last mark in an assistant's turn."""
+        opened, closed = turn.rfind(self.opening), turn.rfind(self.closing)
+        return None if opened == closed else "open" if opened > closed else "closed"
+
+    def handed_over(self, text: str, prefill: str) -> tuple[str, str]:
+        """A prefill with a thought of its own takes the place of the one that ends the prompt."""
+        if self is CHANNELS or not (self.is_open(text) or self.is_closed(text)):
+            return text, prefill
+        has_opening = prefill.lstrip().startswith(self.opening)
+        start = text.rfind(self.opening)
+        return text[:start], prefill if has_opening else self.opening + self.padding[0] + prefill
+
     def skipped(self, text: str) -> str:
         """A prompt that ends in a thought, or at the choice of one, taken on to the answer."""
         if self.is_open(text) or (self is CHANNELS and not self.is_closed(text)):

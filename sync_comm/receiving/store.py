@@ -16,7 +16,7 @@ from torch import Tensor
 
 from intent_interp.errors import InputError, StorageError
 from intent_interp.journal import key_of
-from intent_interp.runtime.identity import differences
+from intent_interp.runtime.identity import differences, has_fingerprint
 from intent_interp.storage import load
 from sync_comm.inventory import Inventory
 from sync_comm.receiving.channel import Channel
@@ -67,6 +67,10 @@ class DirectionStore:
             warnings.warn("This dictionary was fitted in another layout.", stacklevel=3)
         if other := differences(there, self.record):
             warnings.warn(f"This dictionary was fitted on other weights: {other}.", stacklevel=3)
+        elif not has_fingerprint(there):
+            warnings.warn(
+                "This dictionary is too old to be checked against these weights.", stacklevel=3
+            )
         self._given = dict(zip(given.layers, given.values, strict=True))
         self._directions |= self._given
         self.adopted = {**there, "layers": given.layers}

@@ -45,6 +45,7 @@ def test_a_peft_model_equals_transformers_and_follows_disable_adapter(kind):
         lambda: tiny_models.lora(target_modules=["c_attn"], use_dora=True),
         lambda: tiny_models.lora(target_modules=["wte", "lm_head"]),
         lambda: tiny_models.lora(target_modules=["c_attn"], modules_to_save=["lm_head", "ln_f"]),
+        lambda: peft.LNTuningConfig(target_modules=["ln_1", "ln_f"]),
         lambda: peft.IA3Config(init_ia3_weights=False),
     ],
 )
@@ -52,7 +53,7 @@ def test_so_do_other_adapters(config):
     adapted = tiny_models.adapted("gpt2", config())
     with torch.no_grad():
         for name, weights in adapted.named_parameters():
-            weights.mul_(1.5 if "modules_to_save" in name else 1)
+            weights.mul_(1.5 if "modules_to_save" in name or "ln_tuning" in name else 1)
     plain, model = deepcopy(adapted).get_base_model(), tiny_models.load(adapted)
     assert_equals(model, plain)
     with model.disable_adapter():
@@ -104,9 +105,40 @@ def test_an_adapter_folder_loads_onto_its_base(folder):
         assert_equals(model, tiny_models.network("gpt2"))
 
 
+def test_weights_beside_an_adapter_are_its_base(folder):
+    own = tiny_models.network("gpt2", initializer_range=0.2)
+    own.save_pretrained(folder)
+    tiny_models.tokenizer().save_pretrained(folder)
+    expected = peft.PeftModel.from_pretrained(own, folder).get_base_model()
+    assert_equals(ii.load_model(folder, device="cpu"), expected)
+
+
+def test_a_folder_with_dora_and_added_tokens_equals_peft(folder):
+    config = tiny_models.lora(use_dora=True, modules_to_save=["wte", "lm_head"])
+    network = tiny_models.network("gpt2")
+    network.resize_token_embeddings(262)
+    adapted = peft.get_peft_model(network, config).eval()
+    config.base_model_name_or_path = str(folder.parent / "base")
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    assert_equals(ii.load_model(folder, device="cpu"), adapted.get_base_model())
+
+
+@pytest.mark.parametrize("options", [{"bias": "all"}, {"init_lora_weights": "pissa"}])
+def test_an_adapter_that_rewrote_its_base_cannot_be_disabled(options):
+    model = tiny_models.load(tiny_models.adapted("gpt2", tiny_models.lora(**options)))
+    with pytest.raises(ii.ModelError, match="Load the base model"), model.disable_adapter():
+        pass
+
+
+def test_an_adapted_layer_that_the_bridge_passes_by_is_refused(monkeypatch):
+    monkeypatch.setattr("intent_interp.runtime.booting.keep_adapters", lambda bridge: None)
+    with pytest.raises(ii.ModelError, match="leave out 4 of the adapter's layers"):
+        tiny_models.load(tiny_models.adapted("gpt2"))
+
+
 def test_an_adapter_whose_weights_are_misnamed_is_refused(folder):
     tiny_models.rename_weights(folder, lambda key: key.replace("transformer.", "_orig_mod."))
-    with pytest.raises(ii.ModelError, match=r"lacks transformer.h.0.attn.c_attn.lora_A.*_orig_mod"):
+    with pytest.raises(ii.ModelError, match=r"missing adapter keys.*h.0.attn.c_attn.lora_A"):
         ii.load_model(folder)
 
 

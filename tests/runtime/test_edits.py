@@ -142,6 +142,16 @@ def test_a_vector_gets_its_gradient_and_is_used_as_it_is_trained(tiny, mode):
                 ours += SECOND
 
 
+def test_a_vector_computed_from_one_that_has_since_been_trained_is_refused(model):
+    trained, tokens = torch.zeros(32, requires_grad=True), torch.tensor([[5, 6]])
+    with ii.steer(model, FIRST + trained, 1, 1):
+        [gradient] = torch.autograd.grad(model.hooked(tokens).sum(), trained)
+        with torch.no_grad():
+            trained -= gradient
+        with pytest.raises(ii.InputError, match="Compute it again"):
+            model.hooked(tokens)
+
+
 def test_an_alpha_that_requires_a_gradient_is_refused(model):
     with pytest.raises(ii.InputError, match="Multiply the vector"):
         inspect.unwrap(ii.steer)(model, FIRST, 1, torch.ones((), requires_grad=True))

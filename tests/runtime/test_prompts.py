@@ -149,6 +149,35 @@ def test_with_thinking_on_only_the_answer_is_scored(template, after, script, spe
         ii.collect(model, ii.Stimuli(["Hi"], ["a"], responses=["Yes"]))
 
 
+@pytest.mark.parametrize("thinking", [False, True])
+@pytest.mark.parametrize("template", [OPENS_A_THOUGHT, THINKS_IF_TOLD])
+@pytest.mark.parametrize("prefill", ["<think>\nHm.</think>So", "<think>\nHm."])
+def test_a_prefill_may_bring_its_own_thought(model, template, prefill, thinking):
+    reasoner = speaking(model, template, template_kwargs={"enable_thinking": thinking})
+    pieces = reasoner.tokens([PREFILLED[0], {"role": "assistant", "content": prefill}])
+    assert pieces == reasoner.tokens(f"<|start|>u:Hi<|end|><|start|>a:{prefill}", chat=False)
+
+
+def test_the_rest_of_a_prefilled_thought_is_not_scored():
+    model = reciting(text_tokenizer(THINKS_IF_TOLD), ".", " or</think>Yes")
+    turns = [PREFILLED[0], {"role": "assistant", "content": "<think>Hm."}]
+    found = ii.sweep(model, turns, torch.ones(32), layers=0, alphas=0)
+    assert found.replies["reply"].tolist() == ["Yes"]
+
+
+def test_the_template_sees_the_thoughts_of_earlier_turns(model):
+    forgetful = speaking(model, THINKS_IF_TOLD.replace("content", "content.split('</think>')[-1]"))
+    turns = [PREFILLED[0], {"role": "assistant", "content": "<think>Hm</think>Yes"}, PREFILLED[0]]
+    assert "<|start|>a:Yes<|end|>" in "".join(forgetful.tokens(turns))
+    assert forgetful.tokens("<think>Hm\n", "</think>", chat=False)[-1] == "</think>"
+
+
+def test_thinking_that_a_system_prompt_turns_on_counts_too(model):
+    template = THINKS_IF_TOLD.replace("not enable_thinking", "messages[0].content != '/think'")
+    with pytest.raises(ii.InputError, match="a given response has no place"):
+        speaking(model, template, system="/think").tokens("Hi", "Yes")
+
+
 def test_a_thought_that_the_model_opens_unasked_is_not_scored():
     tokenizer = text_tokenizer("{# </think> #}" + tiny_models.TEMPLATE)
     assert scored_replies(reciting(tokenizer, ":", "<think>Hm</think>Yes")) == ["Yes"]
@@ -183,6 +212,8 @@ def test_a_typed_tag_stays_text_and_other_added_tokens_stay_whole(model, special
         *["Answer: (|A", 'He said "|Hello', "He said “|Hello", "He said '|Hello", "[|1", "`|code"],
         *['{"city":"|Paris', 'He said "Hi|"', "It costs $|5", "A well-|known", "2+2=|4", "3.|14"],
         *["Paris|.", "Paris|, of course", "(A|)", "I don|'t", "50|%", "<answer>|Yes", "A **|bold"],
+        *["####| 42", "In 1999.| 2000 was", "if x ==| 5", "$f(x)$| is", "The sign 猫| means"],
+        *["###| Answer", "x +=| 1", "5 €| per hour", "„Hallo“| und", "I don'|t", "Room #|4"],
         *["首都是|北京", "答案：|是"],  # noqa: RUF001
     ],
 )
@@ -190,6 +221,10 @@ def test_a_continuation_gets_a_space_only_where_a_writer_would_put_one(model, jo
     prompt, continuation = joined.split("|")
     pieces = model.tokens(prompt, continuation.lstrip(), chat=False)
     assert pieces == model.tokens(prompt + continuation, chat=False)
+
+
+def test_a_word_joiner_forbids_the_space(model):
+    assert model.tokens("un", "\u2060do", chat=False) == list("undo")
 
 
 def test_a_letter_after_a_bracket_scores_as_in_transformers(tiny):
