@@ -174,7 +174,9 @@ class Encoder:
             if system is not None:
                 raise InputError("This conversation has a system turn already. Leave system= out.")
             if not self.chat.takes_system_turn:
-                raise InputError("This chat template drops a system turn. Put it in the user's.")
+                raise InputError(
+                    "This chat template refuses or drops a system turn. Put it in the user's."
+                )
         elif (system := self.system if system is None else system) is not None:
             return self._conversation([{"role": "system", "content": system}, *turns], None)
         turns = [self._marked(turn) for turn in turns]

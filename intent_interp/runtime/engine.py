@@ -105,7 +105,7 @@ class Runtime:
         self, wanted: Sequence[int], unwanted: Sequence[int]
     ) -> Float[Tensor, " d_model"]:
         """The unit vector that most raises the mean logit of `wanted` over that of `unwanted`."""
-        with torch.inference_mode(False), self.backend.inference(), torch.enable_grad():
+        with self.backend.differentiating():
             # At the origin every family's norm is linear, so the gradient holds just its gains.
             origin = torch.zeros(1, self.backend.d_model, requires_grad=True)
             [logits] = self.backend.readout(origin)

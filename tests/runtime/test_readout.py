@@ -1,6 +1,7 @@
 """The logit lens, head ablation and the readout axis, against plain transformers."""
 
 import pytest
+import tiny_models
 import torch
 from reference import adding, random_vector
 from torch.nn.functional import normalize
@@ -59,6 +60,12 @@ def test_the_readout_axis_is_where_the_wanted_tokens_gain_most(pair):
     found = runtime_of(pair.model).readout_axis([7, 8], [9])
     assert_close(found, normalize(slopes, dim=0), atol=1e-3, rtol=0)
     assert all(weights.grad is None for weights in pair.model.hooked.parameters())
+
+
+def test_the_readout_axis_of_a_large_vocabulary_is_its_rows_difference():
+    network = tiny_models.network("llama", vocab_size=4096)
+    expected = normalize(network.lm_head.weight[7] - network.lm_head.weight[9], dim=0)
+    assert_close(runtime_of(tiny_models.load(network)).readout_axis([7], [9]), expected)
 
 
 def output_projection(block):
