@@ -9,7 +9,7 @@ import typer
 
 from benchmarks import probing, profiling, scale, steering, sync
 from benchmarks.models import RANDOM_QWEN, Models
-from intent_interp import checks
+from intent_interp.core import checks
 
 RACES = {
     "sweep": steering.sweep,

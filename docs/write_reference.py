@@ -9,6 +9,8 @@ from pathlib import Path
 
 import intent_interp
 import sync_comm
+from intent_interp.core.storage import Savable
+from intent_interp.study import Options
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = (intent_interp, intent_interp.scoring, sync_comm)
@@ -48,6 +50,20 @@ def markdown(docstring):
     return re.sub(pattern, section, f"{docstring or ''}\n", flags=re.MULTILINE).strip()
 
 
+def description(value):
+    """Its docstring, with a link in place of the shared options that its help spells out."""
+    own, has_shared, _ = (inspect.getdoc(value) or "").partition("\n\nShared options:\n")
+    if not has_shared:
+        return markdown(own)
+    # A function's own parameter may have the name of a shared one, as `ablate_heads`' site does.
+    code = inspect.unwrap(value).__code__
+    declared = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    shared = {field.name for field in fields(Options)} - set(declared)
+    names = ", ".join(f"`{name}`" for name in inspect.signature(value).parameters if name in shared)
+    taken = textwrap.fill(f"[Shared options](#shared-options): {names}.", 100)
+    return f"{markdown(own)}\n\n{taken}"
+
+
 def members(kind):
     for name in dir(kind):
         owner = next((base for base in kind.__mro__ if name in vars(base)), object)
@@ -68,7 +84,7 @@ def entry(name, value):
         parts.append(f"```py\n{call}\n```")
     elif is_dataclass(value):
         parts.append("Fields: " + ", ".join(f"`{field.name}`" for field in fields(value)) + ".")
-    parts += [markdown(inspect.getdoc(value)), "\n".join(members(value)) if is_class else ""]
+    parts += [description(value), "\n".join(members(value)) if is_class else ""]
     return "\n\n".join(filter(None, parts))
 
 
@@ -78,12 +94,12 @@ def _has_a_docstring(value):
 
 def _is_built_by_users(kind):
     made_by_calls = ("Intervention", "Message", "Model", "Reading")
-    is_result = hasattr(kind, "kind") or issubclass(kind, intent_interp.Finding | Exception)
+    is_result = issubclass(kind, Savable | Exception)
     return kind is intent_interp.Activations or not (is_result or kind.__name__ in made_by_calls)
 
 
 def page():
-    sections = [OPENING]
+    sections = [OPENING, f"## Shared options\n\n{description(Options)}\n"]
     for module in MODULES:
         public = (name for name in module.__all__ if _has_a_docstring(getattr(module, name)))
         names = sorted(public, key=lambda name: (name[0].isupper(), name))

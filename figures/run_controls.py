@@ -46,7 +46,8 @@ def heads():
     asked = set(ii.load(HERE / "audit").findings["Head ablation"].baseline["prompt"])
     held_out = INTENT.take([n for n, text in enumerate(INTENT.texts) if text in asked])
     edit = {"site": "head_output", "positions": "reply", "openers": OWN_OPENERS, **SAVING}
-    return ii.ablate_heads(model(), held_out, layers=[13, 17, 19, 21], control_layer=2, **edit)
+    layers = {"layers": [13, 17, 19, 21], "control_layer": 2}
+    return ii.ablate_heads(model(), held_out, scorer=INTENT.task.scorer, **layers, **edit)
 
 
 def agreement(question, scorers):

@@ -5,7 +5,6 @@ The names here, and those in `intent_interp.scoring`, are the public API. The re
 
 from intent_interp import scoring
 from intent_interp.analyses.ablation import ablate
-from intent_interp.analyses.activations import Activations, collect
 from intent_interp.analyses.auditing import Audit, audit, estimate_audit
 from intent_interp.analyses.controls.factorial import method_by_layer
 from intent_interp.analyses.controls.knob import knob_control
@@ -14,9 +13,6 @@ from intent_interp.analyses.controls.opener import opener_control
 from intent_interp.analyses.controls.prompting import prompt_or_steer
 from intent_interp.analyses.controls.specificity import specificity
 from intent_interp.analyses.direction_tokens import DirectionTokens, direction_tokens
-from intent_interp.analyses.directions import Direction
-from intent_interp.analyses.findings import Finding
-from intent_interp.analyses.fitting import fit_direction
 from intent_interp.analyses.heads import ablate_heads
 from intent_interp.analyses.lens import LogitLens, logit_lens
 from intent_interp.analyses.localization import Localization, localize
@@ -24,18 +20,27 @@ from intent_interp.analyses.margins import logprob_margin
 from intent_interp.analyses.probing import Probe, probe
 from intent_interp.analyses.projections import TokenProjections, project_tokens
 from intent_interp.analyses.ratings import Agreement, rater_agreement, rating_sheet
-from intent_interp.analyses.steering import Comparison, Intervention, intervene, steer
 from intent_interp.analyses.surveys import Survey, compare_models, compare_stimuli
 from intent_interp.analyses.sweeps import Sweep, sweep
 from intent_interp.analyses.transfer.directions import transfer_direction
 from intent_interp.analyses.transfer.models import transfer_between_models
 from intent_interp.analyses.transfer.probes import transfer_probe
-from intent_interp.cluster import Cluster
-from intent_interp.control_vectors import export_gguf, import_gguf
-from intent_interp.errors import InputError, IntentInterpError, ModelError, StorageError
-from intent_interp.runtime import Edit, Model, load_model
+from intent_interp.core import InputError, IntentInterpError, ModelError, StorageError, load
+from intent_interp.runtime import Cluster, Edit, Model, load_model
 from intent_interp.stimuli import Stimuli, load_stimuli
-from intent_interp.storage import load
+from intent_interp.study import Finding
+from intent_interp.vectors import (
+    Activations,
+    Comparison,
+    Direction,
+    Intervention,
+    collect,
+    export_gguf,
+    fit_direction,
+    import_gguf,
+    intervene,
+    steer,
+)
 
 __all__ = [
     "Activations",

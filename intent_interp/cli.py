@@ -8,23 +8,23 @@ from typing import Annotated, Any
 import typer
 
 import intent_interp as ii
-from intent_interp import checks
+from intent_interp.analyses.auditing.arguments import auditor_of
 from intent_interp.analyses.auditing.estimate import minutes
-from intent_interp.analyses.auditing.experiment import run_plan
-from intent_interp.analyses.auditing.planning import plan_of
-from intent_interp.analyses.localization.experiment import BUDGETS
-from intent_interp.analyses.study import target
-from intent_interp.scoring import Scorer
-from intent_interp.terminal import (
+from intent_interp.analyses.auditing.experiment import run_audit
+from intent_interp.analyses.budgets import BUDGETS
+from intent_interp.core import (
     Device,
     Dtype,
     RunFolder,
+    checks,
     new_app,
     report,
     reporting_errors,
-    require_writable,
+    require_savable,
     save_with_page,
 )
+from intent_interp.scoring import Scorer
+from intent_interp.study import Options, checked
 
 app = new_app()
 
@@ -39,6 +39,7 @@ ScorerName = Annotated[
 Layers = Annotated[list[int] | None, typer.Option(help="A layer to steer at; repeatable.")]
 Alphas = Annotated[list[float] | None, typer.Option(help="A dose to try; repeatable.")]
 Budget = Annotated[str, typer.Option(help="quick or full.")]
+Split = Annotated[int, typer.Option(min=0, help="Which split of the groups to use.")]
 Seed = Annotated[int, typer.Option(min=0)]
 
 
@@ -62,6 +63,7 @@ def localize(
     max_new_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
     device: Device = None,
     dtype: Dtype = None,
+    split: Split = 0,
     seed: Seed = 0,
     run_folder: RunFolder = None,
 ) -> None:
@@ -70,17 +72,18 @@ def localize(
         checks.choice(budget, "--budget", BUDGETS)
         loaded = ii.load_stimuli(stimuli)
         given = None if scorer is None else _import_scorer(scorer)
-        label, judge = target(loaded, toward, given, takes_pairs=True)
-        require_writable(out, ii.Localization.kind)
+        checked(loaded, Options(toward=toward, scorer=given))
+        require_savable(out, ii.Localization.kind)
         result = ii.localize(
             ii.load_model(model, device=device, dtype=dtype),
             loaded,
-            toward=label,
-            scorer=judge,
+            toward=toward,
+            scorer=given,
             layers=layer or None,
             alphas=alpha or None,
             budget=budget,
             max_new_tokens=max_new_tokens,
+            split=split,
             seed=seed,
             run_folder=run_folder,
         )
@@ -115,6 +118,7 @@ def audit(
     ] = False,
     device: Device = None,
     dtype: Dtype = None,
+    split: Split = 0,
     seed: Seed = 0,
     run_folder: RunFolder = None,
 ) -> None:
@@ -138,15 +142,15 @@ def audit(
         }
         given = {name: value for name, value in options.items() if value is not None}
         if not estimate_only:
-            require_writable(out, ii.Audit.kind)
+            require_savable(out, ii.Audit.kind)
         network = ii.load_model(model, device=device, dtype=dtype)
-        plan, record = plan_of(network, loaded, budget=budget, seed=seed, **given)
-        estimate = minutes(plan)
+        auditor = auditor_of(network, loaded, budget=budget, split=split, seed=seed, **given)
+        estimate = minutes(auditor)
         typer.echo(estimate.to_string(index=False, float_format="{:.1f}".format))
         typer.echo(f"About {max(estimate['minutes'].sum(), 1):.0f} min in all.")
         if estimate_only:
             return
-        result = run_plan(plan, record, estimate)
+        result = run_audit(auditor, estimate)
         for row in result.table.itertuples():
             typer.echo(f"\n{row.claim}\n{row.verdict}")
         typer.echo()

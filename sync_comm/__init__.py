@@ -3,7 +3,7 @@
 The names here are the public API. The rest is internal.
 """
 
-from intent_interp.storage import load
+from intent_interp.core import load
 from sync_comm.experiments.depth_scan import DepthScan, scan_depths
 from sync_comm.experiments.earlier_interface import compare_earlier_interface
 from sync_comm.experiments.evaluation import Evaluation, evaluate

@@ -7,16 +7,16 @@ import typer
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp import checks
-from intent_interp.files import write_atomically
-from intent_interp.terminal import (
+from intent_interp.core import (
     Device,
     Dtype,
     RunFolder,
+    checks,
     new_app,
     report,
     reporting_errors,
-    require_writable,
+    require_savable,
+    write_atomically,
 )
 from sync_comm.experiments.evaluation import ROUTES
 from sync_comm.names import check_names
@@ -81,7 +81,7 @@ def send(
     """Pick words for each object, write the packet, and print the message as JSON."""
     with reporting_errors():
         words, descriptions = _inventory(inventory), _descriptions(objects)
-        require_writable(out.parent)
+        require_savable(out.parent)
         _require_replaceable(out.expanduser())
         sender = sc.Sender(ii.load_model(model, device=device, dtype=dtype), words, method=method)
         message = sender.send(descriptions)
@@ -140,7 +140,7 @@ def evaluate(
         words, form, chosen = sc.Inventory.default(), sc.Layout.named(layout), _depth(depth)
         routes = [checks.choice(each, "--route", ROUTES) for each in route] if route else None
         drawn = sc.load_scenes(bank, scenes)
-        require_writable(out, sc.Evaluation.kind)
+        require_savable(out, sc.Evaluation.kind)
         source = (
             sc.Sender(ii.load_model(sender, device=device), words, method=method)
             if sender

@@ -11,7 +11,7 @@ from functools import cached_property
 from importlib import resources
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 
 MAX_INVENTORY = 65_535
 MAX_WORD_LENGTH = 32

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from sync_comm.inventory import check_word
 from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_max_words
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks, display
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, Shown, checks, display
 from sync_comm.inventory import MAX_INVENTORY, Inventory, check_word
 from sync_comm.names import check_names
 from sync_comm.packet import Entries, Link, decode, decode_json, encode, encode_json
@@ -24,7 +23,7 @@ Relation = tuple[str, str, str]  # Subject, word, object: ("KORV", "inside", "TE
 
 
 @dataclass(frozen=True, repr=False)
-class Message:
+class Message(Shown):
     """What a sender tells a receiver. Build one with `from_words`, `from_bytes` or `from_json`.
 
     Attributes:
@@ -145,10 +144,12 @@ class Message:
         text = "; ".join([*objects, *map(" ".join, self.relations)])
         return f"Message({text if len(text) <= 120 else self._summary()})"
 
-    def _repr_html_(self) -> str:
+    def _notes(self) -> list[str]:
+        return [self._summary(), *map(" ".join, self.relations)]
+
+    def _body(self) -> str:
         rows = [(name, _spelled(words)) for name, words in self.words.items()]
-        table = display.text_table(pd.DataFrame(rows, columns=["object", "words"]))
-        return display.card("Message", self._summary(), *map(" ".join, self.relations), body=table)
+        return display.text_table(pd.DataFrame(rows, columns=["object", "words"]))
 
     def _word(self, index: int) -> str:
         known = self.inventory.words

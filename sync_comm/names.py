@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from sync_comm.inventory import is_plain
 
 MAX_OBJECTS = 64

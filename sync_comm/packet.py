@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 
 MAGIC = b"SYNC"
 # Version 2 adds open words and relations. A message with neither is written as version 1.

@@ -54,7 +54,7 @@ def localized(planted):
 @pytest.fixture(autouse=True)
 def nothing_kept(monkeypatch):
     """No test carries on from a call that another test stopped."""
-    monkeypatch.setattr("intent_interp.journal.InMemory._kept", {})
+    monkeypatch.setattr("intent_interp.runtime.journal.InMemory._kept", {})
 
 
 @pytest.fixture(autouse=True)

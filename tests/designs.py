@@ -1,8 +1,15 @@
 """Stimuli and activations whose right answer is known by construction."""
 
+from unittest.mock import Mock
+
 import numpy as np
 
 import intent_interp as ii
+from intent_interp.runtime import Runtime
+from intent_interp.study import Replies
+
+# For the statistics of scores that a test makes up.
+COUNTS = Replies(runtime=Mock(Runtime), scorer=None, coherence=None, max_new_tokens=1)
 
 
 def paired_stimuli(n_groups=12, per_group=3):

@@ -87,3 +87,12 @@ TASK = {"toward": "plus", "scorer": says_yes, "max_new_tokens": 1}
 
 def localize(model, **options):
     return ii.localize(model, options.pop("stimuli", stimuli()), **{**TASK, **options})
+
+
+def paired():
+    """A model and paired responses. The token "Y" carries the axis that makes the model say "Y"."""
+    llama, [yes] = network(), tiny_models.tokenizer().encode("Y")
+    llama.model.embed_tokens.weight.data[yes, USED] = 10
+    prompts = [f"{n:03}" for n in range(36) for _ in "YN"]
+    pairs = ii.Stimuli(prompts, ["positive", "negative"] * 36, responses=["Y", "N"] * 36)
+    return tiny_models.load(llama), pairs

@@ -11,8 +11,8 @@ import tiny_models
 from typer.testing import CliRunner
 
 import intent_interp as ii
-from intent_interp import terminal
 from intent_interp.cli import app
+from intent_interp.core import terminal
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 OWN_SET = ["--stimuli", "marks.csv", "--toward", "plus", "--scorer", "planted_model:says_yes"]

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+import warnings
 from ipaddress import ip_address
 
 import planted_model
@@ -17,7 +19,7 @@ from torch.testing import assert_close
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp.cluster import locally
+from intent_interp.runtime.cluster import locally
 
 PROMPTS = [f"Prompt {n}" for n in range(6)]
 VECTOR = torch.linspace(-1, 1, 32)
@@ -120,6 +122,60 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, saved, monkeypatch, tm
     assert (len(killed), len(set(pids(cluster)))) == (2, 2)
     with tiny_models.watching(saved, lambda _: pytest.fail("The run folder lacks some work.")):
         ii.sweep(saved, PROMPTS, VECTOR, **GRID, run_folder=tmp_path)
+
+
+def test_three_deaths_on_one_shard_stop_the_call_and_not_the_cluster(cluster, tmp_path):
+    def dies(item):
+        (tmp_path / str(os.getpid())).touch()
+        signal.raise_signal(signal.SIGKILL)
+
+    with pytest.raises(ii.ModelError, match="died 3 times"):
+        list(cluster._map(dies, ["a"]))
+    assert len(list(tmp_path.iterdir())) == 3
+    assert len(set(pids(cluster))) == 2
+
+
+def test_workers_that_cannot_start_stop_the_call(cluster, monkeypatch):
+    monkeypatch.setattr("intent_interp.runtime.cluster.MAX_START_SECONDS", 2)
+    with ii.Cluster(1, cpus=999) as crowded, pytest.raises(ii.ModelError, match="No worker"):
+        list(crowded._map(abs, [-3]))
+
+
+def test_a_slow_worker_is_waited_for_and_a_silent_one_is_not(cluster, monkeypatch):
+    workers = pids(cluster)
+    monkeypatch.setattr("intent_interp.runtime.cluster.MAX_START_SECONDS", 3)
+    assert list(cluster._map(time.sleep, [4])) == [(0, None)]
+    try:
+        with pytest.raises(ii.ModelError, match="No worker"):
+            list(cluster._map(signal.raise_signal, [signal.SIGSTOP]))
+    finally:
+        for pid in workers:
+            os.kill(pid, signal.SIGCONT)
+
+
+def test_errors_and_warnings_arrive_as_they_would_locally(cluster):
+    def complains(item):
+        warnings.warn("Careful.", UserWarning, stacklevel=1)
+        raise ii.InputError("Wrong.")
+
+    with pytest.warns(UserWarning, match="Careful"), pytest.raises(ii.InputError) as raised:
+        list(cluster._map(complains, range(4)))
+    assert (raised.type, str(raised.value)) == (ii.InputError, "Wrong.")
+    assert dict(cluster._map(abs, [-1, -2, -3])) == {0: 1, 1: 2, 2: 3}
+
+
+def test_ctrl_c_leaves_the_same_workers_ready(cluster):
+    before, caller = pids(cluster), os.getpid()
+
+    def interrupts(item):
+        if item == 0:
+            os.kill(caller, signal.SIGINT)
+        time.sleep(2)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(cluster._map(interrupts, range(100)))
+    assert dict(cluster._map(abs, [-1, -2, -3])) == {0: 1, 1: 2, 2: 3}
+    assert pids(cluster) == before
 
 
 def test_models_are_sharded_and_never_loaded_here(cluster, folders, monkeypatch):

@@ -13,8 +13,8 @@ import torch
 from reference import adding, random_vector
 
 import intent_interp as ii
-from intent_interp.control_vectors import export_gguf, import_gguf
-from intent_interp.errors import InputError, StorageError
+from intent_interp.core.errors import InputError, StorageError
+from intent_interp.vectors.control_vectors import export_gguf, import_gguf
 
 PROMPT = "How was your day?"
 ONES = np.ones(32, dtype=np.float32)

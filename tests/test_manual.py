@@ -22,11 +22,11 @@ from transformers import AutoTokenizer
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp import checks
 from intent_interp.analyses import surveys
 from intent_interp.analyses.localization import experiment
-from intent_interp.analyses.trials import Trials
+from intent_interp.core import checks
 from intent_interp.runtime import Runtime
+from intent_interp.study import PromptSet
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -84,7 +84,7 @@ def quick(stand_in, monkeypatch):
     alter(experiment, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
     alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))
-    alter(Trials, "at_most", lambda at_most, trials, _, seed: at_most(trials, 4, seed))
+    alter(PromptSet, "at_most", lambda at_most, prompts, _, seed: at_most(prompts, 4, seed))
     alter(Runtime, "replies", lambda run, *args, **rest: run(*args, **rest | {"max_new_tokens": 1}))
     alter(sc, "load_scenes", lambda scenes, bank, n: scenes(bank, n)[:12])
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from intent_interp import plots
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.plots import Panel, scales, text
 
 MARKUP = "<b>a</b> &amp; %{x} $y$"
@@ -64,6 +64,7 @@ def heatmap(effects, p_corrected=NAN, scale="points", measure="Effect"):
     places = [(layer, head) for layer in (3, 9) for head in range(len(effects) // 2)]
     table = pd.DataFrame(places, columns=["layer", "head"])
     table = table.assign(effect=effects, low=NAN, high=NAN, p_corrected=p_corrected)
+    table["significant"] = table["p_corrected"] < 0.05
     table = table.assign(control=table["layer"] == 3)[::-1]
     return plots.head_heatmap(table, measure=measure, scale=scale, title="Title")
 
@@ -101,10 +102,9 @@ def test_a_value_is_printed_on_its_scale(value, scale, words):
 
 @pytest.mark.parametrize("scale", scales.NAMES)
 @pytest.mark.parametrize("values", [[], [0.0], [0.3, 0.3], [-0.9, 1.2], [1e-7, 3e-7], [-40.0, 900]])
-def test_an_axis_holds_its_values_and_has_ticks(values, scale):
-    axis = scales.axis(values, scale, most_steps=5, zoom=True)
+def test_an_axis_holds_its_values(values, scale):
+    axis = scales.axis(values, scale, zoom=True)
     assert all(axis["range"][0] < value < axis["range"][1] for value in values)
-    assert 2 <= len(set(axis["ticktext"])) == len(axis["tickvals"]) <= 8
 
 
 def test_a_forest_draws_and_prints_each_panel_on_its_own_axis():

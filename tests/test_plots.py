@@ -112,6 +112,12 @@ def shapes(figure):
     return {shape.name: (shape.x0, shape.x1) for shape in figure.layout.shapes}
 
 
+def by_cell(values):
+    """A grid's printed values, by column and row."""
+    rows = [round(base + height / 2) for base, height in zip(values.base, values.y, strict=True)]
+    return dict(zip(zip(values.x, rows, strict=True), values.text, strict=True))
+
+
 def close(values):
     return pytest.approx(list(values), nan_ok=True)
 
@@ -239,7 +245,7 @@ def test_the_heatmap_colours_only_usable_gains_around_zero(draw):
 def test_the_heatmap_prints_tried_cells_and_hatches_unusable_ones(draw, settings):
     figure = draw("dose_heatmap")
     values, hatched = trace(figure, "values"), trace(figure, "unusable: incoherent")
-    printed = dict(zip(zip(values.x, values.y, strict=True), values.text, strict=True))
+    printed = by_cell(values)
     assert len(printed) == len(settings)
     assert (printed[1, 1], printed[4, 2]) == ("−45", "+40")
     assert (hatched.x, hatched.base) == ((1,), (0.5,))
@@ -278,10 +284,10 @@ def test_markup_in_users_text_is_shown_as_written(draw, replies, name):
     if name != "probe_curve":
         changes["replies"] = replies.assign(prompt=MARKUP, reply=MARKUP)
     if name == "depth_figure":
-        changes["toward"] = MARKUP
+        changes |= {"toward": MARKUP, "measure": MARKUP}
     figure = draw(name, **changes)
     assert displayed(figure.layout.title.text) == MARKUP
-    assert MARKUP in notes(figure)
+    assert displayed(figure.layout.title.subtitle.text).strip() == MARKUP
     assert not re.search(r"<b>a<|&amp; |%\{|\$", str(figure.to_dict()))
 
 
@@ -290,10 +296,26 @@ def test_control_characters_become_spaces():
 
 
 @pytest.mark.parametrize("words", ["a long verdict " * 30, "x" * 400, "很好" * 100, "<&>" * 100])
-def test_wrapping_fits_the_width_and_loses_nothing(words):
-    lines = [html.unescape(line) for line in text.plain(words, 300, 15).split("<br>")]
-    assert max(text.width_of(line, 15) for line in lines) <= 300
+def test_wrapping_loses_nothing(words):
+    lines = [html.unescape(line) for line in text.plain(words, 41).split("<br>")]
+    assert max(map(len, lines)) <= 41
     assert "".join(lines).replace(" ", "") == words.replace(" ", "")
+
+
+@pytest.mark.parametrize("wide", ["很", "W", "🙂"])
+def test_wide_characters_count_twice(wide):
+    assert text.wrap(wide * 12, 10) == [wide * 5, wide * 5, wide * 2]
+
+
+def test_a_word_that_is_cut_short_keeps_its_start():
+    assert text.wrap("neurotransmitter", 8, max_lines=1) == ["neurotr…"]
+
+
+def test_only_the_named_subtitle_is_dropped_and_its_height_with_it():
+    verdict = f"{MARKUP} " * 20
+    figure = frame.new_figure("Title", verdict, 300)
+    assert frame.without_subtitle(figure, verdict) == frame.new_figure("Title", "", 300)
+    assert frame.without_subtitle(figure, "Something else.") is figure
 
 
 def test_a_long_heading_adds_height_and_leaves_the_plot_area_alone():
@@ -314,5 +336,4 @@ def test_drawing_changes_neither_the_tables_nor_plotly(draw, probe, settings, re
 
 
 def test_a_p_value_is_not_split_over_two_lines():
-    width = round(text.width_of("It steers, p =", 12)) + 1
-    assert text.wrap("It steers, p = 0.01", width, 12) == ["It steers,", "p = 0.01"]
+    assert text.wrap("It steers, p = 0.01", 16) == ["It steers,", "p = 0.01"]

@@ -1,17 +1,35 @@
 """The report is one offline page, on which figures are drawn and users' text stays text."""
 
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
 from browser import rendered_dom
+from plotly.graph_objects import Figure
 
 from intent_interp import plots
-from intent_interp.errors import InputError
-from intent_interp.report import Section, render
+from intent_interp.core import Claim, InputError, display
+from intent_interp.plots.report import render
 
 MARKUP = ["<script>", "</script><i>x</i>", "<!-- &amp;", '<img src="x.png">']
 WORDS = " ".join(MARKUP)
+
+
+@dataclass
+class Stated(Claim):
+    name: str = "name"
+    claim: str = "claim"
+    outcome: str = "held"
+    verdict: str = "verdict"
+    figure: Figure | None = None
+    tables: dict = field(default_factory=dict)
+
+    def plot(self):
+        return self.figure
+
+    def _evidence(self):
+        return self.tables
 
 
 class Page(HTMLParser):
@@ -44,9 +62,9 @@ class Page(HTMLParser):
         return [given[name] for _, given, _ in self.elements for name in names if name in given]
 
 
-def page_of(table):
-    section = Section("name", "claim", "held", "verdict", None, {"rows": table})
-    return Page(render("Title", [section], notes={}, provenance={}))
+def page_of(table, **options):
+    claim = Stated(tables={"rows": table})
+    return Page(render("Title", [claim], notes={}, provenance={}, **options))
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +74,13 @@ def source():
     forest = plots.forest_figure([panel], title=WORDS)
     cells = pd.DataFrame({"layer": [0, 1], "position": 0, "rank": 0, "probability": 0.5})
     lens = plots.lens_grid(cells.assign(token="a", prediction="b"), title="Lens")
-    sections = [
-        Section(WORDS, WORDS, "held", WORDS, forest, {WORDS: pd.DataFrame({WORDS: MARKUP})}),
-        Section("Lens", "It is read late.", "failed", "No.", lens, {}),
-        Section("Heads", "A head carries it.", "not run", "", None, {}),
+    claims = [
+        Stated(WORDS, WORDS, "held", WORDS, forest, {WORDS: pd.DataFrame({WORDS: MARKUP})}),
+        Stated("Lens", "It is read late.", "failed", "No.", lens, {}),
+        Stated("Heads", "A head carries it.", "not run", "", None, {}),
     ]
     provenance = {"model": WORDS, "settings": {"alphas": [0.03125, 1]}}
-    return render(WORDS, sections, notes={WORDS: [WORDS]}, provenance=provenance)
+    return render(WORDS, claims, notes={WORDS: [WORDS]}, provenance=provenance)
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +130,8 @@ def test_a_subtitle_is_printed_once_and_the_figure_is_left_alone(verdict):
     tokens = pd.DataFrame({"token": ["a"], "logit": [1.0]})
     figure = plots.token_bars(tokens, title="Title", subtitle="It steers.")
     before = figure.to_json()
-    section = Section("name", "claim", "held", verdict, figure, {})
-    assert render("Title", [section], notes={}, provenance={}).count("It steers.") == 1
+    claim = Stated(verdict=verdict, figure=figure)
+    assert render("Title", [claim], notes={}, provenance={}).count("It steers.") == 1
     assert figure.to_json() == before
 
 
@@ -136,4 +154,23 @@ def test_a_named_index_and_unprintable_characters_are_shown():
 
 def test_an_unknown_outcome_is_refused():
     with pytest.raises(InputError, match="Unknown outcome 'passed'"):
-        Section("name", "claim", "passed", "", None, {})
+        render("Title", [Stated(outcome="passed")], notes={}, provenance={})
+
+
+def test_with_tables_chooses_what_is_shown():
+    table = pd.DataFrame({"layer": [0, 1]})
+    page = page_of(table, with_tables=lambda tables: {"From 1": tables["rows"] + 1})
+    assert page.texts("summary") == ["From 1 "]
+    assert page.texts("td", "number") == ["1", "2"]
+
+
+def test_markup_stays_text_in_a_notebook_card():
+    body = display.text_table(pd.DataFrame({WORDS: [f"{WORDS}\n"]}))
+    body += display.tokens([WORDS, "\n"], [1]) + display.shaded_tokens([WORDS], [-1], [0.12345])
+    page = Page(display.card(WORDS, WORDS, body=body))
+    assert page.texts("b") == page.texts("th") == [WORDS]
+    assert page.texts("td") == [f"{WORDS}\n"]
+    assert page.texts("span") == [WORDS, "↵\n", WORDS]
+    assert WORDS in page.texts("p")
+    assert page.values("title") == ["0.123"]
+    assert "</span><span" in body  # a space between tokens would show

@@ -19,7 +19,7 @@ from test_storage import assert_same
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp import journal
+from intent_interp.runtime import journal
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 

@@ -9,7 +9,7 @@ import torch
 from reference import random_vector
 
 import intent_interp as ii
-from intent_interp.errors import InputError, ModelError
+from intent_interp.core.errors import InputError, ModelError
 from intent_interp.scoring import fluency, judge, judging, lexicon, perplexity, similarity
 
 COMPASS = {"east": [1, 0], "far east": [100, 0], "north": [0, 1], "west": [-1, 0], "none": [0, 0]}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from intent_interp.scoring import Scorer, coherent, honors_recognize, is_french, refuses
 from intent_interp.scoring.scorer import score_each
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from intent_interp.scoring.solutions import honors_support
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from intent_interp import stats
-from intent_interp.analyses.onsets import Curve, lag_interval
+from intent_interp.core import stats
+from intent_interp.study.onsets import Curve, lag_interval
 
 GROUPS = np.repeat(np.arange(16), 4)
 
@@ -62,7 +62,7 @@ def test_many_tests_of_noise_reject_together_at_about_the_nominal_rate():
 def curve(layers, means, *, p_value=0.001, eligible=None):
     gains = np.repeat(np.array(means, dtype=float)[:, None], 64, axis=1)
     eligible = np.array(eligible or [True] * len(layers))
-    return Curve(layers, gains, GROUPS, np.full(len(layers), p_value), eligible)
+    return Curve(layers, gains, GROUPS, np.full(len(layers), p_value < 0.05), eligible)
 
 
 def test_an_onset_is_the_first_eligible_layer_with_90_percent_of_a_significant_peak():

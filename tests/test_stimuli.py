@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from intent_interp.stimuli import Stimuli, Task
 from intent_interp.stimuli.builtin import BUILT_IN_SETS
 

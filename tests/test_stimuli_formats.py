@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from intent_interp.stimuli import Stimuli, limits, load_stimuli
 
 TEXTS = ["NA", "007", " a, b;\tc ", 'é "中"\nnext']

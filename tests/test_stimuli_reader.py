@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from intent_interp.stimuli import Stimuli, load_stimuli
 
 EXPECTED = Stimuli(["Hi, café", "Bye"], ["a", "b"])

@@ -6,8 +6,8 @@ from dataclasses import make_dataclass
 import pandas as pd
 import pytest
 
-from intent_interp.errors import InputError
-from intent_interp.journal import key_of
+from intent_interp.core.errors import InputError
+from intent_interp.runtime.journal import key_of
 from intent_interp.stimuli import Stimuli, load_stimuli
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -17,7 +17,7 @@ import torch
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp import storage
+from intent_interp.core import storage
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 

@@ -8,13 +8,19 @@ from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp import checks
-from intent_interp.analyses.steering import Intervention
-from intent_interp.analyses.trials import grouped
-from intent_interp.errors import InputError
-from intent_interp.runtime import AnyModel, Edit, Row, Runtime, runtime_of
-from intent_interp.runtime.active import require_clean
-from intent_interp.runtime.edits import HEAD_SITES, SCOPES
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import (
+    HEAD_SITES,
+    SCOPES,
+    AnyModel,
+    Edit,
+    Row,
+    Runtime,
+    require_clean,
+    runtime_of,
+)
+from intent_interp.study import PromptSet
+from intent_interp.vectors import Intervention
 
 
 def ablate(
@@ -47,8 +53,7 @@ def ablate(
         raise InputError(f"heads must be a dict such as {{19: [3, 7]}}, not {heads!r:.80}.")
     if (value == "mean") == (prompts is None):
         raise InputError("prompts= gives the texts to average over, and goes with value='mean'.")
-    texts = [] if prompts is None else grouped(prompts)[0]
-    rows = runtime.encoder.rows(texts, chat=chat)
+    rows = [] if prompts is None else PromptSet.of(prompts).rows(runtime.encoder, chat)
     layers = [checks.block(layer, runtime.backend.n_layers) for layer in heads]
     fill = fills(runtime, rows, layers, site, value, positions)
     edits = [

@@ -7,16 +7,17 @@ import pandas as pd
 import torch
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots
-from intent_interp.analyses.directions import Direction
-from intent_interp.analyses.steering import steering_edit, warn_if_foreign
+from intent_interp import plots
+from intent_interp.core import Result, checks, display, provenance
 from intent_interp.runtime import AnyModel, runtime_of
-from intent_interp.storage import Savable, provenance
+from intent_interp.vectors import Direction, steering_edit, warn_if_foreign
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirectionTokens(Savable, kind="direction-tokens"):
+class DirectionTokens(Result, kind="direction-tokens"):
     """`table` has the most promoted tokens, then the most suppressed: `token_id, token, logit`."""
+
+    subject = "A direction's tokens"
 
     table: pd.DataFrame
     provenance: dict[str, Any]
@@ -32,13 +33,6 @@ class DirectionTokens(Savable, kind="direction-tokens"):
     def plot(self) -> Figure:
         title = f"A direction's tokens: {display.title(self.provenance, 'a vector')}"
         return plots.token_bars(self.table, title=title, subtitle=self.verdict)
-
-    def __repr__(self) -> str:
-        return f"DirectionTokens({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "A direction's tokens")
-        return display.card(title, self.verdict, body=display.table(self.table))
 
 
 def direction_tokens(

@@ -10,15 +10,11 @@ from jaxtyping import Float
 from plotly.graph_objects import Figure
 from torch import Tensor
 
-from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.onsets import ONSET_SHARE
-from intent_interp.analyses.openers import Openers, as_openers, first_tokens
-from intent_interp.analyses.trials import Trials, grouped
-from intent_interp.errors import InputError
+from intent_interp import plots
+from intent_interp.core import InputError, Result, checks, display, provenance, stats
 from intent_interp.runtime import AnyModel, Row, Runtime, runtime_of
-from intent_interp.runtime.prompts import prompt_text
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, provenance
+from intent_interp.study import ONSET_SHARE, Openers, PromptSet, as_openers, first_tokens
 
 MAX_DRAWN_POSITIONS = 12
 # Each state becomes a vector as long as the vocabulary.
@@ -26,7 +22,7 @@ STATES_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogitLens(Savable, kind="logit-lens"):
+class LogitLens(Result, kind="logit-lens"):
     """What the model would predict if it stopped after each layer.
 
     Attributes:
@@ -37,6 +33,8 @@ class LogitLens(Savable, kind="logit-lens"):
             the `prediction` of the next, with its `prediction_id`, `logit` and `probability`.
         masses: The rows behind `mass`, one per prompt; `None` without token sets.
     """
+
+    subject = "Logit lens"
 
     verdict: str
     table: pd.DataFrame
@@ -56,13 +54,6 @@ class LogitLens(Savable, kind="logit-lens"):
             raise InputError(f"prompt must be 0 to {self.tokens['prompt_index'].max()}.")
         rows = rows[rows["position"].isin(sorted(set(rows["position"]))[-MAX_DRAWN_POSITIONS:])]
         return plots.lens_grid(rows, title=title, subtitle=rows["prompt"].iloc[0][-300:])
-
-    def __repr__(self) -> str:
-        return f"LogitLens({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "Logit lens")
-        return display.card(title, self.verdict, body=display.table(self.table))
 
 
 def logit_lens(
@@ -90,31 +81,42 @@ def logit_lens(
     stimuli = prompts if isinstance(prompts, Stimuli) else None
     if token_sets is None and stimuli is not None and stimuli.task is not None:
         token_sets = stimuli.task.openers
-    trials = Trials(
-        runtime_of(model), *grouped(prompts), None, None, 1, chat, {"batch_size": batch_size}
+    name = stimuli.name if stimuli else None
+    return lens_on(
+        runtime_of(model),
+        PromptSet.of(prompts),
+        token_sets,
+        name,
+        layers,
+        positions,
+        top,
+        chat=chat,
+        batch_size=batch_size,
     )
-    return lens_on(trials, token_sets, stimuli.name if stimuli else None, layers, positions, top)
 
 
 def lens_on(
-    trials: Trials,
+    runtime: Runtime,
+    prompts: PromptSet,
     token_sets: Any,
     name: str | None,
     layers: int | Iterable[int] | None = None,
     positions: str | int | Iterable[int] = -1,
     top: int = 5,
+    *,
+    chat: bool | None,
+    batch_size: int | None,
 ) -> LogitLens:
-    runtime, prompts, groups, chat = trials.runtime, trials.prompts, trials.groups, trials.chat
-    n_layers, batch_size = runtime.backend.n_layers, trials.generation["batch_size"]
+    n_layers, texts, groups = runtime.backend.n_layers, prompts.texts, prompts.groups
     blocks = checks.blocks(range(n_layers) if layers is None else layers, n_layers)
     top = checks.integer(top, "top", at_least=1)
-    sets = first_tokens(runtime, prompts[0], _token_sets(token_sets), chat)
-    rows = trials.rows()
+    sets = first_tokens(runtime, prompts.prompts[0], _token_sets(token_sets), chat)
+    rows = prompts.rows(runtime.encoder, chat)
     asked = [(n, position) for n, row in enumerate(rows) for position in _positions(row, positions)]
     ends = [(n, len(row.prompt) - 1) for n, row in enumerate(rows)]
     places = pd.DataFrame(sorted({*asked, *ends}), columns=["prompt_index", "position"])
     read = _read(runtime, rows, places, sorted({*blocks, n_layers - 1}), sets, top, batch_size)
-    read.insert(0, "prompt", [prompt_text(prompts[n]) for n in read["prompt_index"]])
+    read.insert(0, "prompt", [texts[n] for n in read["prompt_index"]])
     place = pd.MultiIndex.from_frame(read[list(places)])
     at_end = read[place.isin(ends)].assign(
         unit=lambda own: [groups[n] for n in own["prompt_index"]]

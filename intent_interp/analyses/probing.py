@@ -18,16 +18,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.activations import Activations, has_label, source_of
-from intent_interp.analyses.onsets import Curve
-from intent_interp.analyses.probe_solver import held_out_predictions
-from intent_interp.analyses.resampling import MAX_FOLDS, assign_folds, relabel
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder, key_of, remembered, resuming
-from intent_interp.progress import progress_bar
+from intent_interp import plots
+from intent_interp.core import (
+    MAX_FOLDS,
+    InputError,
+    Result,
+    assign_folds,
+    checks,
+    display,
+    progress_bar,
+    provenance,
+    relabel,
+    stats,
+)
+from intent_interp.runtime import Folder, key_of, remembered, running
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, provenance
+from intent_interp.study import Curve, paired_effects
+from intent_interp.vectors import Activations, has_label, held_out_predictions, source_of
 
 MAX_CLASSES = 20
 # Scripts written without spaces count by the character. One-letter words count too: "(A)", "I".
@@ -35,7 +42,7 @@ WORD = r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff]|\w+"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Probe(Savable, kind="probe"):
+class Probe(Result, kind="probe"):
     """Held-out accuracy by layer, with its controls.
 
     Attributes:
@@ -49,6 +56,8 @@ class Probe(Savable, kind="probe"):
         beats_bag_of_words: Whether some layer beats both the null and, in a paired test corrected
             for the layers, bag of words.
     """
+
+    subject = "Probe"
 
     table: pd.DataFrame
     predictions: pd.DataFrame
@@ -68,16 +77,8 @@ class Probe(Savable, kind="probe"):
             chance=self.chance,
             bag_of_words=self.bag_of_words,
             onset=self.onset,
-            title=display.title(self.provenance, "Probe"),
-            subtitle=self.verdict,
+            **self._heading(),
         )
-
-    def __repr__(self) -> str:
-        return f"Probe({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "Probe")
-        return display.card(title, self.verdict, body=display.table(self.table))
 
     @property
     def verdict(self) -> str:
@@ -131,13 +132,14 @@ def probe(
         )
     record = provenance(source_of(activations), n_permutations=n_permutations, seed=seed, null=null)
     # The budget changes no answer, so a run may carry on under another without a warning.
-    settings = {name: value for name, value in record.items() if name != "memory_budget"}
-    with resuming(run_folder, "probe", **settings, design=key_of(labels, groups)):
+    inputs = {**record, "memory_budget": None, "design": key_of(labels, groups)}
+    with running("probe", run_folder=run_folder, inputs=inputs):
         scores = [_scores(labelings, each) for each in _correct(activations, labelings, folds)]
     correct, accuracy, balanced = map(np.stack, zip(*scores, strict=True))
     table = _table(activations.layers, labelings, correct, accuracy.T, balanced.T, groups)
-    lead = correct.astype(float) - lexical
-    leads = (lead.mean(axis=1) > 0) & (stats.paired_p_values(lead, groups) < stats.SIGNIFICANCE)
+    leads = np.array(
+        [each.is_ahead for each in paired_effects(correct.astype(float) - lexical, groups)]
+    )
     items = pd.DataFrame(
         {"stimulus": range(len(stimuli)), "label": stimuli.labels, "unit": groups, "fold": folds}
     )
@@ -161,7 +163,7 @@ def probe_curve(result: Probe) -> Curve:
         layers=result.table["layer"].tolist(),
         gains=correct.to_numpy(dtype=float) - result.chance,
         groups=result.predictions.groupby("stimulus")["unit"].first().to_numpy(),
-        p_corrected=result.table["p_corrected"].to_numpy(),
+        is_significant=result.table["p_corrected"].to_numpy() < stats.SIGNIFICANCE,
         eligible=np.ones(len(correct), dtype=bool),
     )
 

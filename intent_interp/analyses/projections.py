@@ -7,19 +7,17 @@ import pandas as pd
 from plotly.graph_objects import Figure
 from torch.nn.functional import normalize
 
-from intent_interp import checks, display, plots
-from intent_interp.analyses.directions import Direction
-from intent_interp.analyses.steering import steering_edit, warn_if_foreign
-from intent_interp.errors import InputError
+from intent_interp import plots
+from intent_interp.core import InputError, Result, checks, display, provenance
 from intent_interp.runtime import AnyModel, as_prompts, runtime_of
 from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, provenance
+from intent_interp.vectors import Direction, steering_edit, warn_if_foreign
 
 MAX_TOKENS = 5_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TokenProjections(Savable, kind="token-projections"):
+class TokenProjections(Result, kind="token-projections"):
     """Texts whose tokens are coloured by a direction.
 
     Attributes:
@@ -28,33 +26,31 @@ class TokenProjections(Savable, kind="token-projections"):
             all tokens. That leaves out each text's first, whose norm is huge, and is what is drawn.
     """
 
+    subject = "Tokens"
+
     table: pd.DataFrame
     provenance: dict[str, Any]
 
     def plot(self) -> Figure:
-        return plots.coloured_tokens(self.table, title=self._title(), subtitle=self._key())
+        return plots.coloured_tokens(self.table, **self._heading())
 
     def __repr__(self) -> str:
         return f"TokenProjections({len(self.table)} tokens at layer {self.provenance['layer']})"
 
-    def _repr_html_(self) -> str:
-        rows = self.table.assign(strength=plots.projections.strengths(self.table["relative"]))
-        texts = (
+    def _body(self) -> str:
+        rows = self.table.assign(strength=plots.strengths(self.table["relative"]))
+        return "".join(
             display.shaded_tokens(*(own[c].tolist() for c in ("token", "strength", "projection")))
             for _, own in rows.groupby("text")
         )
-        return display.card(self._title(), self._key(), body="".join(texts))
 
-    def _title(self) -> str:
-        return display.title(self.provenance, "Tokens")
-
-    def _key(self) -> str:
+    def _notes(self) -> list[str]:
         toward = self.provenance["toward"]
         aim = "along the direction" if toward is None else f"toward {toward}"
-        return (
+        return [
             f"At layer {self.provenance['layer']}, blue tokens lie further {aim} than the median "
             "token, and orange ones less far."
-        )
+        ]
 
 
 def project_tokens(

@@ -12,18 +12,23 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots
-from intent_interp.analyses.activations import collect, require_stimuli
-from intent_interp.analyses.findings import stacked
+from intent_interp import plots
 from intent_interp.analyses.localization import Localization, localize
 from intent_interp.analyses.probing import Probe, label_codes, probe
-from intent_interp.analyses.study import target
-from intent_interp.cluster import open_cluster, takes_cluster
-from intent_interp.journal import resuming
-from intent_interp.runtime import AnyModel, Model, checkpoints, load_model, runtime_of
-from intent_interp.runtime.replicas import release
+from intent_interp.core import Result, checks, display
+from intent_interp.runtime import (
+    AnyModel,
+    Model,
+    checkpoints,
+    load_model,
+    open_cluster,
+    release,
+    running,
+    runtime_of,
+)
 from intent_interp.stimuli import Stimuli, load_stimuli
-from intent_interp.storage import Savable, provenance
+from intent_interp.study import Options, checked, shows_keywords_of, stacked
+from intent_interp.vectors import collect, require_stimuli
 
 PROBE_OPTIONS = ("seed", "chat", "batch_size", "run_folder")
 SUMMARY = [
@@ -34,7 +39,7 @@ SUMMARY = [
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Survey(Savable, kind="survey"):
+class Survey(Result, kind="survey"):
     """Results side by side. A depth is a layer over the number of layers.
 
     Attributes:
@@ -77,20 +82,14 @@ class Survey(Savable, kind="survey"):
             panels.append(
                 plots.Panel("Gain from steering", stacked(gains, "series"), "points", 0.0)
             )
-        return plots.curves_figure(panels, x="depth", title=self._title(), subtitle=self.verdict)
-
-    def __repr__(self) -> str:
-        return f"Survey({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        return display.card(self._title(), self.verdict, body=display.table(self.table))
+        return plots.curves_figure(panels, x="depth", **self._heading())
 
     def _title(self) -> str:
         title = display.title(self.provenance, "Stimuli")
         return title if "model" in self.provenance else f"{title} across models"
 
 
-@takes_cluster
+@shows_keywords_of(localize)
 def compare_models(
     models: Iterable[Any],
     stimuli: Stimuli,
@@ -101,34 +100,34 @@ def compare_models(
 ) -> Survey:
     """Run `localize` on each model. One given by name is loaded for its turn and then released.
 
+    The other keywords are for `localize`. With `cluster=`, each worker takes whole models.
+
     Args:
         models: Hub names, folders or loaded models.
         steer: `False` only probes. By default a model is steered if it has a chat template, since
             a base model continues a message and does not reply to it.
         loading: Keywords for `load_model`, such as `{"dtype": "bfloat16"}`.
-        options: Keywords for `localize`. With `cluster=`, each worker takes whole models.
     """
     sources = checks.listed(models, "models")
+    given = options.pop("cluster", None)
     _check(require_stimuli(stimuli), steer, options)
     names = _distinct([_model_name(source) for source in sources])
-    cluster, keywords = open_cluster(), dict(loading or {})
-    # Whole models go to the workers, so that none of them is ever loaded here.
-    if cluster and all(isinstance(source, str | os.PathLike) for source in sources):
-        keywords = (
-            keywords if keywords.keys() & {"device", "device_map"} else keywords | cluster.placement
-        )
-        if (folder := options.get("run_folder")) is not None:
-            options["run_folder"] = Path(folder).expanduser().resolve()
-        found = [Path(each).resolve() if Path(each).is_dir() else each for each in sources]
-        results = dict(cluster._map(partial(_turn, stimuli, steer, keywords, options), found))
-    else:
-        with resuming(None, "compare_models"):
+    keywords = dict(loading or {})
+    with running("compare_models", cluster=given, stimuli=stimuli.name) as record:
+        cluster = open_cluster()
+        # Whole models go to the workers, so that none of them is ever loaded here.
+        if cluster and all(isinstance(source, str | os.PathLike) for source in sources):
+            keywords |= {} if keywords.keys() & {"device", "device_map"} else cluster.placement
+            if (folder := options.get("run_folder")) is not None:
+                options["run_folder"] = Path(folder).expanduser().resolve()
+            found = [Path(each).resolve() if Path(each).is_dir() else each for each in sources]
+            results = dict(cluster._map(partial(_turn, stimuli, steer, keywords, options), found))
+        else:
             results = dict(enumerate(_turn(stimuli, steer, keywords, options, s) for s in sources))
-    named = {name: results[index] for index, name in enumerate(names)}
-    return _survey(named, provenance({}, stimuli=stimuli.name))
+    return _survey({name: results[index] for index, name in enumerate(names)}, record)
 
 
-@takes_cluster
+@shows_keywords_of(localize)
 def compare_stimuli(
     model: AnyModel, sets: Iterable[Any], *, steer: bool = False, **options: Any
 ) -> Survey:
@@ -136,17 +135,17 @@ def compare_stimuli(
 
     Args:
         sets: `Stimuli`, or anything that `load_stimuli` takes.
-        options: Keywords for `localize`.
     """
+    cluster = options.pop("cluster", None)
     loaded = [load_stimuli(source) for source in checks.listed(sets, "sets")]
     for stimuli in loaded:
         _check(stimuli, steer, options)
     names = _distinct([stimuli.name or "stimuli" for stimuli in loaded])
-    with resuming(None, "compare_stimuli"):
+    with running("compare_stimuli", runtime_of(model), cluster=cluster, under_edits=True) as record:
         results = {
             name: _run(model, own, steer, options) for name, own in zip(names, loaded, strict=True)
         }
-    return _survey(results, provenance(runtime_of(model).describe()))
+    return _survey(results, record)
 
 
 def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> None:
@@ -155,7 +154,7 @@ def _check(stimuli: Stimuli, steer: bool | None, options: dict[str, Any]) -> Non
     for name in options:
         checks.choice(name, "An option", known)
     if steer is not False:
-        target(stimuli, options.get("toward"), options.get("scorer"), takes_pairs=True)
+        checked(stimuli, Options(**{k: v for k, v in options.items() if hasattr(Options, k)}))
 
 
 def _model_name(source: Any) -> str:
@@ -190,8 +189,12 @@ def _run(
     chat = options.get("chat")
     if steer or (steer is None and runtime_of(model).encoder.uses_chat(chat)):
         return localize(model, stimuli, **options)
-    with resuming(
-        options.get("run_folder"), "probe", **runtime_of(model).describe(), stimuli=stimuli.name
+    with running(
+        "probe",
+        runtime_of(model),
+        run_folder=options.get("run_folder"),
+        under_edits=True,
+        stimuli=stimuli.name,
     ):
         activations = collect(model, stimuli, chat=chat, batch_size=options.get("batch_size"))
         return probe(activations, seed=options.get("seed", 0))

@@ -1,28 +1,32 @@
 """`sweep`: replies and their scores over a grid of layers and doses."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots
-from intent_interp.analyses.findings import by_measure
-from intent_interp.analyses.settings import best_setting, settings_table
-from intent_interp.analyses.steering import scope_of, steering_edit, warn_if_foreign
-from intent_interp.analyses.trials import Setting, Trials, grouped
-from intent_interp.cluster import takes_cluster
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime import AnyModel, runtime_of
-from intent_interp.runtime.active import require_clean
+from intent_interp import plots
+from intent_interp.core import InputError, Result, checks
+from intent_interp.runtime import AnyModel, Edit, Folder, key_of, running, runtime_of
 from intent_interp.scoring import Scorer, coherent
-from intent_interp.storage import Savable, provenance
+from intent_interp.stimuli import Stimuli
+from intent_interp.study import (
+    Options,
+    Replies,
+    Setting,
+    best_setting,
+    measure_in,
+    measuring,
+    scores_by_setting,
+    settings_table,
+)
+from intent_interp.vectors import scope_of, steering_edit, warn_if_foreign
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Savable, kind="sweep"):
+class Sweep(Result, kind="sweep"):
     """The outcome of each steering setting. The unsteered baseline is alpha 0 at every layer.
 
     Attributes:
@@ -32,6 +36,8 @@ class Sweep(Savable, kind="sweep"):
         replies: A row per setting and prompt: `prompt`, `layer`, `alpha`, `reply`, `coherent`,
             `unit` (its group) and, given a scorer, `score`, which is 0 for an incoherent reply.
     """
+
+    subject = "Steering"
 
     table: pd.DataFrame
     replies: pd.DataFrame
@@ -46,25 +52,16 @@ class Sweep(Savable, kind="sweep"):
         """A dose-response curve per layer ("dose"), or a layer × dose "heatmap"."""
         kinds = {"dose": plots.dose_response, "heatmap": plots.dose_heatmap}
         draw = kinds[checks.choice(kind, "kind", kinds)]
-        title = display.title(self.provenance, "Steering")
-        return draw(self.table, self.replies, title=title, subtitle=self._summary())
+        return draw(self.table, self.replies, **self._heading())
 
-    def __repr__(self) -> str:
-        return f"Sweep({self._summary()})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "Steering")
-        return display.card(title, self._summary(), body=display.table(self.table))
-
-    def _summary(self) -> str:
+    def _notes(self) -> list[str]:
         steered = self.table[self.table["alpha"] != 0]
-        return (
+        return [
             f"{self.table['n'].iloc[0]} prompts under {len(steered)} settings, "
-            f"{by_measure(self.provenance)}{steered['usable'].sum()} of them usable."
-        )
+            f"{measure_in(self.provenance).by}{steered['usable'].sum()} of them usable."
+        ]
 
 
-@takes_cluster
 def sweep(
     model: AnyModel,
     prompts: Any,
@@ -73,6 +70,9 @@ def sweep(
     layers: int | Iterable[int],
     alphas: float | Iterable[float],
     scorer: Scorer | None = None,
+    measure: str | None = None,
+    openers: Any = None,
+    toward: str | int | None = None,
     coherence: Scorer | None = coherent,
     max_new_tokens: int = 40,
     positions: str | None = None,
@@ -93,30 +93,51 @@ def sweep(
         prompts: Strings or conversations; or `Stimuli`, which bring their groups.
         direction: As for `steer`, as are `positions` and `mode`.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
-        coherence: The same, 1 for a coherent reply. `None` passes every reply.
+        measure: As for `localize`, as are `openers` and `toward`. With no scorer, `Stimuli` with
+            paired responses are measured by those, toward the direction's own label.
+        coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.
         groups: For each prompt, the group of near copies it belongs to. Intervals respect them.
         temperature: As for `Model.generate`, as are `seed`, `chat` and `batch_size`.
         run_folder: Where to save work as it is done. The same call then carries on from there.
         cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     runtime = runtime_of(model)
-    require_clean(runtime.backend, "sweep")
     warn_if_foreign(runtime, direction)
     blocks = checks.blocks(layers, runtime.backend.n_layers)
     doses = sorted({0.0, *map(checks.dose, checks.listed(alphas, "alphas"))})
-    prompts, codes = grouped(prompts, groups)
-    generation = {"temperature": temperature, "seed": seed, "batch_size": batch_size}
-    trials = Trials(runtime, prompts, codes, scorer, coherence, max_new_tokens, chat, generation)
-    trials.check()
-    positions = scope_of(direction, positions)
-    edit_for = partial(steering_edit, runtime, direction, positions=positions, mode=mode)
-    settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]
-    record = provenance(trials.describe(), positions=positions, mode=mode)
+    if toward is None and isinstance(prompts, Stimuli) and len(prompts.classes) == 2:
+        toward = next((x for x in prompts.classes if x == getattr(direction, "toward", None)), None)
+    options = Options(
+        scorer=scorer,
+        measure=measure,
+        openers=openers,
+        toward=toward,
+        coherence=coherence,
+        max_new_tokens=max_new_tokens,
+        chat=chat,
+        batch_size=batch_size,
+    )
+    prompts, scoring = measuring(runtime, prompts, options, groups=groups, otherwise=Replies.name)
+    if isinstance(scoring, Replies):
+        scoring = replace(scoring, temperature=temperature, seed=seed)
+    elif temperature:
+        raise InputError("Only measure='behaviour' samples replies. Leave temperature= out.")
+    how: dict[str, Any] = {"positions": scope_of(direction, positions), "mode": mode}
+
+    def edit_for(setting: Setting) -> Edit:
+        return steering_edit(runtime, direction, *setting, **how)
+
+    vectors = [edit_for(Setting(layer, 1)).values for layer in blocks]
     inputs = {
-        "prompts": key_of(prompts),
-        "direction": key_of([edit_for(layer, 1).values for layer in blocks]),
+        "prompts": key_of(prompts.prompts),
+        "direction": key_of(vectors),
+        "layers": blocks,
+        "alphas": doses,
     }
-    with resuming(run_folder, "sweep", **record, **inputs, layers=blocks, alphas=doses):
-        replies = trials.run_settings(settings, edit_for, "Sweeping")
-    # Clamps to opposite values may both push one way.
-    return Sweep(settings_table(replies, signs_oppose=mode != "clamp"), replies, record)
+    record = {**scoring.describe(), "temperature": temperature, "seed": seed, **how}
+    with running(
+        "sweep", runtime, run_folder=run_folder, cluster=cluster, inputs=inputs, **record
+    ) as record:
+        settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]
+        replies = scores_by_setting(scoring, edit_for, prompts, settings, "Sweeping")
+    return Sweep(settings_table(replies, scoring, mode), replies, record)

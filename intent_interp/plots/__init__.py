@@ -10,8 +10,12 @@ The probe and steering figures read three tables, and every other figure lists i
   ``score, low, high, gain, gain_low, gain_high``. Without a scorer, coherence is what is drawn.
 - ``replies``, a row per prompt and setting: ``prompt, layer, alpha, reply, coherent`` and, given
   a scorer, ``score``.
+
+`forest`, `frame`, `grid`, `marks`, `theme`, `escape` and `with_interval` are for packages that draw
+their own figures in the same look.
 """
 
+from . import forest, frame, grid, marks, theme
 from .curves import curves_figure
 from .depth import depth_figure
 from .dose import dose_response
@@ -22,7 +26,8 @@ from .lens import lens_grid
 from .null import null_histogram
 from .panel import Panel
 from .probe import probe_curve
-from .projections import coloured_tokens
+from .projections import coloured_tokens, strengths
+from .text import escape, with_interval
 from .tokens import token_bars
 
 __all__ = [
@@ -32,10 +37,18 @@ __all__ = [
     "depth_figure",
     "dose_heatmap",
     "dose_response",
+    "escape",
+    "forest",
     "forest_figure",
+    "frame",
+    "grid",
     "head_heatmap",
     "lens_grid",
+    "marks",
     "null_histogram",
     "probe_curve",
+    "strengths",
+    "theme",
     "token_bars",
+    "with_interval",
 ]

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from intent_interp.core import percent
+
 from . import frame, marks, scales, series, steering, theme
 from .lag import add_lag
 from .panel import Panel, extent
 from .probe import accuracy_axis, probe_traces
-from .text import percent, plain, signed, width_of
+from .text import plain, signed
 
 _UPPER, _STRIP, _LOWER = 200, 66, 310  # heights in pixels
 _LENS_GAP, _LENS = 22, 140
@@ -99,11 +101,11 @@ def _add_lens(figure: go.Figure, panel: Panel, span: frame.Span, top: float) -> 
     rows = series.drawable(panel, "layer")
     styles = series.styles(rows)
     traces = [
-        *series.traces(rows, styles, span, frame.PLOT_WIDTH),
-        *series.keys(rows, styles, frame.LEGEND_TEXT_WIDTH),
+        *series.traces(rows, styles, span),
+        *series.keys(rows, styles),
     ]
     figure.add_traces([trace.update(yaxis="y3", legend="legend3") for trace in traces])
-    axis = scales.axis(extent(panel), panel.scale, most_steps=4, zoom=True)
+    axis = scales.axis(extent(panel), panel.scale, zoom=True)
     figure.update_layout(
         xaxis_anchor="y3",
         yaxis3=axis | {"title": {"text": panel.axis}, "domain": (0, top), "anchor": "x"},
@@ -113,11 +115,12 @@ def _add_lens(figure: go.Figure, panel: Panel, span: frame.Span, top: float) -> 
 
 def _behaviour_axis(title: str, doses: go.Scatter) -> dict[str, Any]:
     bottom = min(doses.y, default=_dose_height(0)) - 0.7 * _DOSE_ROW
-    return frame.share_axis(title, bottom)
+    # The title may reach into the strip, so that the built-in measures keep to one line.
+    return frame.share_axis(frame.upright_title(title, _LOWER + _STRIP), bottom)
 
 
 def _sign_traces(rows: pd.DataFrame, toward: str) -> list[go.Scatter]:
-    name = plain(f"+α, toward {toward}", frame.LEGEND_TEXT_WIDTH, theme.SMALL_SIZE, max_lines=2)
+    name = plain(f"+α, toward {toward}", frame.KEY_LENGTH, max_lines=2)
     away = steering.series_traces(
         rows[rows["alpha"] < 0], "−α, away", theme.VERMILION, "triangle-down", 11
     )
@@ -167,7 +170,7 @@ def _dose_labels(rows: pd.DataFrame, span: frame.Span) -> go.Scatter:
     ends: dict[int, float] = {}  # where each row's last label ends
     heights = []
     for layer, label in zip(doses.index, labels, strict=True):
-        half = (width_of(label, _DOSE_SIZE) / 2 + 2) * frame.per_pixel(span)
+        half = (frame.room_for([label], _DOSE_SIZE) / 2 + 2) * frame.per_pixel(span)
         row = next(r for r in range(len(ends) + 1) if ends.get(r, -math.inf) <= layer - half)
         ends[row] = layer + half
         heights.append(_dose_height(row))
@@ -177,6 +180,7 @@ def _dose_labels(rows: pd.DataFrame, span: frame.Span) -> go.Scatter:
         text=labels,
         name="dose",
         mode="text",
+        cliponaxis=False,
         textfont={"size": _DOSE_SIZE, "color": theme.MUTED},
         hoverinfo="skip",
         showlegend=False,

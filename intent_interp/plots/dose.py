@@ -44,7 +44,7 @@ def dose_response(
         xaxis={"title": {"text": steering.DOSE_TITLE}, "range": span, "zeroline": True},
         xaxis_zerolinecolor=theme.GRID,
         yaxis=frame.share_axis(steering.measure_title(settings)),
-        legend=frame.legend(top=1 - (_BAR_LENGTH + 16) / _HEIGHT if crowded else 1),
+        legend=frame.legend_under_bar() if crowded else frame.legend(),
     )
     return figure
 

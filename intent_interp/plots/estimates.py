@@ -7,14 +7,17 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from ..errors import InputError
+from intent_interp.core import InputError
+
 from . import forest, frame, marks, scales, theme
 from .panel import Panel, band_of, estimates, extent, reference_of
-from .text import escape, plain, width_of, wrap
+from .text import escape, plain, wrap
 
 _LINE, _LABEL_LINE, _PADDING = 18, 18, 16  # a row's heights, in pixels
-_HEADING, _TICKS, _GAP = 40, 34, 14  # above a panel, under it, and before the next
-_NOTE_WIDTH, _KEY_WIDTH, _COLUMN_GAP = 140, 200, 18
+_HEADING, _TICKS, _GAP = 40, 34, 22  # above a panel, under it, and before the next
+_COLUMN_GAP = 14
+_NOTE_LENGTH, _BAND_LENGTH = 22, 28  # characters
+_KEYS_ACROSS = 3
 _UNITS = {"share": "share", "points": "points", "number": "value"}
 
 
@@ -40,28 +43,22 @@ def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.
     series = [name for name in pd.concat(tables)["series"].unique() if name]
     tables = [_placed(rows, series) for rows in tables]
     columns = _columns(pd.concat(tables))
-    left = forest.label_room([line for rows in tables for lines in rows["lines"] for line in lines])
-    right = columns.note + frame.EDGE
-    width = frame.WIDTH - left - right
-
-    # An axis's title is centred on the plot, and may reach into the margins on both sides.
-    room = width + 2 * (min(left, right) - frame.EDGE)
-    titles = [plain(scales.titled(p.axis, p.scale), room, theme.TEXT_SIZE) for p in panels]
+    titles = [plain(scales.titled(p.axis, p.scale), frame.AXIS_LENGTH) for p in panels]
     feet = [_TICKS + frame.height_of(words, theme.TEXT_SIZE) for words in titles]
     heights = [int(rows["bottom"].max()) for rows in tables]
     domains, height = frame.stacked(heights, [foot + _GAP + _HEADING for foot in feet[:-1]])
-    keys, key_room = _keys(series, width)
+    keys, key_room = _keys(series)
     footroom = feet[-1] + key_room + 10 - frame.BOTTOM
+    margins = {"left": frame.EDGE, "right": columns.note + frame.EDGE}
     figure = frame.new_figure(
-        title, subtitle, height, headroom=_HEADING - 6, footroom=footroom, left=left, right=right
+        title, subtitle, height, headroom=_HEADING - 6, footroom=footroom, **margins
     )
     for index, (panel, rows) in enumerate(zip(panels, tables, strict=True)):
         n = frame.axis_suffix(index)
-        x = scales.axis(extent(panel), panel.scale, most_steps=max(width // 55, 2))
+        x = scales.axis(extent(panel), panel.scale)
         figure.layout[f"xaxis{n}"] = x | {
             "title": {"text": titles[index]},
             "anchor": f"y{n}",
-            "tickangle": 0,
             "showgrid": True,
         }
         labels = rows.drop_duplicates("label")
@@ -71,11 +68,11 @@ def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.
             "domain": domains[index],
             "anchor": f"x{n}",
         }
-        _add_guides(figure, panel, rows, n, width)
+        _add_guides(figure, panel, rows, n)
         figure.add_traces(_dots(rows, series, n))
         _add_columns(figure, rows, panel.scale, columns, n)
     figure.add_traces(keys)
-    figure.update_layout(showlegend=bool(keys), legend=forest.legend_below(feet[-1] / height))
+    figure.update_layout(showlegend=bool(keys), legend=forest.legend_below())
     return figure
 
 
@@ -93,8 +90,7 @@ def _worded(panel: Panel) -> pd.DataFrame:
 
 def _hover(row: Any, scale: str) -> str:
     label, series, note = (
-        plain(words, frame.HOVER_WIDTH, theme.SMALL_SIZE)
-        for words in (row.label, row.series, row.note)
+        plain(words, frame.HOVER_LENGTH) for words in (row.label, row.series, row.note)
     )
     value = scales.described(row.value, row.low, row.high, scale)
     return "<br>".join(filter(None, [f"<b>{label}</b>", series, value, note]))
@@ -107,7 +103,7 @@ def _placed(rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
     for label, group in rows.groupby("label", sort=False):
         group = group.sort_values("series", key=lambda names: names.map(order), kind="stable")
         lines = forest.label_lines(str(label), max_lines=3)
-        notes = [wrap(note, _NOTE_WIDTH, theme.SMALL_SIZE, max_lines=3) for note in group["note"]]
+        notes = [wrap(note, _NOTE_LENGTH, max_lines=3) for note in group["note"]]
         own = pd.Series([_LINE * max(len(note), 1) for note in notes], group.index)
         height = max(own.sum(), _LABEL_LINE * len(lines)) + _PADDING
         middle = top + height / 2
@@ -129,8 +125,7 @@ def _columns(rows: pd.DataFrame) -> _Columns:
     notes = [line for lines in rows["notes"] for line in lines]
 
     def room(texts: list[str]) -> int:
-        widths = [width_of(words, theme.SMALL_SIZE) + _COLUMN_GAP for words in texts]
-        return math.ceil(max(widths, default=0))
+        return frame.room_for(texts, theme.SMALL_SIZE) + _COLUMN_GAP if texts else 0
 
     value = room(values) + 4
     return _Columns(value, value + room(intervals), value + room(intervals) + room(notes))
@@ -142,16 +137,15 @@ def _marker(name: str, series: list[str]) -> dict[str, object]:
     return marks.series_marker(series.index(name) if name else 0, 10)
 
 
-def _keys(series: list[str], width: int) -> tuple[list[go.Scatter], int]:
+def _keys(series: list[str]) -> tuple[list[go.Scatter], int]:
     """The legend's entries, and the height that they need."""
-    names = [plain(name, _KEY_WIDTH, theme.SMALL_SIZE, max_lines=2) for name in series]
+    names = [plain(name, frame.KEY_LENGTH, max_lines=2) for name in series]
     keys = [
         marks.key(shown, _marker(name, series), legendgroup=name)
         for name, shown in zip(series, names, strict=True)
     ]
-    heights = [frame.height_of(name, theme.SMALL_SIZE) for name in names]
-    across = sum(min(width_of(name, theme.SMALL_SIZE), _KEY_WIDTH) + 50 for name in series)
-    return keys, (max(heights, default=0) if across <= width else sum(heights)) + 8 * bool(keys)
+    tallest = max((frame.height_of(name, theme.SMALL_SIZE) for name in names), default=0)
+    return keys, (tallest + 8) * math.ceil(len(keys) / _KEYS_ACROSS)
 
 
 def _dots(rows: pd.DataFrame, series: list[str], n: str) -> list[go.Scatter]:
@@ -164,7 +158,7 @@ def _dots(rows: pd.DataFrame, series: list[str], n: str) -> list[go.Scatter]:
     ]
 
 
-def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, width: int) -> None:
+def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str) -> None:
     """The band under its name, the reference, and rules between labels that hold several rows."""
     # Plotly fails to draw a shape between the grid and the dots unless both axes are data axes.
     bottom = int(rows["bottom"].max())
@@ -173,20 +167,7 @@ def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, wid
         fill = theme.translucent(theme.GREY, 0.2)
         line = {"color": fill, "width": 1}
         figure.add_shape(name="band", x0=band[0], x1=band[1], fillcolor=fill, line=line, **upright)
-        start, end = figure.layout[f"xaxis{n}"].range
-        half = min(width_of(panel.band_name, theme.SMALL_SIZE) / width, 1) / 2
-        figure.add_annotation(
-            name="band",
-            text=plain(panel.band_name, width, theme.SMALL_SIZE, max_lines=2),
-            font={"size": theme.SMALL_SIZE, "color": theme.MUTED},
-            align="center",
-            x=min(max((sum(band) / 2 - start) / (end - start), half), 1 - half),
-            xref=f"x{n} domain",
-            xanchor="center",
-            y=1,
-            yref=f"y{n} domain",
-            yanchor="bottom",
-        )
+        _add_band_name(figure, panel.band_name, band, n)
     if (x := reference_of(panel)) is not None:
         line = {"color": theme.MUTED, "width": 1.3, "dash": "3px,3px"}
         figure.add_shape(name="reference", type="line", x0=x, x1=x, line=line, opacity=1, **upright)
@@ -196,6 +177,26 @@ def _add_guides(figure: go.Figure, panel: Panel, rows: pd.DataFrame, n: str, wid
             figure.add_shape(
                 type="line", y0=y, y1=y, line={"color": theme.GRID, "width": 1}, **across
             )
+
+
+def _add_band_name(figure: go.Figure, name: str, band: tuple[float, float], n: str) -> None:
+    """The name is centred on its band, unless that would push it past an end of the axis."""
+    start, end = figure.layout[f"xaxis{n}"].range
+    middle = sum(band) / 2
+    third = min(int(3 * (middle - start) / (end - start)), 2)
+    x, side = [(band[0], "left"), (middle, "center"), (band[1], "right")][third]
+    figure.add_annotation(
+        name="band",
+        text=plain(name, _BAND_LENGTH, max_lines=2),
+        font={"size": theme.SMALL_SIZE, "color": theme.MUTED},
+        align=side,
+        x=x,
+        xref=f"x{n}",
+        xanchor=side,
+        y=1,
+        yref=f"y{n} domain",
+        yanchor="bottom",
+    )
 
 
 def _add_columns(

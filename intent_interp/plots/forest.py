@@ -1,6 +1,5 @@
 """The page of a forest plot: named rows from the top down, each with a dot and its interval."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,10 +7,10 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, marks, theme
-from .text import escape, width_of, wrap
+from .text import escape, wrap
 
 _LABEL_SIZE = theme.TEXT_SIZE - 1
-_LABEL_WIDTH, _LABEL_GAP = 224, 10
+_LABEL_LENGTH = 34
 _LEGEND_HEIGHT = 30
 
 
@@ -36,12 +35,12 @@ def new_figure(
         height,
         headroom=36,
         footroom=axis_room + _LEGEND_HEIGHT + 8 - frame.BOTTOM,
-        left=label_room([line for lines in wrapped for line in lines]),
+        left=frame.EDGE,
         right=right,
     )
     figure.update_layout(
         yaxis=label_axis(wrapped, range(len(labels))) | {"range": (len(labels) - 0.5, -0.5)},
-        legend=legend_below(axis_room / height),
+        legend=legend_below(),
     )
     return figure
 
@@ -51,31 +50,25 @@ def label_axis(wrapped: list[list[str]], places: Iterable[float]) -> dict[str, A
     return {
         "tickvals": list(places),
         "ticktext": ["<br>".join(map(escape, lines)) for lines in wrapped],
+        "title": {"text": " ", "font": {"size": 1}, "standoff": frame.EDGE},  # keeps off the edge
         "ticks": "",
-        "ticklabelstandoff": _LABEL_GAP - 2,
+        "ticklabelstandoff": 8,
         "showgrid": False,
         "showline": False,
     }
 
 
-def label_room(lines: list[str]) -> int:
-    """The left margin that labels need."""
-    widest = max((width_of(line, _LABEL_SIZE) for line in lines), default=0)
-    return frame.EDGE + math.ceil(widest) + _LABEL_GAP
-
-
-def legend_below(distance: float) -> dict[str, Any]:
-    """A row of keys under the plot, at a distance that is a share of its height."""
-    return {"orientation": "h", "x": 0.5, "xanchor": "center", "y": -distance}
+def legend_below() -> dict[str, Any]:
+    """A row of keys at the foot of the figure."""
+    across = {"orientation": "h", "x": 0.5, "xanchor": "center", "xref": "container"}
+    return across | {"y": 0.01, "yanchor": "bottom", "yref": "container"}
 
 
 def label_lines(label: str, max_lines: int) -> list[str]:
     """A label that is too wide for one line breaks before its bracket, if both parts then fit."""
-    lines = wrap(label, _LABEL_WIDTH, _LABEL_SIZE, max_lines)
+    lines = wrap(label, _LABEL_LENGTH, max_lines)
     name, bracket, rest = label.partition(" (")
-    parts = [
-        line for part in (name, bracket + rest) for line in wrap(part, _LABEL_WIDTH, _LABEL_SIZE)
-    ]
+    parts = [line for part in (name, bracket + rest) for line in wrap(part, _LABEL_LENGTH)]
     return parts if len(parts) == len(lines) else lines
 
 

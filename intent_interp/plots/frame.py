@@ -1,7 +1,8 @@
 """The page that a figure is drawn on: heading, plot area, axes and a gutter for legends.
 
-Sizes are fixed, in pixels, so that the notebook and the PNG agree and text can be wrapped ahead
-of time. A longer heading makes the figure taller and leaves the plot area as it is.
+A figure has a fixed size, so that the notebook and the PNG agree. Within it Plotly widens the
+margins to hold what the browser measures. It neither wraps text nor makes a figure taller, so text
+is wrapped at lengths that fit in DejaVu Sans, a wide fallback, and each line adds to the height.
 """
 
 from collections.abc import Iterable
@@ -10,15 +11,19 @@ from typing import Any
 import plotly.graph_objects as go
 
 from . import theme
-from .text import plain
+from .text import length, plain
 
 WIDTH = 880
-LEFT, RIGHT, BOTTOM, EDGE = 84, 222, 58, 16
+LEFT, RIGHT, BOTTOM, EDGE = 84, 222, 62, 16  # the least margins
 PLOT_WIDTH = WIDTH - LEFT - RIGHT
-GUTTER_X = 1 + 14 / PLOT_WIDTH
-LEGEND_TEXT_WIDTH = RIGHT - 72
-HOVER_WIDTH = 380
+GUTTER_X = 1.025
 LINE_HEIGHT = 1.3  # Plotly's, in ems
+LETTER_WIDTH = 0.6  # in ems: a monospaced font's, and more than the mean of a wide one
+# The longest lines, in characters.
+TITLE_LENGTH = 68
+SUBTITLE_LENGTH = 102
+AXIS_LENGTH = HOVER_LENGTH = 64
+KEY_LENGTH = 28
 SHARE_TICKS = [0, 0.25, 0.5, 0.75, 1]
 
 Span = tuple[int | float, int | float]
@@ -35,57 +40,46 @@ def new_figure(
     right: int = RIGHT,
 ) -> go.Figure:
     """An empty themed figure, with extra pixels kept free above and below the plot area."""
-    # Bold letters are up to a tenth wider.
-    heading = plain(title, int((WIDTH - 2 * EDGE) / 1.1), theme.TITLE_SIZE)
+    heading = plain(title, TITLE_LENGTH) or " "  # a subtitle hangs from its title
     standfirst = _standfirst(subtitle)
-    below_title = EDGE + height_of(heading, theme.TITLE_SIZE)
-    top = below_title + height_of(standfirst, theme.TEXT_SIZE) + 20 + headroom
-    bottom = BOTTOM + footroom
-    height = top + plot_height + bottom
-    figure = go.Figure(layout={"template": theme.template(), "width": WIDTH, "height": height})
-    figure.update_layout(
-        margin={"l": left, "r": right, "t": top, "b": bottom, "autoexpand": False},
-        showlegend=True,
-        legend=legend(),
-        title={
+    # The title's own automargin misplaces a title of several lines.
+    words = height_of(heading, theme.TITLE_SIZE) + height_of(standfirst, theme.TEXT_SIZE)
+    top, bottom = EDGE + words + 22 + headroom, BOTTOM + footroom
+    layout = {
+        "template": theme.template(),
+        "width": WIDTH,
+        "height": top + plot_height + bottom,
+        "margin": {"l": left, "r": right, "t": top, "b": bottom},
+        "showlegend": True,
+        "legend": legend(),
+        "title": {
             "text": heading,
             "font": {"size": theme.TITLE_SIZE, "weight": "bold"},
-            "x": EDGE / WIDTH,
+            "subtitle": {
+                "text": standfirst,
+                "font": {"size": theme.TEXT_SIZE, "color": theme.MUTED, "weight": "normal"},
+            },
+            "x": 0,
             "xanchor": "left",
-            "y": _title_y(height),
-            "yanchor": "bottom",
+            "y": 1,
+            "yanchor": "top",
+            # Plotly anchors one line by its top, but several by the first one's baseline.
+            "pad": {"l": EDGE, "t": EDGE + theme.TITLE_SIZE * 0.7 * ("<br>" in heading)},
         },
-    )
-    if standfirst:
-        figure.add_annotation(
-            name="subtitle",
-            text=standfirst,
-            font={"size": theme.TEXT_SIZE, "color": theme.MUTED},
-            x=0,
-            xref="paper",
-            xanchor="left",
-            xshift=EDGE - left - 2,
-            y=1,
-            yref="paper",
-            yanchor="top",
-            yshift=top - below_title,
-        )
-    return figure
+    }
+    return go.Figure(layout=layout)
 
 
 def without_subtitle(figure: go.Figure, subtitle: str) -> go.Figure:
     """A shorter copy of a figure that has this subtitle, for a page that prints it already."""
     standfirst = _standfirst(subtitle)
-    notes = figure.layout.annotations
-    kept = [note for note in notes if (note.name, note.text) != ("subtitle", standfirst)]
-    if len(kept) == len(notes):
+    if not standfirst or figure.layout.title.subtitle.text != standfirst:
         return figure
     saved = height_of(standfirst, theme.TEXT_SIZE)
-    height = figure.layout.height - saved
-    shorter = go.Figure(figure)
-    shorter.layout.annotations = kept
-    return shorter.update_layout(
-        height=height, margin_t=figure.layout.margin.t - saved, title_y=_title_y(height)
+    return go.Figure(figure).update_layout(
+        title_subtitle_text="",
+        height=figure.layout.height - saved,
+        margin_t=figure.layout.margin.t - saved,
     )
 
 
@@ -103,6 +97,11 @@ def legend(title: str = "", top: int | float = 1) -> dict[str, Any]:
     }
 
 
+def legend_under_bar() -> dict[str, Any]:
+    """A legend at the foot of the gutter, whose top holds a colour bar."""
+    return legend() | {"y": 0, "yanchor": "bottom"}
+
+
 def colour_bar(title: str, length: int, **options: Any) -> dict[str, Any]:
     """A colour bar at the top of the gutter, `length` pixels long."""
     return {
@@ -115,6 +114,7 @@ def colour_bar(title: str, length: int, **options: Any) -> dict[str, Any]:
         "ypad": 0,
         "len": length,
         "lenmode": "pixels",
+        "nticks": 7,
         "thickness": 14,
         "outlinewidth": 0,
         **options,
@@ -129,17 +129,16 @@ def span_of(values: Iterable[int | float], least: float) -> Span:
 
 
 def per_pixel(span: Span) -> float:
-    """How much of a horizontal axis one pixel covers."""
+    """About how much of a horizontal axis one pixel covers."""
     return (span[1] - span[0]) / PLOT_WIDTH
 
 
 def layer_axis(layers: list[int]) -> dict[str, Any]:
     """A horizontal axis that has ticks at whole layers only, and none past the last."""
-    span = span_of(layers, least=0.5)
-    steps = (1, 2, 4, 8, 16, 32)
-    step = next((step for step in steps if (span[1] - span[0]) / step <= 14), 64)
-    ticks = list(range(0, max(layers) + 1, step))
-    return {"title": {"text": "Layer"}, "range": span, "tickvals": ticks}
+    first, last = min(layers), max(layers)
+    spare = 0.5 if last - first < 14 else 0.9
+    ticks = {"dtick": 1} if last - first < 14 else {"nticks": 16}
+    return {"title": {"text": "Layer"}, "range": (first - spare, last + spare), **ticks}
 
 
 def share_axis(title: str, bottom: float = -0.04) -> dict[str, Any]:
@@ -150,6 +149,11 @@ def share_axis(title: str, bottom: float = -0.04) -> dict[str, Any]:
         "tickvals": SHARE_TICKS,
         "tickformat": ".0%",
     }
+
+
+def upright_title(words: str, height: int) -> str:
+    """Users' text as the title of a vertical axis that is `height` pixels tall."""
+    return plain(words, int(height / (LETTER_WIDTH * theme.TEXT_SIZE)), max_lines=4)
 
 
 def stacked(heights: list[int], gaps: list[int]) -> tuple[list[Span], int]:
@@ -169,13 +173,19 @@ def axis_suffix(index: int) -> str:
 
 def height_of(markup: str, size: int) -> int:
     """How many pixels tall wrapped text is, with a little air."""
-    return round((markup.count("<br>") + 1) * size * LINE_HEIGHT) + 4 if markup else 0
+    return (
+        round((markup.removesuffix("<br>").count("<br>") + 1) * size * LINE_HEIGHT) + 4
+        if markup
+        else 0
+    )
+
+
+def room_for(texts: Iterable[str], size: int) -> int:
+    """Pixels enough for the longest unescaped text, where Plotly makes no room by itself."""
+    return round(max(map(length, texts), default=0) * size * LETTER_WIDTH)
 
 
 def _standfirst(subtitle: str) -> str:
-    return plain(subtitle, WIDTH - 2 * EDGE, theme.TEXT_SIZE)
-
-
-def _title_y(height: int) -> float:
-    """The first line's baseline: the one anchor that stays put when a title wraps."""
-    return 1 - (EDGE + 0.8 * theme.TITLE_SIZE) / height
+    words = plain(subtitle, SUBTITLE_LENGTH)
+    # Plotly sets a subtitle with no line break lower than one with. The break leaves no gap.
+    return words and f"{words}<br>"

@@ -4,23 +4,20 @@ The cells are a table of ``row, column, z, label, hover``. Rows and columns coun
 left. An unusable cell has no ``z``, and a cell that is not in the table is blank.
 """
 
-import math
-import re
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, theme
-from .text import plain, width_of
+from .text import plain
 
 BAR_LENGTH = 185
 DARK = 0.74  # the share of a colour scale beyond which text is white
 _LEAST_HEIGHT = 270  # of the colour bar and the legend under it
-_SLANT_ROOM = 32  # under the axis, for slanted labels
 _LINE = 17  # the height of a line of a label
-_LONGEST = 300  # a label is wrapped or cut at this width
-_TITLE_ROOM = 48  # left of the row labels, for their axis's title
+_ROW_LENGTH, _COLUMN_LENGTH, _SLANTED_LENGTH = 32, 28, 48  # of a label's lines, in characters
+_WIDE_COLUMN = 170  # pixels that hold such a line
 
 Axis = tuple[str, list[str]]  # a title, and an unescaped label per row or column
 
@@ -42,22 +39,22 @@ def new_figure(
     Only every `x_step`-th column is labelled.
     """
     (x_title, columns), (y_title, rows) = x, y
-    n_lines = max(len(_lines(label)) for label in cells["label"])
-    row_height = max(min(44, 440 // len(rows)), _LINE * n_lines + 8 * (n_lines > 1))
+    n_lines = max(label.count("<br>") + 1 for label in cells["label"])
+    row_height = max(min(44, 440 // len(rows)), _LINE * n_lines + 12 * (n_lines > 1))
     height = max(row_height * len(rows), least_height)
-    left = max(frame.LEFT, _widest(rows) + _TITLE_ROOM)
-    column_width = (frame.WIDTH - left - frame.RIGHT) / len(columns)
-    ticks, angle, footroom = _column_ticks(columns, int(column_width * x_step) - 4)
-    row_ticks = [plain(row, _LONGEST, theme.SMALL_SIZE, row_height // _LINE) for row in rows]
-    figure = frame.new_figure(title, subtitle, height, footroom=footroom, left=left)
-    figure.add_traces(
-        [colours(cells, scale), *hatches, _labels(cells, scale, column_width, row_height)]
-    )
+    row_ticks = [plain(row, _ROW_LENGTH, row_height // _LINE) for row in rows]
+    width = frame.PLOT_WIDTH - min(frame.room_for(rows, theme.SMALL_SIZE), frame.RIGHT)
+    ticks, footroom = column_ticks(columns, width * x_step // len(columns))
+    figure = frame.new_figure(title, subtitle, height, footroom=footroom)
+    dark = cells["z"].abs() > DARK * scale["zmax"]
+    values = printed(cells, dark, (frame.PLOT_WIDTH // len(columns), row_height), name="values")
+    figure.add_traces([colours(cells, scale), *hatches, values])
     figure.update_layout(
-        xaxis=axis(x_title, ticks, x_step) | {"tickangle": angle},
-        yaxis=axis(y_title, row_ticks),
-        legend=frame.legend(top=1 - (BAR_LENGTH + 16) / height),
+        xaxis=axis(x_title, ticks, x_step),
+        yaxis=axis(f"&nbsp;<br>{y_title}", row_ticks),  # the blank line keeps it off the edge
+        legend=frame.legend_under_bar(),
         barmode="overlay",
+        uniformtext={"mode": "show", "minsize": 1},
     )
     return figure
 
@@ -107,19 +104,25 @@ def colours(cells: pd.DataFrame, scale: dict[str, Any]) -> go.Heatmap:
     )
 
 
-def _labels(cells: pd.DataFrame, scale: dict[str, Any], width: float, height: int) -> go.Scatter:
-    widest = max(width_of(line, 1) for label in cells["label"] for line in _lines(label)) or 1
-    dark = cells["z"].abs() > DARK * scale["zmax"]
+def printed(cells: pd.DataFrame, dark: pd.Series, size: tuple[int, int], name: str) -> go.Bar:
+    """The labels, in unseen bars the size of a cell, since Plotly shrinks a bar's text to fit."""
     hatched = cells["z"].isna()
     inks = pd.Series(theme.INK, cells.index).mask(dark, "white").mask(hatched, theme.MUTED)
-    return go.Scatter(
+    # A cell's `size` in pixels wins back some of the padding that a bar keeps around its text.
+    width, height = (1 + 4 / max(pixels, 1) for pixels in size)
+    return go.Bar(
         x=cells["column"].tolist(),
-        y=cells["row"].tolist(),
+        y=[height] * len(cells),
+        base=(cells["row"] - height / 2).tolist(),
+        width=width,
         text=cells["label"].tolist(),
-        name="values",
-        mode="text",
+        name=name,
+        marker={"color": "rgba(0,0,0,0)", "line": {"width": 0}},
+        textposition="inside",
+        insidetextanchor="middle",
+        textangle=0,
         textfont={
-            "size": max(6, min(theme.TEXT_SIZE - 1, height - 6, (width - 4) / widest)),
+            "size": theme.TEXT_SIZE - 1,
             "color": inks.tolist(),
             "shadow": [theme.HALO if is_hatched else "none" for is_hatched in hatched],
         },
@@ -141,19 +144,17 @@ def axis(title: str, labels: list[str], step: int = 1) -> dict[str, Any]:
     }
 
 
-def _column_ticks(labels: list[str], width: int) -> tuple[list[str], int, int]:
-    """The labels, their angle and the extra room they need: wrapped, or else slanted."""
-    if _widest(" ".join(labels).split()) <= width:
-        ticks = [plain(label, width, theme.SMALL_SIZE) for label in labels]
-        return ticks, 0, _LINE * max(tick.count("<br>") for tick in ticks)
-    ticks = [plain(label, _LONGEST, theme.SMALL_SIZE, max_lines=1) for label in labels]
-    return ticks, -45, max(_SLANT_ROOM, math.ceil(_widest(labels) / math.sqrt(2)))
+def column_ticks(labels: list[str], width: int) -> tuple[list[str], int]:
+    """Labels for columns `width` pixels wide, and the height that they add to a figure.
 
-
-def _lines(label: str) -> list[str]:
-    return re.sub("</?b>", "", label).split("<br>")
-
-
-def _widest(labels: list[str]) -> int:
-    widths = (width_of(label, theme.SMALL_SIZE) for label in labels)
-    return min(_LONGEST, math.ceil(max(widths, default=0)))
+    They wrap if their words fit. Otherwise they keep to one line, which Plotly slants if it must.
+    """
+    is_wide = width >= _WIDE_COLUMN
+    if is_wide or frame.room_for(" ".join(labels).split(), theme.SMALL_SIZE) <= width:
+        fitting = round(width / (frame.LETTER_WIDTH * theme.SMALL_SIZE))
+        length = max(fitting, _COLUMN_LENGTH if is_wide else 1)
+        ticks = [plain(label, length, max_lines=4) for label in labels]
+        return ticks, _LINE * max(tick.count("<br>") for tick in ticks)
+    ticks = [plain(label, _SLANTED_LENGTH, max_lines=1) for label in labels]
+    shown = [label[:_SLANTED_LENGTH] for label in labels]
+    return ticks, frame.room_for(shown, theme.SMALL_SIZE) // 2

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from ..errors import InputError
+from intent_interp.core import InputError
+
 from . import frame, grid, scales, theme
 from .panel import require
-from .probe import SIGNIFICANCE
-from .text import plain, width_of
+from .text import plain
 
 _LEAST_LIMIT = 0.25  # a narrower colour scale of points would paint noise as an effect
 _SMALLEST = 10  # the size below which values are left to the hover
@@ -21,15 +21,18 @@ _MOST_TICKS = 24
 def head_heatmap(
     table: pd.DataFrame, *, measure: str, scale: str, title: str, subtitle: str = ""
 ) -> go.Figure:
-    """Each head's effect, outlined where its corrected p is under 0.05.
+    """Each head's effect, outlined where it is significant.
 
-    `table` has ``layer, head, effect, low, high, p_corrected, control``. ``p_corrected`` is NaN
-    where there is no test, and ``control`` marks the control layer. `measure` says what the effect
-    is. `scale` is "points" (coloured around zero) or "number" (from zero, such as KL in nats).
+    `table` has ``layer, head, effect, low, high, p_corrected, significant, control``.
+    ``p_corrected`` is NaN where there is no test, and ``control`` marks the control layer.
+    `measure` says what the effect is. `scale` is "points" (coloured around zero) or "number" (from
+    zero, such as KL in nats).
     """
     if scale not in ("points", "number"):
         raise InputError(f'scale is "points" or "number", not {scale!r}.')
-    require(table, "layer", "head", "effect", "low", "high", "p_corrected", "control")
+    require(
+        table, "layer", "head", "effect", "low", "high", "p_corrected", "significant", "control"
+    )
     layers, heads = sorted(set(table["layer"])), sorted(set(table["head"]))
     controls = set(table.loc[table["control"].astype(bool), "layer"])
     cells = table.reset_index(drop=True).astype(
@@ -38,7 +41,6 @@ def head_heatmap(
     cells["row"] = cells["layer"].map(layers.index)
     cells["column"] = cells["head"].map(heads.index)
     cells["z"] = cells["effect"].where(cells["effect"].abs() < math.inf)
-    cells["significant"] = cells["p_corrected"] < SIGNIFICANCE
     cells["hover"] = [_hover(row, scale) for row in cells.itertuples()]
     colours = _colours(cells["z"], measure, scale)
     cells["label"] = _labels(cells, scale, colours["zmax"])
@@ -56,7 +58,7 @@ def head_heatmap(
         title=title,
         subtitle=subtitle,
         x_step=math.ceil(len(heads) / _MOST_TICKS),
-        least_height=grid.BAR_LENGTH,
+        least_height=grid.BAR_LENGTH + 36,
     )
     # Two pixels to spare all round, or the plot's edge would cut the outlines.
     margin = figure.layout.margin
@@ -71,15 +73,14 @@ def _colours(effects: pd.Series, measure: str, scale: str) -> dict[str, Any]:
     largest = max(scales.finite(effects.abs()), default=0.0)
     limit = max(largest, _LEAST_LIMIT) if scale == "points" else largest or 1.0
     span = (-limit if scale == "points" else 0, limit)
-    words = plain(measure, frame.RIGHT - 44, theme.SMALL_SIZE, max_lines=3)
+    words = plain(measure, frame.KEY_LENGTH, max_lines=3)
     if unit := scales.titled(measure, scale).removeprefix(measure).strip():
         words += f"<br>{unit}"
-    ticks = scales.ticks(span, scales.round_step((span[1] - span[0]) / 5), scale)
     return {
         "colorscale": theme.DIVERGING if scale == "points" else theme.SEQUENTIAL,
         "zmin": span[0],
         "zmax": span[1],
-        "colorbar": frame.colour_bar(words, grid.BAR_LENGTH, **ticks),
+        "colorbar": frame.colour_bar(words, grid.BAR_LENGTH, **scales.ticks(scale)),
     }
 
 
@@ -88,8 +89,7 @@ def _labels(cells: pd.DataFrame, scale: str, limit: float) -> list[str]:
     pairs = list(zip(cells["z"], cells["significant"], strict=True))
     decimals = scales.decimals_for(cells["z"])
     values = [scales.printed(z, scale, decimals) + "*" * starred for z, starred in pairs]
-    widest = max(width_of(value, _SMALLEST) for value in values)
-    if (widest + 4) * cells["column"].nunique() <= _GRID_WIDTH:
+    if (frame.room_for(values, _SMALLEST) + 6) * cells["column"].nunique() <= _GRID_WIDTH:
         return values
     if scale != "points":
         return [""] * len(cells)
@@ -105,7 +105,7 @@ def _outlines(cells: pd.DataFrame, starred: bool) -> go.Bar:
         y=[1] * len(cells),
         base=(cells["row"] - 0.5).tolist(),
         width=1,
-        name=f"corrected p &lt; {SIGNIFICANCE}" + " (*)" * starred,
+        name="significant after correction" + " (*)" * starred,
         marker={"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}},
         hoverinfo="skip",
     )

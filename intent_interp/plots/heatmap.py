@@ -5,8 +5,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from . import frame, grid, steering, theme
-from .text import percent, points, signed
+from intent_interp.core import percent
+
+from . import frame, grid, scales, steering, theme
+from .text import points, signed
 
 _LEAST_LIMIT = 0.25  # a narrower colour scale would paint noise as an effect
 
@@ -40,14 +42,8 @@ def dose_heatmap(
 
 def _gain_scale(gains: pd.Series) -> dict[str, Any]:
     limit = max(_LEAST_LIMIT, float(gains.abs().max()))
-    step = 0.1 if limit < 0.4 else 0.25 if limit < 0.75 else 0.5
-    ticks = [index * step for index in range(-3, 4)]
-    bar = frame.colour_bar(
-        "Gain over unsteered,<br>percentage points",
-        grid.BAR_LENGTH,
-        tickvals=ticks,
-        ticktext=[points(tick) for tick in ticks],
-    )
+    title = "Gain over unsteered,<br>percentage points"
+    bar = frame.colour_bar(title, grid.BAR_LENGTH, **scales.ticks("points"))
     return {"colorscale": theme.DIVERGING, "zmin": -limit, "zmax": limit, "colorbar": bar}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from . import frame, theme
+from . import frame
 from .text import escape, plain, points, signed, with_interval
 
 EXAMPLES = 2
@@ -40,8 +40,8 @@ def _numbers(row: Any) -> str:
 
 
 def _example(row: Any) -> str:
-    prompt = plain(str(row.prompt), frame.HOVER_WIDTH, theme.SMALL_SIZE, max_lines=2)
-    reply = plain(str(row.reply), frame.HOVER_WIDTH, theme.SMALL_SIZE, max_lines=4) or "(empty)"
+    prompt = plain(str(row.prompt), frame.HOVER_LENGTH, max_lines=2)
+    reply = plain(str(row.reply), frame.HOVER_LENGTH, max_lines=4) or "(empty)"
     notes = [f"score {row.score:.2g}"] if hasattr(row, "score") else []
     notes += [] if row.coherent else ["incoherent"]
     noun = "Likelier response" if {"log_odds", "margin"} & set(row._fields) else "Reply"

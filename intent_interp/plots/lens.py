@@ -1,17 +1,15 @@
 """One prompt's logit lens: what each layer would predict after each token."""
 
-import math
-
 import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, grid, scales, theme
 from .panel import require
-from .text import escape, plain, visible, width_of
+from .text import escape, visible, wrap
 
-_LEFT, _GUTTER, _WIDEST_CELL = 62, 100, 130  # in pixels
-_LABEL_WIDTH = 100  # of an input token
-_LARGEST, _SMALLEST = 13, 9  # sizes of a cell's text
+_GUTTER, _GRID_WIDTH, _WIDEST_CELL = 100, 696, 130  # in pixels
+_LABEL_LENGTH = 16  # of an input token
+_SMALLEST = 8  # a prediction that would have to be set smaller is cut short
 _HOVERED = 5
 
 
@@ -26,26 +24,25 @@ def lens_grid(tokens: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Fig
     cells = _cells(tokens)
     layers = sorted(set(cells["layer"]))
     inputs = cells.drop_duplicates("column").sort_values("column")["token"].map(visible).tolist()
-    cell_width = min((frame.WIDTH - _LEFT - _GUTTER) // len(inputs), _WIDEST_CELL)
-    width = cell_width * len(inputs)
-    height = len(layers) * min(36, max(19, 520 // len(layers)))
-    widest = min(max(width_of(token, theme.SMALL_SIZE) for token in inputs), _LABEL_WIDTH)
-    upright = widest + 4 <= cell_width
-    figure = frame.new_figure(
-        title,
-        subtitle,
-        max(height, 140),
-        footroom=0 if upright else math.ceil(0.72 * widest),
-        left=_LEFT,
-        right=frame.WIDTH - _LEFT - width,
-    )
+    cell_width = min(_GRID_WIDTH // len(inputs), _WIDEST_CELL)
+    row_height = min(36, max(19, 520 // len(layers)))
+    height = max(row_height * len(layers), 140)
+    labels = ["".join(wrap(token, _LABEL_LENGTH, max_lines=1)) for token in inputs]
+    ticks, footroom = grid.column_ticks(labels, cell_width)
+    right = _GUTTER + _GRID_WIDTH - cell_width * len(inputs)
+    figure = frame.new_figure(title, subtitle, height, footroom=footroom, right=right)
     colours = grid.share_scale("Probability")
-    colours["colorbar"] |= {"x": 1 + 6 / width, "len": min(max(height, 140), grid.BAR_LENGTH)}
-    figure.add_traces([grid.colours(cells, colours), _predictions(cells, cell_width)])
-    labels = [plain(token, _LABEL_WIDTH, theme.SMALL_SIZE, max_lines=1) for token in inputs]
+    colours["colorbar"] |= {"x": 1, "len": min(height, grid.BAR_LENGTH)}
+    cells["label"] = _predictions(cells, cell_width)
+    words = grid.printed(
+        cells, cells["z"] > grid.DARK, (cell_width, row_height), name="predictions"
+    )
+    words.update(textfont_size=theme.SMALL_SIZE if cell_width >= 60 else theme.SMALL_SIZE - 2)
+    figure.add_traces([grid.colours(cells, colours), words])
     figure.update_layout(
-        xaxis=grid.axis("Input token", labels) | {"tickangle": 0 if upright else -45},
+        xaxis=grid.axis("Input token", ticks),
         yaxis=grid.axis("Layer", [str(layer) for layer in layers]),
+        barmode="overlay",
     )
     return figure
 
@@ -73,22 +70,7 @@ def _cells(tokens: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _predictions(cells: pd.DataFrame, cell_width: int) -> go.Scatter:
-    """A long token is set smaller before it is cut short."""
-    room = cell_width - 4
-    largest = _LARGEST if cell_width >= 60 else _LARGEST - 2
+def _predictions(cells: pd.DataFrame, cell_width: int) -> list[str]:
+    length = max(int(cell_width / (frame.LETTER_WIDTH * _SMALLEST)), 2)
     words = ["n/a" if pd.isna(p) else visible(w) for w, p in cells[["prediction", "z"]].to_numpy()]
-    sizes = [max(min(int(room / width_of(word, 1)), largest), _SMALLEST) for word in words]
-    return go.Scatter(
-        x=cells["column"].tolist(),
-        y=cells["row"].tolist(),
-        text=[plain(w, room, size, max_lines=1) for w, size in zip(words, sizes, strict=True)],
-        name="predictions",
-        mode="text",
-        textfont={
-            "size": sizes,
-            "color": ["white" if z > grid.DARK else theme.INK for z in cells["z"]],
-        },
-        hoverinfo="skip",
-        showlegend=False,
-    )
+    return [escape(word if len(word) <= length else word[: length - 1] + "…") for word in words]

@@ -119,7 +119,7 @@ def add_upright(
         line={"color": colour, "width": 1.3, "dash": "3px,3px"},
         opacity=0.7,
     )
-    fits_right = x < span[0] + 0.7 * (span[1] - span[0])
+    fits_right = x < span[0] + 0.6 * (span[1] - span[0])
     figure.add_annotation(
         text=label,
         font={"size": theme.SMALL_SIZE + 1, "color": colour},

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ..errors import InputError
+from intent_interp.core import InputError
+
 from . import frame, marks, scales, theme
 from .panel import require
 from .text import plain, signed
@@ -33,11 +34,11 @@ def null_histogram(table: pd.DataFrame, *, axis: str, title: str, subtitle: str 
     whole = all(value.is_integer() for value in values)
     limit = max([*map(abs, values), 5.0 * whole])
     # An odd width gives every bin, centred as they are, as many whole numbers as the next.
-    width = 2 * int(limit // 60) + 1 if whole else scales.round_step(limit / 30)
+    width = 2 * int(limit // 60) + 1 if whole else _round_width(limit / 30)
     end = 1.04 * limit + width
     span = (-end, end)
 
-    words = plain(axis, frame.PLOT_WIDTH, theme.TEXT_SIZE)
+    words = plain(axis, frame.AXIS_LENGTH)
     footroom = max(frame.height_of(words, theme.TEXT_SIZE) - 24, 0)
     figure = frame.new_figure(title, subtitle, _HEIGHT, headroom=_HEADROOM, footroom=footroom)
     counts = {
@@ -46,19 +47,24 @@ def null_histogram(table: pd.DataFrame, *, axis: str, title: str, subtitle: str 
     figure.add_traces([_bars(count, kind, width, whole) for kind, count in counts.items()])
     stacks = pd.concat([pd.Series([0]), *counts.values()]).groupby(level=0).sum()
     tallest = max(int(stacks.max()), 4)
-    step = scales.round_step(end / 5)
     figure.update_layout(
         barmode="stack",
-        xaxis={"title": {"text": words}, "range": span, **scales.ticks(span, step, "number")},
+        xaxis={"title": {"text": words}, "range": span, **scales.ticks("number")},
         yaxis={
             "title": {"text": "Control directions"},
             "range": (0, 1.06 * tallest),
-            "dtick": max(scales.round_step(tallest / 6), 1),
+            "nticks": min(tallest, 8),  # no more than there are whole numbers
         },
     )
     for value in table.loc[table["kind"] == "fitted", "value"].astype(float):
         _add_fitted(figure, value, span)
     return figure
+
+
+def _round_width(least: float) -> float:
+    """The smallest of 1, 2, 5, 10, 20, … (or 0.1, 0.2, …) that is at least `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
 
 
 def _counts(table: pd.DataFrame, kind: str, width: float) -> pd.Series:

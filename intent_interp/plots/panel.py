@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..errors import InputError
+from intent_interp.core import InputError
+
 from . import scales
 
 _NUMBERS = ["value", "low", "high"]

@@ -5,9 +5,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from ..stats import SIGNIFICANCE
+from intent_interp.core import SIGNIFICANCE, percent
+
 from . import frame, marks, theme
-from .text import percent, with_interval
+from .text import with_interval
 
 COLOUR = theme.GREEN
 _HEIGHT, _HEADROOM = 320, 20

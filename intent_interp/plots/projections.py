@@ -7,18 +7,19 @@ import plotly.graph_objects as go
 
 from . import frame, grid, theme
 from .panel import require
-from .text import escape, signed, visible, width_of
+from .text import escape, is_wide, signed, visible, wrap
 
-_LINE, _PADDING = 26, 5  # pixels
+_SIZE, _LINE, _PADDING = 14, 26, 4  # pixels
 _BETWEEN_TEXTS = 0.6  # lines
 _LEAST_HEIGHT = 170
+_LINE_LENGTH = 66  # characters
 
 
 def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
     """`table` has ``text, position, token, projection, relative``. A NaN is left uncoloured."""
     require(table, "text", "position", "token", "projection", "relative")
-    rows = table.assign(label=[visible(token.strip(" ") or token) for token in table["token"]])
-    rows["width"] = [width_of(label, theme.TEXT_SIZE) + 2 * _PADDING for label in rows["label"]]
+    rows = table.assign(label=table["token"].map(_label))
+    rows["width"] = rows["label"].map(_width)
     rows[["x", "y"]] = list(_flowed(rows))
     height = max(round((rows["y"].max() + 1) * _LINE), _LEAST_HEIGHT)
     limit, is_dark = _limit(rows["relative"]), strengths(rows["relative"]).abs() > grid.DARK
@@ -48,7 +49,11 @@ def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> g
         y=rows["y"].tolist(),
         text=rows["label"].map(escape).tolist(),
         mode="text",
-        textfont={"color": ["white" if dark else theme.INK for dark in is_dark]},
+        textfont={
+            "family": theme.MONOSPACE,
+            "size": _SIZE,
+            "color": ["white" if dark else theme.INK for dark in is_dark],
+        },
         hoverinfo="skip",
     )
     return figure.update_layout(
@@ -66,6 +71,16 @@ def strengths(values: pd.Series) -> pd.Series:
 
 def _limit(values: pd.Series) -> float:
     return float(values.fillna(0).abs().max()) or 1.0
+
+
+def _label(token: str) -> str:
+    return "".join(wrap(visible(token.strip(" ") or token), _LINE_LENGTH, max_lines=1))
+
+
+def _width(label: str) -> float:
+    """Tokens are monospaced, so that their boxes fit them on every machine."""
+    columns = len(label) + sum(map(is_wide, label))
+    return columns * frame.LETTER_WIDTH * _SIZE + 2 * _PADDING
 
 
 def _flowed(rows: pd.DataFrame) -> Iterator[tuple[float, float]]:

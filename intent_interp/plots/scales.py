@@ -4,11 +4,20 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from intent_interp.core import percent
+
 from . import frame
-from .text import percent, points
+from .text import points, signed
 
 NAMES = ("share", "points", "number")
 _LEAST_POINTS = 0.1  # a narrower axis would blow noise up into an effect
+# Plotly has no format that multiplies by 100 without adding a percent sign.
+_AS_POINTS = {f"{signed(n)}%": signed(n) for n in range(-200, 201)} | {"+0%": "0", "−0%": "0"}
+_TICKS: dict[str, dict[str, Any]] = {
+    "share": {"tickformat": "~%"},
+    "points": {"tickformat": "+.0%", "labelalias": _AS_POINTS},
+    "number": {"exponentformat": "power", "minexponent": 6, "separatethousands": True},
+}
 
 
 def finite(values: Iterable[float | None]) -> list[float]:
@@ -57,8 +66,8 @@ def titled(measure: str, scale: str) -> str:
     return f"{measure} (percentage points)" if unit_missing else measure
 
 
-def axis(values: list[float], scale: str, most_steps: int, *, zoom: bool = False) -> dict[str, Any]:
-    """A range that holds the values, with round ticks. Shares run to 100% unless `zoom` is set."""
+def axis(values: list[float], scale: str, *, zoom: bool = False) -> dict[str, Any]:
+    """A range that holds the values, and its ticks. Shares run to 100% unless `zoom` is set."""
     low, high = min(values, default=0.0), max(values, default=0.0)
     if scale == "share":
         low, high = min(low, 0), high if zoom and 0 < high <= 0.5 else max(high, 1)
@@ -68,31 +77,12 @@ def axis(values: list[float], scale: str, most_steps: int, *, zoom: bool = False
         low, high = low - short, high + short
     elif low == high:
         low, high = (min(2 * low, 0), max(2 * high, 0)) if low else (-1, 1)
-    whole = scale == "share" and (low, high) == (0, 1)
-    step = (0.25 if most_steps >= 4 else 0.5) if whole else round_step((high - low) / most_steps)
-    if scale == "share" and high < 1:
-        high = step * math.ceil(high / step)
-    span = frame.span_of([low, high], least=0.0)
-    return {"range": span, **ticks(span, step, scale)}
+    return {"range": frame.span_of([low, high], least=0.0), **ticks(scale)}
 
 
-def ticks(span: frame.Span, step: float, scale: str) -> dict[str, Any]:
-    """A tick at each multiple of `step`."""
-    multiples = range(math.ceil(span[0] / step - 1e-9), math.floor(span[1] / step + 1e-9) + 1)
-    values = [float(f"{multiple * step:.12g}") for multiple in multiples]
-    return {"tickvals": values, "ticktext": [_tick(value, scale) for value in values]}
-
-
-def round_step(least: float) -> float:
-    """The smallest of 1, 2, 5, 10, 20, … (or 0.1, 0.2, …) that is at least `least`."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
-
-
-def _tick(value: float, scale: str) -> str:
-    if scale == "share":
-        return _minus(f"{100 * value:g}%")
-    return _minus(f"{100 * value:+g}" if scale == "points" and value else f"{value:,g}")
+def ticks(scale: str) -> dict[str, Any]:
+    """How an axis or a colour bar prints the ticks that Plotly picks."""
+    return dict(_TICKS[scale])
 
 
 def _minus(number: str) -> str:

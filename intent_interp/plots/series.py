@@ -36,7 +36,7 @@ def drawable(panel: Panel, x: str) -> pd.DataFrame:
     """The panel's rows with a ``hover`` text; `x` is "layer" or "depth"."""
     rows = estimates(panel, "series", "x", series="", dashed=False, usable=True)
     rows["hover"] = [
-        f"<b>{plain(row['series'], frame.HOVER_WIDTH, theme.SMALL_SIZE)}</b><br>{x} {row['x']:.3g}"
+        f"<b>{plain(row['series'], frame.HOVER_LENGTH)}</b><br>{x} {row['x']:.3g}"
         f"<br>{scales.described(row['value'], row['low'], row['high'], panel.scale)}"
         + ("" if row["usable"] else "<br><b>Unusable</b>")
         for row in rows.to_dict("records")
@@ -50,11 +50,11 @@ def styles(rows: pd.DataFrame) -> dict[str, Style]:
     return {str(name): Style(i, bool(flag)) for i, (name, flag) in enumerate(dashed.items())}
 
 
-def keys(rows: pd.DataFrame, styles: dict[str, Style], width: int) -> list[go.Scatter]:
-    """Legend entries with text at most `width` pixels wide. Each switches its series everywhere."""
+def keys(rows: pd.DataFrame, styles: dict[str, Style]) -> list[go.Scatter]:
+    """Legend entries. Each switches its series everywhere."""
     entries = [
         marks.key(
-            plain(name, width, theme.SMALL_SIZE, max_lines=3),
+            plain(name, frame.KEY_LENGTH, max_lines=3),
             marks.series_marker(style.index, 8),
             line=style.line,
             legendgroup=name,
@@ -67,10 +67,8 @@ def keys(rows: pd.DataFrame, styles: dict[str, Style], width: int) -> list[go.Sc
     return entries
 
 
-def traces(
-    rows: pd.DataFrame, styles: dict[str, Style], span: frame.Span, width: int
-) -> list[go.Scatter]:
-    """One panel's curves from back to front, on an axis `width` pixels wide. None is a key."""
+def traces(rows: pd.DataFrame, styles: dict[str, Style], span: frame.Span) -> list[go.Scatter]:
+    """One panel's curves from back to front. None is a key."""
     curves = {str(name): group.sort_values("x") for name, group in rows.groupby("series")}
     bounded = rows.dropna(subset=["value", "low", "high"])
     longest = max(map(len, curves.values()))
@@ -79,7 +77,7 @@ def traces(
     banded = not sparse and bounded["series"].nunique() <= _MOST_BANDS
     size = 8 if sparse else 6 if longest <= 40 else 5
     names = [name for name in styles if name in curves]
-    step = _step(rows["x"], len(names), span, width) if barred and len(bounded) else 0
+    step = _step(rows["x"], len(names), span) if barred and len(bounded) else 0
 
     behind, lines = [], []
     for place, name in enumerate(names):
@@ -98,11 +96,10 @@ def traces(
     return [*behind, *lines]
 
 
-def _step(x: pd.Series, count: int, span: frame.Span, width: int) -> float:
+def _step(x: pd.Series, count: int, span: frame.Span) -> float:
     """A sideways step that parts the series' bars but keeps each point by its own place."""
-    across = span[1] - span[0]
-    closest = np.diff(np.unique(x)).min(initial=across)
-    return float(min(min(5, 24 / count) * across / width, 0.45 * closest / count))
+    closest = np.diff(np.unique(x)).min(initial=span[1] - span[0])
+    return float(min(min(5, 24 / count) * frame.per_pixel(span), 0.45 * closest / count))
 
 
 def _points(rows: pd.DataFrame, marker: dict[str, Any], bars: bool, opacity: float) -> go.Scatter:

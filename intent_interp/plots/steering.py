@@ -5,9 +5,11 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from intent_interp.core import percent
+
 from . import frame, marks, theme
 from .hover import setting_hovers
-from .text import percent, plain
+from .text import plain
 
 INCOHERENT = "incoherent"
 DOSE_TITLE = "Dose α"
@@ -82,7 +84,7 @@ def flags_in(rows: pd.DataFrame) -> list[str]:
 
 def flag_name(flag: str) -> str:
     """A legend's words for a flag."""
-    return plain(f"unusable: {flag}", frame.LEGEND_TEXT_WIDTH, theme.SMALL_SIZE)
+    return plain(f"unusable: {flag}", frame.KEY_LENGTH)
 
 
 def flag_keys(rows: pd.DataFrame, symbol: str) -> list[go.Scatter]:

@@ -6,32 +6,19 @@ first and escapes second, so that no line break falls inside an entity.
 
 import math
 import re
+import textwrap
 import unicodedata
-from collections.abc import Iterator
 
-from ..display import percent as percent
+from intent_interp.core import percent
 
 # Tags and entities, hover templates (%{x}) and MathJax ($x$).
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
 
 _BLANKS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 
-# Widths in ems of the theme's font, rounded up so that a wrapped line never overruns.
-_WIDTHS = {
-    character: ems
-    for characters, ems in [
-        ("ijl'’‘|", 0.23),
-        (" ftI.,:;!/[]", 0.28),
-        ("r()-“”", 0.34),
-        ("cksvxyzJ", 0.5),
-        ("abdeghnopqu0123456789L?–", 0.56),
-        ("+−±=<>α", 0.59),
-        ("wABCDEFHKNPRSTUVXYZ", 0.73),
-        ("mM%", 0.89),
-        ("W@—…", 1.02),
-    ]
-    for character in characters
-}
+# Stand-ins that textwrap counts and never breaks at. `_one_line` leaves neither in users' text.
+_PAD, _GLUE = "\0", "\1"
+_UNBROKEN = re.compile(r"\bp [=<] |\(percentage points\)")
 
 
 def escape(text: str) -> str:
@@ -39,30 +26,30 @@ def escape(text: str) -> str:
     return _one_line(text).translate(_ENTITIES)
 
 
-def width_of(text: str, size: int) -> float:
-    """About how many pixels wide unescaped text is, at a font size."""
-    return size * sum(map(_ems, text))
+def length(text: str) -> int:
+    """The characters in unescaped text. Capitals and CJK count twice, as they do in `wrap`."""
+    return len(_padded(text))
 
 
-def wrap(text: str, width: int, size: int, max_lines: int | None = None) -> list[str]:
-    """Unescaped lines at most `width` pixels wide. An ellipsis marks any text that was cut."""
-    lines: list[str] = []
-    for word in _words(text, width, size):
-        if lines and width_of(f"{lines[-1]} {word}", size) <= width:
-            lines[-1] += f" {word}"
-        elif len(lines) == max_lines:
-            last = lines.pop()
-            while last and width_of(last + "…", size) > width:
-                last = last[:-1]
-            return [*lines, last + "…"]
-        else:
-            lines.append(word)
-    return lines
+def wrap(text: str, width: int, max_lines: int | None = None) -> list[str]:
+    """Unescaped lines of at most `width` characters. An ellipsis marks any text that was cut."""
+    glued = _UNBROKEN.sub(lambda found: found[0].replace(" ", _GLUE), _one_line(text))
+    wrapped = textwrap.wrap(_padded(glued), width, break_on_hyphens=False)
+    lines = [line.replace(_PAD, "").replace(_GLUE, " ").strip() for line in wrapped]
+    if max_lines is None or len(lines) <= max_lines:
+        return lines
+    *kept, last = lines[:max_lines]
+    return [*kept, (last if length(last) < width else last[:-1]) + "…"]
 
 
-def plain(text: str, width: int, size: int, max_lines: int | None = None) -> str:
+def plain(text: str, width: int, max_lines: int | None = None) -> str:
     """Users' text, wrapped and escaped."""
-    return "<br>".join(map(escape, wrap(text, width, size, max_lines)))
+    return "<br>".join(map(escape, wrap(text, width, max_lines)))
+
+
+def is_wide(character: str) -> bool:
+    """Whether a character fills two columns of a monospaced font, as CJK and emoji do."""
+    return unicodedata.east_asian_width(character) in ("W", "F")
 
 
 def visible(token: str) -> str:
@@ -92,19 +79,5 @@ def _one_line(text: str) -> str:
     return " ".join("".join(kept).split())
 
 
-def _ems(character: str) -> float:
-    if unicodedata.east_asian_width(character) in "WF":
-        return 1.25 if unicodedata.category(character) == "So" else 1.0
-    return _WIDTHS.get(character, 0.78)
-
-
-def _words(text: str, width: int, size: int) -> Iterator[str]:
-    """The words, with "p = 0.01" as one, and any that is wider than a line (a path) in pieces."""
-    for word in re.findall(r"p [=<] \S+|\S+", _one_line(text)):
-        piece = ""
-        for character in word:
-            if piece and width_of(piece + character, size) > width:
-                yield piece
-                piece = ""
-            piece += character
-        yield piece
+def _padded(text: str) -> str:
+    return "".join(_PAD + c if c.isupper() or is_wide(c) else c for c in text)

@@ -37,9 +37,9 @@ SEQUENTIAL = ["#f1f1ef", "#7db8dc", "#005a8f"]
 # Viridis from light to dark, without the yellow that is lost on white.
 ORDERED = ["#a5cf34", "#44bf70", "#21918c", "#355f8d", "#440154"]
 
-# These faces share their letter widths, so text wraps alike wherever one of them is installed.
 FONT = "Arial, Helvetica, 'Liberation Sans', Arimo, sans-serif"
-TITLE_SIZE = 21
+MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
+TITLE_SIZE = 19
 TEXT_SIZE = 15
 SMALL_SIZE = 13
 # A white outline, for text that a hatch passes behind.
@@ -65,6 +65,7 @@ def ordered_colours(count: int) -> list[str]:
 def template() -> go.layout.Template:
     """The theme, to be set on one figure at a time."""
     axis = {
+        "automargin": True,
         "showline": True,
         "linecolor": MUTED,
         "ticks": "outside",
@@ -80,7 +81,7 @@ def template() -> go.layout.Template:
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "colorway": [BLUE, VERMILION, GREEN, PURPLE, GREY],
-        "xaxis": axis | {"showgrid": False},
+        "xaxis": axis | {"showgrid": False, "autotickangles": [0, -45, -90]},
         "yaxis": axis,
         "hovermode": "closest",
         "hoverlabel": {

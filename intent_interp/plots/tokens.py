@@ -39,7 +39,7 @@ def token_bars(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Fig
     limit = max(scales.finite(rows["logit"].abs()), default=0.0)
     figure.update_layout(
         barmode="overlay",
-        xaxis=scales.axis([-limit, limit], "number", most_steps=10)
+        xaxis=scales.axis([-limit, limit], "number")
         | {"title": {"text": "Logit along the direction"}, "showgrid": True, "zeroline": True},
         xaxis_zerolinecolor=theme.MUTED,
         yaxis_showgrid=True,  # leads the eye from a token to its bar and its value

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.direct_calls import DirectCalls
 from intent_interp.runtime.edits import Edit
@@ -66,7 +66,7 @@ def activated(backend: Backend, edits: Sequence[Edit]) -> Iterator[None]:
 
 
 @contextmanager
-def running(backend: Backend) -> Iterator[None]:
+def own_passes(backend: Backend) -> Iterator[None]:
     """The setting for the runtime's own forward passes."""
     state = _state(backend)
     before = state.runtime_is_running

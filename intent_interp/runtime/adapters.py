@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 
 _STATE = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
 # These act through the `PeftModel`'s own forward, or need arguments that only it passes.

@@ -10,13 +10,12 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.journal import open_journal
+from intent_interp.core import InputError, checks
 from intent_interp.runtime import identity
 from intent_interp.runtime.cpu_matmul import onednn_linears
 from intent_interp.runtime.devices import require_sound
 from intent_interp.runtime.edits import HEAD_SITES, Edit
+from intent_interp.runtime.journal import open_journal
 from intent_interp.runtime.packing import Packing
 from intent_interp.runtime.shadowing import shadowed
 from intent_interp.runtime.unembedding import HALF_PRECISION

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from intent_interp.errors import InputError
-from intent_interp.runtime.active import active_edits, running
+from intent_interp.core import InputError
+from intent_interp.runtime.active import active_edits, own_passes
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.edit_plan import EditPlan
 from intent_interp.runtime.edits import Row
@@ -112,7 +112,7 @@ def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     """The cache of the request's one row, unless a hook or edit is in it that may soon be gone."""
     if backend.user_hooks() or active_edits(backend):
         return None
-    with running(backend):
+    with own_passes(backend):
         [batch] = batches(backend, replace(request, allows_trees=False), [0])
         cache = batch.new_cache(backend)
         with backend.running_with(batch.plan.hooks):

@@ -8,7 +8,7 @@ from unittest import mock
 
 import torch
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.adapters import adapters_called
 from intent_interp.runtime.joint_projections import keep_adapters
 

@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from transformer_lens.tools.analysis import logit_readout
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from intent_interp.errors import InputError, ModelError
+from intent_interp.core import InputError, ModelError
 from intent_interp.runtime.adapters import adapter_layers, require_runnable
 from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.edits import Edit

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.runtime.prompts import Conversation
 from intent_interp.runtime.thoughts import Thought, thought_in
 

@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.adapters import require_runnable
 from intent_interp.runtime.booting import require_decoder
 from intent_interp.runtime.devices import free_memory

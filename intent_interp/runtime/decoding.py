@@ -10,7 +10,7 @@ from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from intent_interp.progress import progress_bar
+from intent_interp.core import progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
 from intent_interp.runtime.jobs import Advance, Job, run

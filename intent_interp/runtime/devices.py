@@ -3,7 +3,7 @@
 import psutil
 import torch
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 
 # TransformerLens lists silently wrong results on MPS in every version before this.
 FIRST_SOUND_MPS = "2.9"

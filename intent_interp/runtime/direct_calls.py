@@ -11,7 +11,7 @@ from einops import rearrange
 from jaxtyping import Bool, Shaped
 from torch import Tensor
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.edit_plan import Activation, EditPlan
 from intent_interp.runtime.edits import Edit, Row

@@ -9,8 +9,7 @@ import torch
 from jaxtyping import Float, Shaped
 from torch import Tensor
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 
 STREAM_SITES = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
 HEAD_SITES = ("query", "head_output")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.runtime.chat import DEFAULT_DATE, Chat
 from intent_interp.runtime.control_tokens import ControlTokens
 from intent_interp.runtime.edits import Row

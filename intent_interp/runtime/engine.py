@@ -11,13 +11,13 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from intent_interp import checks
-from intent_interp.cluster import open_cluster
+from intent_interp.core import checks
 from intent_interp.runtime import decoding, reading
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.adapters import active_adapters
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Prefix, Request, cache_prefix
+from intent_interp.runtime.cluster import open_cluster
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.memory import Limits

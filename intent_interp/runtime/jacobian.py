@@ -12,7 +12,7 @@ from einops import reduce
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from intent_interp.progress import progress_bar
+from intent_interp.core import progress_bar
 from intent_interp.runtime.backend import Backend
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from intent_interp.cluster import Cluster, open_cluster
-from intent_interp.errors import ModelError
-from intent_interp.journal import RunFolder, key_of, open_journal
-from intent_interp.runtime.active import active_edits, running
+from intent_interp.core import ModelError
+from intent_interp.runtime.active import active_edits, own_passes
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request, batches, cache_prefix, check_rows
+from intent_interp.runtime.cluster import Cluster, open_cluster
 from intent_interp.runtime.edits import Row
+from intent_interp.runtime.journal import RunFolder, key_of, open_journal
 from intent_interp.runtime.memory import CPU_REPLY_ROWS, is_out_of_memory
 from intent_interp.runtime.replicas import Replica
 
@@ -74,7 +74,7 @@ def run(backend: Backend, request: Request, job: Job) -> None:
         finished = _on_workers(cluster, backend, request, wanted, job)
     else:
         finished = _here(backend, request, wanted, job.compute, job.advance)
-    with running(backend):
+    with own_passes(backend):
         for results in finished:
             work: dict[Any, Tensor] = {keys[index]: each for index, each in results.items()}
             if journal:
@@ -121,7 +121,7 @@ def _shard(
     backend = replica.backend()
     if prefix is not None:
         request = replace(request, prefix=cache_prefix(backend, Request([prefix], request.limits)))
-    with running(backend):
+    with own_passes(backend):
         finished = list(_here(backend, request, wanted, compute, lambda _: None))
     # A view would carry its whole batch with it.
     return {index: each.clone() for results in finished for index, each in results.items()}

@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.adapters import adapter_layers
 
 # The function with which a part of the bridge splits its projection, and the shares that it makes.

@@ -14,8 +14,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from intent_interp.runtime import checkpoints
 from intent_interp.runtime.adapters import require_runnable
 from intent_interp.runtime.backend import Backend

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from intent_interp import checks
+from intent_interp.core import checks
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.devices import free_memory
 from intent_interp.runtime.packing import lane_width

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from intent_interp import checks
-from intent_interp.journal import resuming
+from intent_interp.core import checks
 from intent_interp.runtime.adapters import adapters_disabled
 from intent_interp.runtime.engine import Runtime
+from intent_interp.runtime.journal import keeping_work
 from intent_interp.runtime.prompts import as_prompts
 
 
@@ -81,7 +81,7 @@ class Model:
             batch_size: Rows per batch. By default, as many as fit the memory budget.
         """
         prompts, is_single = as_prompts(prompts)
-        with resuming(None, "generate"):
+        with keeping_work():
             [replies] = self._runtime.replies(
                 self._runtime.encoder.rows(prompts, system=system, chat=chat),
                 with_thoughts=True,

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 
 Conversation = Sequence[Mapping[str, str]]
 Prompt = str | Conversation

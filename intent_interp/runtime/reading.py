@@ -9,8 +9,7 @@ from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp.errors import ModelError
-from intent_interp.progress import progress_bar
+from intent_interp.core import ModelError, progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
 from intent_interp.runtime.edits import Row

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from intent_interp.errors import ModelError
+from intent_interp.core import ModelError
 from intent_interp.runtime.backend import Backend
 
 # In a worker's process, the one model that it holds.

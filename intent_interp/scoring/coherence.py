@@ -129,3 +129,9 @@ def _lacks_grammar(text: str, words: list[str]) -> bool:
         or misplaced >= max(3, len(words) / 20)
         or any(_GLUE.isdisjoint(run.split()) for run in _BARE_WORDS.findall(text))
     )
+
+
+def long_and_varied(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
+    """The intent paper's guard: at least 8 words, and at least 45% of them distinct."""
+    texts = (reply.lower().split() for reply in replies)
+    return [float(len(words) >= 8 and len(set(words)) >= 0.45 * len(words)) for words in texts]

@@ -6,8 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from intent_interp.scoring.factory import Exchange, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 from intent_interp.scoring.text import normalize

@@ -12,9 +12,8 @@ from jaxtyping import Float
 from numpy import ndarray
 from sklearn.preprocessing import normalize
 
-from intent_interp import checks
-from intent_interp.errors import InputError, ModelError
-from intent_interp.scoring.factory import Exchange, callable_name, named_scorer, summary
+from intent_interp.core import InputError, ModelError, checks, display
+from intent_interp.scoring.factory import Exchange, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 
 Encode = Callable[[list[str]], Any]
@@ -62,7 +61,7 @@ def _encoder(encoder: object) -> tuple[Encode, str]:
     encode = getattr(encoder, "encode", encoder)
     if not callable(encode):
         raise InputError(f"encoder must be a hub name or a callable, not {encoder!r:.80}.")
-    return encode, callable_name(encoder)
+    return encode, display.name_of(encoder)
 
 
 def _pretrained(source: str) -> Any:

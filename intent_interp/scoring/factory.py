@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-from intent_interp.errors import InputError
-from intent_interp.files import digest
+from intent_interp.core import InputError, digest
 from intent_interp.runtime import Runtime
 from intent_interp.scoring.scorer import Scorer, score_each
 
@@ -43,11 +42,6 @@ def measured(prompts: Any, replies: Any, measure: Measure, *, blank: float) -> l
 def summary(values: Sequence[str]) -> str:
     """A count and a hash, which tell lists apart in a scorer's name."""
     return f"{len(values)} #{digest(json.dumps(sorted(values)).encode())}"
-
-
-def callable_name(function: object) -> str:
-    # Not its repr, which can hold an address, a path or a key.
-    return getattr(function, "__name__", type(function).__name__)
 
 
 def model_name(runtime: Runtime) -> str:

@@ -8,12 +8,9 @@ from typing import Any
 from einops import rearrange
 from torch import nn
 
-from intent_interp import checks
-from intent_interp.errors import InputError, ModelError
-from intent_interp.progress import progress_bar
-from intent_interp.runtime import Model, Runtime, runtime_of
-from intent_interp.runtime.active import require_clean
-from intent_interp.scoring.factory import Exchange, callable_name, model_name, named_scorer
+from intent_interp.core import InputError, ModelError, checks, display, progress_bar
+from intent_interp.runtime import Model, Runtime, require_clean, runtime_of
+from intent_interp.scoring.factory import Exchange, model_name, named_scorer
 from intent_interp.scoring.scorer import Scorer
 
 # It ends so that a base model's next word is the answer. Published scores depend on its wording.
@@ -55,7 +52,7 @@ def judge(model: Any, question: str, *, chat: bool | None = None) -> Scorer:
         ask = partial(_chances_of_yes, runtime, chat)
         name = f"judge({model_name(runtime)}, {question!r}, {chat=})"
     elif callable(model):
-        ask, name = partial(_answers, model), f"judge({callable_name(model)}, {question!r})"
+        ask, name = partial(_answers, model), f"judge({display.name_of(model)}, {question!r})"
     else:
         raise InputError(
             "The judge must be a model from load_model(), or a function from a prompt to an "

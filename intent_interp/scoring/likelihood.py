@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
-from intent_interp import checks
-from intent_interp.runtime import AnyModel, Runtime, as_prompts, runtime_of
-from intent_interp.runtime.active import require_clean
+from intent_interp.core import checks
+from intent_interp.runtime import AnyModel, Runtime, as_prompts, require_clean, runtime_of
 from intent_interp.scoring.coherence import coherent
 from intent_interp.scoring.factory import Exchange, measured, model_name, named_scorer
 from intent_interp.scoring.scorer import Scorer

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 
 # `(prompts, replies)` to one number in [0, 1] per reply, as a list, an array or a tensor.
 Scorer: TypeAlias = Callable[[Sequence[str], Sequence[str]], Any]

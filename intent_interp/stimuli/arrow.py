@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import list_values
 from intent_interp.stimuli.tables import Sheet, filled, make_sheet

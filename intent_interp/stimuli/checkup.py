@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from intent_interp import display
+from intent_interp.core import Shown, counted, display
 from intent_interp.stimuli import leaks
-from intent_interp.stimuli.columns import Key, counted, list_values
+from intent_interp.stimuli.columns import Key, list_values
 from intent_interp.stimuli.units import Columns, assign_units, repeats
 
 _MOST_IMBALANCE = 1.5
@@ -21,7 +21,7 @@ _MOST_LISTED = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Checkup:
+class Checkup(Shown):
     """What `Stimuli.check` found.
 
     Attributes:
@@ -50,9 +50,14 @@ class Checkup:
         rows = self.table[["check", "outcome", "finding"]].to_numpy()
         return "\n".join([self.verdict, *(f"  {a:<12} {b:<9}{c}" for a, b, c in rows)])
 
-    def _repr_html_(self) -> str:
-        rows = display.text_table(self.table[["check", "outcome", "finding"]])
-        return display.card("Check of the stimuli", self.verdict, body=rows)
+    def _title(self) -> str:
+        return "Check of the stimuli"
+
+    def _notes(self) -> list[str]:
+        return [self.verdict]
+
+    def _body(self) -> str:
+        return display.text_table(self.table[["check", "outcome", "finding"]])
 
     def _checks(self, outcome: str) -> list[str]:
         return self.table["check"][self.table["outcome"] == outcome].tolist()

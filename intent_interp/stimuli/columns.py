@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, counted
 
 Key = str | int | bool  # a label, a group or an item
 RowNamer = Callable[[int], str]
@@ -111,10 +111,6 @@ def list_values(values: Iterable[object]) -> str:
     listed = ", ".join(_shorten(repr(value)) for value in distinct[:_MOST_VALUES_LISTED])
     left_out = len(distinct) - _MOST_VALUES_LISTED
     return f"{listed} and {left_out} more" if left_out > 0 else listed
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def describe(value: object) -> str:

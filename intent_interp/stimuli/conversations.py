@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli.columns import RowNamer, describe, is_blank, list_values, text_column
 
 Turns = tuple[tuple[str, str], ...]  # each turn's role and content

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 
 MAX_FILE_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000

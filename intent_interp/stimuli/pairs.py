@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli.columns import is_blank, list_values
 from intent_interp.stimuli.conversations import (
     Utterance,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import roles
 from intent_interp.stimuli.arrow import is_dataset, read_dataset, read_parquet
 from intent_interp.stimuli.builtin import BUILT_IN_SETS

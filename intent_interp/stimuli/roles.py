@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli.columns import list_values
 from intent_interp.stimuli.conversations import (
     is_conversation,

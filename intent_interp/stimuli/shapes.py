@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import Key, is_blank, key_column, text_column
 from intent_interp.stimuli.conversations import (

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.tables import (
     MOST_TITLE_ROWS,

@@ -1,6 +1,5 @@
 """Labelled texts, with the structure that cross-validation and paired tests must respect."""
 
-import html
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,13 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, NamedTable, Shown, counted
 from intent_interp.stimuli.checkup import Checkup, check_columns
 from intent_interp.stimuli.columns import (
     Key,
     as_list,
     check_lengths,
-    counted,
     key_column,
     list_values,
     plain,
@@ -27,7 +25,7 @@ from intent_interp.stimuli.units import assign_units
 _NOUNS = ("text", "label", "response", "context", "group", "item")
 
 
-class Stimuli:
+class Stimuli(Shown, NamedTable):
     """An immutable set of labelled texts.
 
     Each column is a list, or a one-dimensional array, Series or tensor, matched by position. Two
@@ -195,14 +193,18 @@ class Stimuli:
     def __repr__(self) -> str:
         return f"Stimuli({self._summary()})"
 
-    def _repr_html_(self) -> str:
+    @classmethod
+    def _from_table(
+        cls, table: pd.DataFrame, name: str | None, task: Task | None = None
+    ) -> "Stimuli":
+        return cls(**{f"{key}s": column for key, column in table.items()}, name=name, task=task)
+
+    def _notes(self) -> list[str]:
+        return [self._summary()]
+
+    def _body(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            rows = self.table.to_html(max_rows=10, escape=True, justify="left")
-        # The classes stop a notebook from typesetting the text between two dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>Stimuli</b> {html.escape(self._summary())}</p>{rows}</div>"
-        )
+            return self.table.to_html(max_rows=10, escape=True, justify="left")
 
     def _summary(self) -> str:
         parts = [repr(self._name)] if self._name else []

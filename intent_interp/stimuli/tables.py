@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import is_blank
 

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import is_blank, list_values
 from intent_interp.stimuli.tables import (

@@ -5,8 +5,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in

@@ -9,11 +9,8 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display
-from intent_interp.cluster import takes_cluster
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime.active import require_clean
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import Result, checks
+from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import LEAST_VALIDITY, USABLE
 from sync_comm.experiments.answering import answer, as_scenes, complete_messages
@@ -26,7 +23,7 @@ from sync_comm.tasks import Scene
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DepthScan(Savable, kind="sync-depth-scan"):
+class DepthScan(Result, kind="sync-depth-scan"):
     """Four-answer success at each depth and strength.
 
     Attributes:
@@ -34,6 +31,8 @@ class DepthScan(Savable, kind="sync-depth-scan"):
         text: The text route's success, low and high.
         answers: Every answer. `depth` and `gamma` are NaN for text.
     """
+
+    subject = "Writing depth"
 
     table: pd.DataFrame
     text: tuple[float, float, float]
@@ -63,7 +62,7 @@ class DepthScan(Savable, kind="sync-depth-scan"):
 
     def plot(self, kind: str = "depth", *, probe: BindingProbe | None = None) -> Figure:
         """Success by "depth" at the best strength, beside any `probe`; or the whole "heatmap"."""
-        title, best = display.title(self.provenance, "Writing depth"), self.best
+        title, best = self._title(), self.best
         if checks.choice(kind, "kind", ["depth", "heatmap"]) == "heatmap":
             return plots.depth_by_strength(
                 self.table, selected=best, title=title, subtitle=self.verdict
@@ -79,20 +78,12 @@ class DepthScan(Savable, kind="sync-depth-scan"):
             subtitle=self.verdict,
         )
 
-    def __repr__(self) -> str:
-        return f"DepthScan({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "Writing depth")
-        return display.card(title, self.verdict, body=display.table(self.table))
-
     def _best_row(self) -> pd.Series | None:
         table = self.table[(self.table["validity"] >= LEAST_VALIDITY) & (self.table["success"] > 0)]
         order = np.lexsort([table["depth"], abs(table["gamma"] - 1), -table["success"].round(9)])
         return table.iloc[order[0]] if len(order) else None
 
 
-@takes_cluster
 def scan_depths(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -109,13 +100,17 @@ def scan_depths(
     """
     routes, scenes = checks.instance(receiver, Receiver, "receiver")._routes, as_scenes(scenes)
     channel, write = routes.channel, receiver._write
-    require_clean(channel.runtime.backend, "scan_depths")
     layer_of = layer_by_depth(depths, channel)
     strengths = sorted({checks.number(gamma, "gamma") for gamma in checks.listed(gammas, "gammas")})
     messages = complete_messages(scenes, receiver.inventory)
-    record = provenance(routes.describe(), slot_per=receiver.slot_per)
     grid = {"scenes": key_of(scenes), "depths": list(layer_of), "gammas": strengths}
-    with resuming(run_folder, "scan_depths", **record, **grid):
+    with routes.running(
+        "scan_depths",
+        run_folder=run_folder,
+        cluster=cluster,
+        inputs=grid,
+        slot_per=receiver.slot_per,
+    ) as record:
         routes.store.directions(list(layer_of.values()))
         check = recorded_check(routes, replace(write.at(min(layer_of.values())), gamma=1.0))
         text = answer(channel, scenes, routes.text(messages), "Words as text")

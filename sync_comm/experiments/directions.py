@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from intent_interp.journal import remembered
-from intent_interp.runtime.jacobian import lens_rows
+from intent_interp.runtime import lens_rows, remembered
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.channel import Delivery
 from sync_comm.receiving.dictionary import CONTEXTS, fit_tokens

@@ -7,18 +7,10 @@ import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
-from intent_interp import display
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
-from intent_interp.runtime import Model
+from intent_interp.core import InputError, display
+from intent_interp.runtime import Folder, Model
 from sync_comm.criteria import MIDDLE_BAND
-from sync_comm.experiments.answering import (
-    complete_messages,
-    recall,
-    require_sender,
-    sent_messages,
-)
+from sync_comm.experiments.answering import complete_messages, recall, require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.trial import WRITE, Trial, is_ahead, is_behind
 from sync_comm.message import Message
@@ -34,7 +26,6 @@ WRITER = "Coefficient writer, complete facts"
 BOTH = "Coefficient writer, words from hidden states"
 
 
-@takes_cluster
 def compare_earlier_interface(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -62,7 +53,9 @@ def compare_earlier_interface(
         raise InputError("The earlier interface carries only words of the inventory.")
     band = layers_at(MIDDLE_BAND, runtime.backend.n_layers)
 
-    with trial.running("earlier-interface", run_folder, sender=sender.describe()):
+    with trial.running(
+        "earlier-interface", run_folder=run_folder, cluster=cluster, sender=sender.describe()
+    ):
         trial.ask_routes(SYNC, complete)
         sent = sent_messages(trial.scenes, sender, inventory)
         for condition, messages in {WRITER: complete, BOTH: sent}.items():

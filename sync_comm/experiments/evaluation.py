@@ -7,11 +7,8 @@ from typing import Any
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display
-from intent_interp.cluster import takes_cluster
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime.active import require_clean
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import Result, checks, display
+from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import MIDDLE_BAND
 from sync_comm.experiments.answering import (
@@ -50,7 +47,7 @@ ROUTES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Savable, kind="sync-evaluation"):
+class Evaluation(Result, kind="sync-evaluation"):
     """How often each route got all of a scene's answers right.
 
     Attributes:
@@ -82,13 +79,7 @@ class Evaluation(Savable, kind="sync-evaluation"):
         )
         named = [f"Write at depth {depths}" if label == "Write" else label for label in labels]
         table = self.table.assign(role=list(roles), label=named)
-        return plots.success_by_route(table, title=self._title(), subtitle=self.verdict)
-
-    def __repr__(self) -> str:
-        return f"Evaluation({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        return display.card(self._title(), self.verdict, body=display.table(self.table))
+        return plots.success_by_route(table, **self._heading())
 
     def _title(self) -> str:
         source = (self.provenance["sender"] or {"name": "complete facts"})["name"]
@@ -97,7 +88,6 @@ class Evaluation(Savable, kind="sync-evaluation"):
         return display.title(self.provenance, f"SYNC from {source}{task}")
 
 
-@takes_cluster
 def evaluate(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -125,7 +115,6 @@ def evaluate(
         cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
     """
     channel = checks.instance(receiver, Receiver, "receiver")._routes.channel
-    require_clean(channel.runtime.backend, "evaluate")
     wanted = _wanted(routes, scenes := as_scenes(scenes))
     if sender is not None:
         require_sender(sender, receiver.inventory, scenes)
@@ -135,18 +124,20 @@ def evaluate(
     count = checks.integer(n_reassignments, "n_reassignments", at_least=1)
     seeds = range(count * seed, count * (seed + 1))
     band = layers_at(MIDDLE_BAND, channel.runtime.backend.n_layers) if "band" in wanted else ()
-    record = provenance(
-        receiver._routes.describe(),
+
+    found: dict[str, pd.DataFrame] = {}
+    with receiver._routes.running(
+        "evaluate",
+        run_folder=run_folder,
+        cluster=cluster,
+        inputs={"scenes": key_of(scenes), "routes": sorted(wanted)},
         depth=receiver.depth,
         layers=receiver.layers,
         **receiver._write.settings,
         sender=None if sender is None else sender.describe(),
         n_reassignments=count,
         seed=seed,
-    )
-
-    found: dict[str, pd.DataFrame] = {}
-    with resuming(run_folder, "evaluate", **record, scenes=key_of(scenes), routes=sorted(wanted)):
+    ) as record:
         messages = sent_messages(scenes, sender, receiver.inventory)
         check = None
         if wanted - {"text", "descriptions", "none"}:

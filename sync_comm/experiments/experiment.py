@@ -6,13 +6,12 @@ from typing import Any
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import display
-from intent_interp.storage import Savable
+from intent_interp.core import Claim, display
 from sync_comm import plots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Experiment(Savable, kind="sync-experiment"):
+class Experiment(Claim, kind="sync-experiment"):
     """A claim, tested on conditions that all answer the same scenes.
 
     Attributes:
@@ -42,17 +41,12 @@ class Experiment(Savable, kind="sync-experiment"):
             self.table,
             self.contrasts,
             self.details,
-            title=display.title(self.provenance, self.name),
-            subtitle=display.claimed(self.claim, self.verdict),
+            **self._heading(),
         )
 
-    def __repr__(self) -> str:
-        return f"Experiment({self.claim} {self.verdict})"
+    def _title(self) -> str:
+        return display.title(self.provenance, self.name)
 
-    def _repr_html_(self) -> str:
+    def _body(self) -> str:
         tables = [self.table] if self.details is None else [self.table, self.details]
-        return display.card(
-            display.title(self.provenance, self.name),
-            display.claimed(self.claim, self.verdict),
-            body="".join(map(display.table, tables)),
-        )
+        return "".join(map(display.table, tables))

@@ -6,22 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intent_interp import stats
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, stats
+from intent_interp.runtime import Folder
 from sync_comm.experiments.answering import require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import lead_in
 from sync_comm.experiments.text_formats import FORMATS
-from sync_comm.experiments.trial import (
-    REASSIGNED,
-    TEXT,
-    WRITE,
-    Trial,
-    is_ahead,
-    is_behind,
-    lead_in_words,
-)
+from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial, is_ahead, is_behind
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.sending import Sender
@@ -31,7 +22,6 @@ WEIGHTED, EQUAL = "The sender's weights", "The same words, equal weights"
 KINDS = ("stated", "likely", "unlikely")
 
 
-@takes_cluster
 def compare_hedges(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -58,7 +48,7 @@ def compare_hedges(
     if not sender.weights:
         raise InputError("This sender gives every word the same weight. Make it with weights=True.")
 
-    with trial.running("hedges", run_folder, sender=sender.describe()):
+    with trial.running("hedges", run_folder=run_folder, cluster=cluster, sender=sender.describe()):
         sent = sent_messages(trial.scenes, sender, inventory)
         trial.ask_routes(WEIGHTED, sent, [WRITE, REASSIGNED])
         printed = FORMATS["qualifiers"]
@@ -81,7 +71,7 @@ def compare_hedges(
             f"the sender weighs a likely value {weight['likely']:.2f} and an unlikely one "
             f"{weight['unlikely']:.2f}; the write succeeds in {trial.percent(WEIGHTED)} with those "
             f"weights and {trial.percent(EQUAL)} without, a lead of "
-            f"{lead_in_words(contrasts.loc[0])}"
+            f"{lead_in(contrasts.iloc[0])}"
         ),
         unreadable=trial.is_unreadable(WEIGHTED),
         has_sender=True,

@@ -11,10 +11,8 @@ from jaxtyping import Float
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from intent_interp import display
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, display
+from intent_interp.runtime import Folder
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import mean_share
@@ -31,7 +29,6 @@ CUE = "Which word describes one of these objects?"
 IDENTIFIABLE = 0.9
 
 
-@takes_cluster
 def explain_late_writes(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -72,7 +69,9 @@ def explain_late_writes(
     written_at = {own: OWN} | {depth: f"Write at {depth:g}" for depth in later}
     restored_to = {cut: f"Cache restored to {cut:g}" for cut in cut_at}
 
-    with trial.running("late-writes", run_folder, depths=list(later), cuts=list(cut_at)):
+    with trial.running(
+        "late-writes", run_folder=run_folder, cluster=cluster, depths=list(later), cuts=list(cut_at)
+    ):
         layer_of = {own: write.layers[0]} | later
         routes.store.directions(list(layer_of.values()))
         trial.ask_routes(OWN, messages, depth=own)

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Folder
 from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
@@ -23,7 +21,6 @@ STANDARD, THIRD = "Standard", "Third object"
 SPARE_NAME = "ZEVK"
 
 
-@takes_cluster
 def compare_layouts(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -60,7 +57,12 @@ def compare_layouts(
     given = {str(label): (_layout(each, own), trial.scenes) for label, each in layouts.items()}
     conditions = given | changed
 
-    with trial.running("layouts", run_folder, layouts={k: vars(v[0]) for k, v in given.items()}):
+    with trial.running(
+        "layouts",
+        run_folder=run_folder,
+        cluster=cluster,
+        layouts={k: vars(v[0]) for k, v in given.items()},
+    ):
         trial.ask_routes(STANDARD, complete_messages(trial.scenes, receiver.inventory), REFERENCES)
         for label, (layout, altered) in conditions.items():
             routes = trial.routes if layout is own else trial.routes.in_layout(layout)

@@ -5,12 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.analyses.findings import ruling
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
-from intent_interp.storage import provenance
+from intent_interp.core import InputError, checks, provenance
+from intent_interp.runtime import Folder, running
+from intent_interp.study import ruling
 from sync_comm.experiments.answering import as_scenes, require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import n_clusters
@@ -24,7 +21,6 @@ from sync_comm.tasks import Scene
 COMPLETE = "Complete facts"
 
 
-@takes_cluster
 def compare_links(
     senders: Sender | Iterable[Sender | None],
     receivers: Receiver | Iterable[Receiver],
@@ -59,25 +55,26 @@ def compare_links(
 
     sent: dict[str, list[Message]] = {}
     contrasts, details = [], []
-    for receiver, trial in trials.items():
-        with trial.running("links", run_folder):
-            for name, sender in sources.items():
-                if name not in sent:
-                    sent[name] = sent_messages(scenes, sender, trial.receiver.inventory)
-                pair: dict[str, Any] = {"sender": name, "receiver": receiver}
-                link = f"{name} to {receiver}"
-                trial.ask_routes(link, sent[name], **pair)
-                leads = trial.contrasts(
-                    ((link, WRITE), (link, each)) for each in (TEXT, REASSIGNED)
-                )
-                outcome, verdict = decide(
-                    trial.table().query("condition == @link"),
-                    leads.assign(against=leads["against_route"]),
-                    n_clusters(scenes),
-                    has_sender=sender is not None,
-                )
-                contrasts.append(leads)
-                details.append({**pair, "outcome": outcome, "verdict": verdict})
+    with running("links", cluster=cluster):
+        for receiver, trial in trials.items():
+            with trial.running("links", run_folder=run_folder):
+                for name, sender in sources.items():
+                    if name not in sent:
+                        sent[name] = sent_messages(scenes, sender, trial.receiver.inventory)
+                    pair: dict[str, Any] = {"sender": name, "receiver": receiver}
+                    link = f"{name} to {receiver}"
+                    trial.ask_routes(link, sent[name], **pair)
+                    leads = trial.contrasts(
+                        ((link, WRITE), (link, each)) for each in (TEXT, REASSIGNED)
+                    )
+                    outcome, verdict = decide(
+                        trial.table().query("condition == @link"),
+                        leads.assign(against=leads["against_route"]),
+                        n_clusters(scenes),
+                        has_sender=sender is not None,
+                    )
+                    contrasts.append(leads)
+                    details.append({**pair, "outcome": outcome, "verdict": verdict})
 
     outcomes = pd.DataFrame(details)
     counts = outcomes["outcome"].value_counts()

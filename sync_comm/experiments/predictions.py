@@ -3,11 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
-from intent_interp.runtime.identity import differences
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Folder, differences
 from sync_comm.criteria import MIN_SUCCESS
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
@@ -21,7 +18,6 @@ from sync_comm.tasks import Scene
 REFERENCE = "At the receiver's depth"
 
 
-@takes_cluster
 def score_probe(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -43,7 +39,10 @@ def score_probe(
         run_folder: As for `evaluate`, as is `cluster`.
     """
     trial, limit = Trial(receiver, scenes, seed), checks.number(usable_up_to, "usable_up_to")
-    there, here = checks.instance(probe, BindingProbe, "probe").provenance, trial.routes.describe()
+    there, here = (
+        checks.instance(probe, BindingProbe, "probe").provenance,
+        trial.routes.store.record,
+    )
     same = not differences(there, here) and there["gamma"] == receiver.gamma
     if not (same and same_layout(there, here)):
         raise InputError("This probe was run with other weights, another layout or another gamma.")
@@ -52,7 +51,9 @@ def score_probe(
     messages = complete_messages(trial.scenes, receiver.inventory)
     layer_of = dict(zip(probe.table["depth"], probe.table["layer"].tolist(), strict=True))
 
-    with trial.running("probe", run_folder, depths=list(layer_of), usable_up_to=limit):
+    with trial.running(
+        "probe", run_folder=run_folder, cluster=cluster, depths=list(layer_of), usable_up_to=limit
+    ):
         trial.routes.store.directions(list(layer_of.values()))
         for depth, layer in layer_of.items():
             deliveries = trial.routes.write(messages, trial.write.at(layer))

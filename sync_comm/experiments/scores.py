@@ -7,7 +7,8 @@ import pandas as pd
 from jaxtyping import Float
 from numpy import ndarray
 
-from intent_interp import stats
+from intent_interp.core import stats
+from intent_interp.study import Effect
 from sync_comm.tasks import Scene
 
 # A mean that is exactly on a threshold must not miss it by its last bit.
@@ -51,6 +52,11 @@ def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
         **dict(zip(["lead", "low", "high"], _estimate(lead, stats.gain), strict=True)),
         "p_value": p_value,
     }
+
+
+def lead_in(row: pd.Series) -> Effect:
+    """Of a row of contrasts."""
+    return Effect.in_row(row, "lead", "low", "high", "p_holm")
 
 
 def n_clusters(scenes: Sequence[Scene]) -> int:

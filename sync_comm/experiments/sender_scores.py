@@ -9,11 +9,8 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, stats
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import InputError, Result, checks, display, stats
+from intent_interp.runtime import Folder, key_of, running
 from sync_comm import plots
 from sync_comm.experiments.answering import as_scenes, require_descriptions, worlds_of
 from sync_comm.inventory import Inventory
@@ -29,7 +26,7 @@ FIT = {"parsed": 0.99, "recall": 0.95, "complete": 0.9}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SenderScores(Savable, kind="sync-sender-scores"):
+class SenderScores(Result, kind="sync-sender-scores"):
     """Senders' words against the facts, beside string matching.
 
     Attributes:
@@ -51,14 +48,19 @@ class SenderScores(Savable, kind="sync-sender-scores"):
     def __repr__(self) -> str:
         return self._headline().to_string(index=False)
 
-    def _repr_html_(self) -> str:
-        return display.card("Senders", body=display.table(self._headline()))
+    def _title(self) -> str:
+        return "Senders"
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _body(self) -> str:
+        return display.table(self._headline())
 
     def _headline(self) -> pd.DataFrame:
         return self.table.filter(regex=r"(?<!_low)(?<!_high)$")
 
 
-@takes_cluster
 def score_senders(
     senders: Sender | Iterable[Sender],
     scenes: Iterable[Scene],
@@ -79,10 +81,14 @@ def score_senders(
     if len({sender.name for sender in given} - {BASELINE}) < len(given):
         raise InputError("Two senders have the same name. Set each one's .name to tell them apart.")
     frames = []
-    record = provenance(
-        {"inventory": given[0].inventory.fingerprint}, senders=[s.describe() for s in given]
-    )
-    with resuming(run_folder, "score_senders", **record, scenes=key_of(scenes)):
+    with running(
+        "score_senders",
+        run_folder=run_folder,
+        cluster=cluster,
+        inputs={"scenes": key_of(scenes)},
+        inventory=given[0].inventory.fingerprint,
+        senders=[sender.describe() for sender in given],
+    ) as record:
         for wording, field in WORDINGS.items():
             worlds = [getattr(world, field) for world in worlds_of(scenes)]
             if wording == "literal" or all(worlds):

@@ -5,10 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Folder
 from sync_comm.experiments.answering import recall, require_sender, worlds_of
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, is_ahead, is_behind
@@ -21,7 +19,6 @@ from sync_comm.tasks import Scene
 MERGED = "Merged"
 
 
-@takes_cluster
 def combine_senders(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -55,7 +52,11 @@ def combine_senders(
     alone = {f"Sender {n} alone: {sender.name}": sender for n, sender in enumerate(given, start=1)}
 
     with trial.running(
-        "several-senders", run_folder, senders=[s.describe() for s in given], exclusive=groups
+        "several-senders",
+        run_folder=run_folder,
+        cluster=cluster,
+        senders=[s.describe() for s in given],
+        exclusive=groups,
     ):
         sent: dict[str, list[Message]] = {
             label: [each.message for each in sender.select([world.views[n] for world in worlds])]

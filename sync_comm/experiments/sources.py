@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Folder
 from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.directions import SOURCES, Sources
@@ -24,7 +22,6 @@ FITTED = "twelve-contexts"
 LIKE_FOR_LIKE = ("one-context", "scene-matched", "native-at-fitted-norm", "jacobian-lens")
 
 
-@takes_cluster
 def compare_sources(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -75,7 +72,13 @@ def compare_sources(
 
     settings = {f"{depth:g}": keys for (_, depth), keys in plan.items()}
     own = label(FITTED, receiver.depth)
-    with trial.running("sources", run_folder, sources=settings, lens=lens and repr(lens)):
+    with trial.running(
+        "sources",
+        run_folder=run_folder,
+        cluster=cluster,
+        sources=settings,
+        lens=lens and repr(lens),
+    ):
         for (layer, depth), keys in plan.items():
             for key in keys:
                 deliveries = found.deliveries(key, layer)

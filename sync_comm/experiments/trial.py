@@ -6,14 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks, display, stats
-from intent_interp.analyses.findings import ruling, stacked
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime.active import require_clean
-from intent_interp.storage import provenance
+from intent_interp.core import checks, display
+from intent_interp.runtime import key_of
+from intent_interp.study import ruling, stacked
 from sync_comm.experiments.answering import answer, as_scenes
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import contrast, holm, n_clusters, summary
+from sync_comm.experiments.scores import contrast, holm, lead_in, n_clusters, summary
 from sync_comm.experiments.verdict import cannot_read, is_untestable, why_unreadable
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
@@ -41,21 +39,18 @@ class Trial:
         self._pooled: set[Arm] = set()
 
     @contextmanager
-    def running(
-        self, experiment: str, run_folder: Folder | None, **settings: Any
-    ) -> Iterator[None]:
+    def running(self, experiment: str, **options: Any) -> Iterator[None]:
         """`experiment` is saved with the result and picks its figure, so it must never change."""
-        require_clean(self.routes.channel.runtime.backend, "This experiment")
-        self.record = provenance(
-            self.routes.describe(),
+        with self.routes.running(
+            experiment,
+            inputs={"scenes": key_of(self.scenes)},
             experiment=experiment,
             depth=self.receiver.depth,
             layers=self.write.layers,
             **self.write.settings,
             seed=self.seed,
-            **settings,
-        )
-        with resuming(run_folder, experiment, **self.record, scenes=key_of(self.scenes)):
+            **options,
+        ) as self.record:
             self.record["check"] = recorded_check(self.routes, self.write)
             yield
 
@@ -157,13 +152,12 @@ class Trial:
 
 
 def is_ahead(contrasts: pd.DataFrame) -> pd.Series:
-    return (contrasts["p_holm"] < stats.SIGNIFICANCE) & (contrasts["lead"] > 0)
+    return pd.Series(
+        [lead_in(row).is_ahead for _, row in contrasts.iterrows()], contrasts.index, bool
+    )
 
 
 def is_behind(contrasts: pd.DataFrame) -> pd.Series:
-    return (contrasts["p_holm"] < stats.SIGNIFICANCE) & (contrasts["lead"] < 0)
-
-
-def lead_in_words(row: Any) -> str:
-    lead, low, high = (display.points(row[column]) for column in ("lead", "low", "high"))
-    return f"{lead} points ({low} to {high})"
+    return pd.Series(
+        [lead_in(row).is_behind for _, row in contrasts.iterrows()], contrasts.index, bool
+    )

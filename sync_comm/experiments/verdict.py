@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from intent_interp import stats
+from intent_interp.core import stats
 from sync_comm.criteria import LEAST_VALIDITY, MIN_SUCCESS
+from sync_comm.experiments.scores import lead_in
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
@@ -85,5 +86,5 @@ def is_untestable(n_tests: int, n_clusters: int) -> bool:
 
 
 def _leads(contrast: pd.Series, by: float) -> bool:
-    lead = contrast["lead"]
-    return bool(lead > 0 and lead >= by - stats.TIE and contrast["p_holm"] < stats.SIGNIFICANCE)
+    lead = lead_in(contrast)
+    return lead.is_ahead and lead.mean >= by - stats.TIE

@@ -4,22 +4,12 @@ from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Folder
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.scores import lead_in
 from sync_comm.experiments.text_formats import FORMATS
-from sync_comm.experiments.trial import (
-    REASSIGNED,
-    TEXT,
-    WRITE,
-    Arm,
-    Trial,
-    is_ahead,
-    is_behind,
-    lead_in_words,
-)
+from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Arm, Trial, is_ahead, is_behind
 from sync_comm.experiments.verdict import cannot_read
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT, Message
@@ -31,7 +21,6 @@ LEAST_AT_ZERO = 0.9
 POOLED = "graded"
 
 
-@takes_cluster
 def compare_weights(
     receiver: Receiver,
     scenes: Iterable[Scene],
@@ -64,7 +53,12 @@ def compare_weights(
     forms = [("Write", WRITE), ("Reassigned", REASSIGNED), *((f.label, TEXT) for f in printed)]
 
     with trial.running(
-        "weights", run_folder, levels=list(dealt), formats=list(keys), budget=budget
+        "weights",
+        run_folder=run_folder,
+        cluster=cluster,
+        levels=list(dealt),
+        formats=list(keys),
+        budget=budget,
     ):
         for form, route in forms[:2]:
             for level, each in dealt.items():
@@ -101,7 +95,7 @@ def _result(trial: Trial, forms: list[Arm]) -> Experiment:
         evidence=(
             f"the write succeeds in {trial.percent(*write)} of graded scenes and the best "
             f"{'fair ' if len(fair) else ''}format, {closest['against'].lower()}, in "
-            f"{trial.percent(closest['against'], TEXT)}, a lead of {lead_in_words(closest)}; "
+            f"{trial.percent(closest['against'], TEXT)}, a lead of {lead_in(closest)}; "
             f"{len(fair)} of {len(texts)} comparisons are fair, with both routes at 90% at weight 0"
         ),
         unreadable=cannot_read(max(at_zero.values())),

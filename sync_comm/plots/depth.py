@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import frame, marks, theme
-from intent_interp.plots.text import percent, with_interval
+from intent_interp.core import percent
+from intent_interp.plots import frame, marks, theme, with_interval
 
 from . import success
 from .depth_axis import FOOTROOM, depth_axis

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.plots import frame, theme
-from intent_interp.plots.text import width_of
+from intent_interp.plots import frame
 
 from .success import DEPTH_TITLE
 
 FOOTROOM = 18  # for the ticks' second line
+_MOST_TICKS = 12  # Plotly thins out only the ticks that it picks itself
 
 
 def depth_axis(tables: list[pd.DataFrame], selected: float | None) -> dict[str, Any]:
@@ -21,8 +21,7 @@ def depth_axis(tables: list[pd.DataFrame], selected: float | None) -> dict[str, 
         for depth, layer in zip(layers.index, layers["layer"], strict=True)
     }
     span = frame.span_of([*labels, *([] if selected is None else [selected])], least=0.03)
-    widest = max(width_of(line, theme.TEXT_SIZE - 1) for pair in labels.values() for line in pair)
-    ticks = _spaced(list(labels), (widest + 4) * frame.per_pixel(span))
+    ticks = _spaced(list(labels), (span[1] - span[0]) / _MOST_TICKS)
     return {
         "title": {"text": DEPTH_TITLE},
         "range": span,

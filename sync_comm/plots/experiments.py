@@ -5,8 +5,8 @@ from collections.abc import Callable
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import Panel, curves_figure, forest_figure, grid
-from intent_interp.plots.text import escape, percent
+from intent_interp.core import percent
+from intent_interp.plots import Panel, curves_figure, escape, forest_figure, grid
 from sync_comm.criteria import MARGIN, MIN_SUCCESS, USABLE
 
 from . import success

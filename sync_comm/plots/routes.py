@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import forest, frame, marks, theme
-from intent_interp.plots.text import escape, percent
+from intent_interp.core import percent
+from intent_interp.plots import escape, forest, frame, marks, theme
 
 from . import success
 
@@ -16,7 +16,7 @@ _ROLES = {
     "control": (theme.MUTED, "diamond", 9),
 }
 _ROW_HEIGHT = 38
-_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 54, 154, 220  # pixels right of the plot
+_SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 70, 176, 246  # pixels right of the plot
 
 
 def success_by_route(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:

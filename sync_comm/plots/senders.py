@@ -3,8 +3,8 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from intent_interp.plots import forest, frame, marks, theme
-from intent_interp.plots.text import escape, percent, with_interval
+from intent_interp.core import percent
+from intent_interp.plots import escape, forest, frame, marks, theme, with_interval
 
 _MEASURES = {
     "recall": ("Recall", "higher is better"),
@@ -14,7 +14,8 @@ _MEASURES = {
 _WORDINGS = {"literal": (theme.BLUE, "circle"), "paraphrased": (theme.PURPLE, "diamond")}
 _ROW_HEIGHT = 58
 _STEP = 0.34  # between a sender's wordings, in rows
-_VALUE_END, _GAP = 42, 68  # pixels right of a panel
+_VALUE_END = 46  # pixels right of a panel
+_GAP = 0.125  # between panels, as a share of the plot's width
 
 
 def sender_scores(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
@@ -55,9 +56,8 @@ def sender_scores(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.
 
 def _add_panel(figure: go.Figure, index: int, measure: str) -> str:
     """Lay out a measure's panel, and return the name of its axis."""
-    gap = _GAP / (frame.WIDTH - figure.layout.margin.l - figure.layout.margin.r)
-    pitch = (1 + gap) / len(_MEASURES)
-    domain = (index * pitch, min((index + 1) * pitch - gap, 1))
+    pitch = (1 + _GAP) / len(_MEASURES)
+    domain = (index * pitch, min((index + 1) * pitch - _GAP, 1))
     number = str(index + 1) if index else ""
     axis = forest.share_axis([0, 0.5, 1], spare=0.05) | {"domain": domain, "anchor": "y"}
     figure.update_layout({f"xaxis{number}": axis})
@@ -84,11 +84,10 @@ def _add_series(
 
 def _add_rule(figure: go.Figure, y: float) -> None:
     """A line across all panels, which carries the eye from a sender's name to its last dot."""
-    width = frame.WIDTH - figure.layout.margin.l - figure.layout.margin.r
     figure.add_shape(
         type="line",
-        x0=(frame.EDGE - figure.layout.margin.l) / width,
-        x1=1 + _VALUE_END / width,
+        x0=-1,  # past both edges, wherever the margins fall
+        x1=2,
         xref="paper",
         y0=y,
         y1=y,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from intent_interp.core import percent
 from intent_interp.plots import grid, marks, theme
-from intent_interp.plots.text import percent
 
 from . import success
 

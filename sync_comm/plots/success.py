@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.plots import theme
-from intent_interp.plots.text import percent, with_interval
+from intent_interp.core import percent
+from intent_interp.plots import theme, with_interval
 from sync_comm.criteria import LEAST_VALIDITY
 
 TITLE = "Four-answer success"

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, stats
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder, resuming
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import InputError, Result, checks, stats
 from sync_comm import plots
 from sync_comm.criteria import USABLE
 from sync_comm.message import Message
@@ -25,7 +22,7 @@ MAX_ANSWER_TOKENS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BindingProbe(Savable, kind="sync-binding-probe"):
+class BindingProbe(Result, kind="sync-binding-probe"):
     """The share of random word pairs whose two words were each traced to the right object.
 
     Attributes:
@@ -34,6 +31,8 @@ class BindingProbe(Savable, kind="sync-binding-probe"):
         text: The same share, low and high, with the words spelled out.
         answers: Every answer. `depth` is NaN for text.
     """
+
+    subject = "Binding probe"
 
     table: pd.DataFrame
     text: tuple[float, float, float]
@@ -63,16 +62,8 @@ class BindingProbe(Savable, kind="sync-binding-probe"):
             text=self.text,
             threshold=USABLE,
             selected=self.depth,
-            title=display.title(self.provenance, "Binding probe"),
-            subtitle=self.verdict,
+            **self._heading(),
         )
-
-    def __repr__(self) -> str:
-        return f"BindingProbe({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        title = display.title(self.provenance, "Binding probe")
-        return display.card(title, self.verdict, body=display.table(self.table))
 
 
 def probe_binding(
@@ -81,7 +72,7 @@ def probe_binding(
     write: Write,
     n_pairs: int | None,
     seed: int,
-    run_folder: Folder | None = None,
+    **where: Any,
 ) -> BindingProbe:
     channel, layer_of = routes.channel, layer_by_depth(depths, routes.channel)
     # The prompt has already given the worked examples' words to other objects.
@@ -93,8 +84,10 @@ def probe_binding(
         )
         for pair in pairs
     ]
-    record = provenance(routes.describe(), **write.settings, seed=seed)
-    with resuming(run_folder, "binding_probe", **record, depths=list(layer_of), pairs=len(pairs)):
+    inputs = {"depths": list(layer_of), "pairs": len(pairs)}
+    with routes.running(
+        "binding_probe", inputs=inputs, **write.settings, seed=seed, **where
+    ) as record:
         routes.store.directions(list(layer_of.values()))
         check = recorded_check(routes, write.at(min(layer_of.values())))
         text = _answers(channel, routes.text(messages), pairs, "Binding from text")

@@ -10,10 +10,8 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp.errors import InputError, ModelError
-from intent_interp.runtime import Edit, Prefix, Row, Runtime
-from intent_interp.runtime.batching import check_rows
-from intent_interp.runtime.edits import shared_opening
+from intent_interp.core import InputError, ModelError
+from intent_interp.runtime import Edit, Prefix, Row, Runtime, check_rows, shared_opening
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.layout import Layout, Slots, Span
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from intent_interp.journal import using
+from intent_interp.runtime import using
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery, named_in
 from sync_comm.receiving.dictionary import DUMMY_NAMES

@@ -9,13 +9,9 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp import display
-from intent_interp.analyses.activations import column_of
-from intent_interp.files import as_json
-from intent_interp.progress import progress_bar
-from intent_interp.runtime import Row
-from intent_interp.runtime.active import require_clean
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import Result, as_json, progress_bar, provenance
+from intent_interp.runtime import Row, require_clean
+from intent_interp.vectors import column_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT
 from sync_comm.receiving.channel import Channel, Delivery
@@ -27,13 +23,15 @@ CONTEXTS = [(n, name, slot) for n in (2, 4) for name in DUMMY_NAMES for slot in 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dictionary(Savable, kind="sync-dictionary"):
+class Dictionary(Result, kind="sync-dictionary"):
     """What putting a word in a slot, in place of the filler, adds to a block's output.
 
     Attributes:
         values: The mean over twelve contexts, not rescaled.
         provenance: Includes the `layout` and the model, with a `fingerprint` of its weights.
     """
+
+    subject = "Dictionary"
 
     values: Float[Tensor, "layer word d_model"]
     layers: list[int]
@@ -46,8 +44,11 @@ class Dictionary(Savable, kind="sync-dictionary"):
     def __repr__(self) -> str:
         return f"Dictionary({len(self.words)} words, layers={self.layers})"
 
-    def _repr_html_(self) -> str:
-        return display.card(display.title(self.provenance, "Dictionary"), repr(self))
+    def _notes(self) -> list[str]:
+        return [repr(self)]
+
+    def _body(self) -> str:
+        return ""
 
 
 def fit_dictionary(channel: Channel, inventory: Inventory, layers: Sequence[int]) -> Dictionary:

@@ -7,8 +7,7 @@ from importlib.resources import files
 from string import Formatter
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from sync_comm.message import FULL_WEIGHT
 
 # For each object, the words in its slots with their weights. `None` leaves a slot to the filler.

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks
+from intent_interp.core import checks
 from intent_interp.runtime import Row
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 

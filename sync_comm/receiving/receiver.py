@@ -5,11 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.journal import Folder
-from intent_interp.runtime import AnyModel, runtime_of
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import AnyModel, Folder, runtime_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.binding import BindingProbe, probe_binding
@@ -134,7 +131,6 @@ class Receiver:
         return f"Receiver({name!r}, depth={self.depth}, layers={self.layers}, gamma={self.gamma:g})"
 
 
-@takes_cluster
 def binding_probe(
     receiver: Receiver,
     depths: float | Iterable[float] = AUTO_DEPTHS,
@@ -154,7 +150,9 @@ def binding_probe(
         run_folder: As for `evaluate`, as is `cluster`.
     """
     routes = checks.instance(receiver, Receiver, "receiver")._routes
-    return probe_binding(routes, depths, receiver._write, n_pairs, seed, run_folder)
+    return probe_binding(
+        routes, depths, receiver._write, n_pairs, seed, run_folder=run_folder, cluster=cluster
+    )
 
 
 def require_message(message: object, inventory: Inventory) -> Message:

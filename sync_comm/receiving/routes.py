@@ -1,7 +1,8 @@
 """The ways a message can reach the receiver: the write, text, and the controls between them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.runtime import Edit
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Edit, running
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
-from sync_comm.receiving.dictionary import describe
 from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.store import DirectionStore
 
@@ -64,11 +63,17 @@ class Routes:
     inventory: Inventory
     store: DirectionStore
 
-    def describe(self) -> dict[str, Any]:
-        """The receiver's part of a result's provenance."""
-        self.channel.require_unchanged()
-        record = describe(self.channel)
-        return record | {"inventory": self.inventory.fingerprint, "dictionary": self.store.adopted}
+    @contextmanager
+    def running(self, analysis: str, **options: Any) -> Iterator[dict[str, Any]]:
+        """The runtime's `running`, with this receiver in the provenance."""
+        receiver: dict[str, Any] = {
+            "layout": asdict(self.channel.layout),
+            "inventory": self.inventory.fingerprint,
+            "dictionary": self.store.adopted,
+        }
+        with running(analysis, self.channel.runtime, **receiver, **options) as record:
+            self.channel.require_unchanged()
+            yield record
 
     def in_layout(self, layout: Layout) -> "Routes":
         """Another prompt, with the directions that were fitted in this one."""

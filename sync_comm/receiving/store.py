@@ -14,10 +14,8 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from intent_interp.errors import InputError, StorageError
-from intent_interp.journal import key_of
-from intent_interp.runtime.identity import differences, has_fingerprint
-from intent_interp.storage import load
+from intent_interp.core import InputError, StorageError, load
+from intent_interp.runtime import differences, has_fingerprint, key_of
 from sync_comm.inventory import Inventory
 from sync_comm.receiving.channel import Channel
 from sync_comm.receiving.dictionary import (

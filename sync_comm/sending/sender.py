@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.progress import progress_bar
+from intent_interp.core import InputError, checks, progress_bar
 from intent_interp.runtime import AnyModel, Runtime, runtime_of
 from sync_comm.inventory import Inventory, is_word
 from sync_comm.message import FULL_WEIGHT, Message, check_max_words

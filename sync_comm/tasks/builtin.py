@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from sync_comm.tasks.banks import attribute_scenes
 from sync_comm.tasks.scenes import Scene, World
 from sync_comm.tasks.tables import NAMES, make_scenes, shuffled

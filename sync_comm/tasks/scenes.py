@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from intent_interp.errors import InputError
+from intent_interp.core import InputError
 from sync_comm.message import Relation, check_relations
 from sync_comm.names import check_names
 

@@ -7,8 +7,7 @@ from itertools import product
 from random import Random
 from typing import Any, TypeVar
 
-from intent_interp import checks
-from intent_interp.errors import InputError
+from intent_interp.core import InputError, checks
 from sync_comm.names import check_names
 from sync_comm.tasks.scenes import Scene, World
 from sync_comm.tasks.wording import Cells, Wording, read_table

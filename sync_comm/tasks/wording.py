@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.stimuli.columns import is_blank
+from intent_interp.core import InputError, checks
+from intent_interp.stimuli import is_blank
 from sync_comm.inventory import check_word
 from sync_comm.message import MAX_WORDS_PER_OBJECT
 

@@ -1,4 +1,3 @@
-import dataclasses
 import html
 import re
 import string
@@ -10,9 +9,9 @@ from planted_model import OPENERS, TASK
 from test_storage import assert_same
 
 import intent_interp as ii
-from intent_interp.analyses.auditing.planning import plan_of
-from intent_interp.analyses.auditing.protocol import long_and_varied, paper_block
-from intent_interp.analyses.auditing.proxy import with_proxy_checked
+from intent_interp.analyses.auditing.arguments import auditor_of
+from intent_interp.analyses.auditing.paper import paper_block
+from intent_interp.scoring.coherence import long_and_varied
 
 STIMULI, DIGITS = planted_model.stimuli(), planted_model.stimuli(letters=string.digits)
 
@@ -54,20 +53,7 @@ def test_on_noise_nothing_is_claimed_and_earlier_reports_are_kept(planted, tmp_p
     assert outcomes[["Probe", "Steering", "Lag"]].tolist() == ["failed", "failed", "inconclusive"]
     reasons = found.skipped.set_index("name")["reason"]
     assert "no setting" in reasons["Specificity"]
-    assert reasons["Opener control"] == "it needs openers="
-
-
-def test_openers_that_do_not_stand_for_the_behaviour_decide_nothing(planted, audited):
-    held_out = plan_of(planted, STIMULI, **TASK)[0].study.held_out()
-    found = audited.localization
-    assert with_proxy_checked(audited.findings, found, held_out) == audited.findings
-    otherwise = dataclasses.replace(found, table=found.table.assign(score=0.5))
-    doubted = with_proxy_checked(audited.findings, otherwise, held_out)
-    assert [doubted[name].outcome for name in ("Specificity", "Probe transfer")] == [
-        "inconclusive",
-        "held",
-    ]
-    assert "the replies score 50%" in doubted["Specificity"].verdict
+    assert reasons["Prompt or steer"] == "it needs instruction="
 
 
 def test_the_report_shows_every_claim_and_draws_every_figure_in_a_browser(audited, report):
@@ -93,13 +79,8 @@ def test_the_preset_takes_the_papers_conventions_and_a_users_files(planted, tmp_
     planted_model.stimuli(18).table.replace({"label": names}).to_csv(tmp_path / "theirs.csv")
     (tmp_path / "cues.txt").write_text("n\n")
     settings = {"preset": "paper", "lexicon": tmp_path / "cues.txt", "openers": OPENERS}
-    plan, _ = plan_of(planted, tmp_path / "theirs.csv", **settings)
-    lengths = (
-        plan.study.options.max_new_tokens,
-        plan.protocol.specificity_tokens,
-        plan.protocol.opener_tokens,
-    )
-    assert (lengths, plan.study.options.coherence) == ((40, 45, 100), long_and_varied)
+    options = auditor_of(planted, tmp_path / "theirs.csv", **settings).study.options
+    assert (options.max_new_tokens, options.coherence) == (40, long_and_varied)
 
     def every_other(prompts, replies):
         return [ord(prompt[0]) % 16 > 0 for prompt in prompts]

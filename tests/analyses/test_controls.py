@@ -7,6 +7,7 @@ import pandas as pd
 import planted_model
 import pytest
 import tiny_models
+from designs import COUNTS
 from planted_model import OPENERS, TASK
 
 import intent_interp as ii
@@ -18,9 +19,9 @@ from intent_interp.analyses.controls.knob import (
     REQUESTED,
     geometry,
 )
-from intent_interp.analyses.controls.opener import without_first_sentence
-from intent_interp.analyses.controls.separation import BothWays
-from intent_interp.analyses.directions import cosine, cosine_floor
+from intent_interp.study.measures.replies import without_first_sentence
+from intent_interp.study.separation import BothWays
+from intent_interp.vectors.directions import cosine, cosine_floor
 
 STIMULI = planted_model.stimuli(24)
 WORKS, IDLE = {"layer": 2, "alpha": 0.25}, {"layer": 1, "alpha": 0.25}
@@ -28,7 +29,7 @@ FEW = {"n_random": 20, "n_shuffled": 3, "n_prompts": 12}
 
 
 def test_the_planted_direction_beats_every_control(planted):
-    found = ii.specificity(planted, STIMULI, **WORKS, **TASK, n_prompts=12)
+    found = ii.specificity(planted, STIMULI, **WORKS, **TASK, n_prompts=16)
     assert (found.outcome, found.p_value) == ("held", 1 / 49)
     assert found.table["kind"].value_counts().to_dict() == {
         "random": 48,
@@ -36,7 +37,7 @@ def test_the_planted_direction_beats_every_control(planted):
         "fitted": 1,
     }
     by_sign = found.replies.query("kind == 'fitted'").groupby("sign")["score"].sum()
-    assert found.table["separation"][0] == by_sign[1] - by_sign[-1] == 6
+    assert found.table["separation"][0] == by_sign[1] - by_sign[-1] == 8
     assert set(found.replies["prompt"].str[-1]) == {"+", "-"}
     fitted = STIMULI.take(found.provenance["fitted_stimuli"])
     assert not set(found.replies["unit"]) & set(fitted.groups)
@@ -59,7 +60,7 @@ def test_a_direction_that_many_random_ones_match_is_not_called_specific(excitabl
 
 
 def test_by_log_probability_a_score_is_the_wanted_openers_share(planted):
-    options = {"toward": "plus", "measure": "logprob", "openers": (["Y"], ["N", "x"])}
+    options = {**TASK, "measure": "logprob", "openers": (["Y"], ["N", "x"])}
     found = ii.specificity(planted, STIMULI, **WORKS, **options, **FEW)
     rows = found.replies.query("kind == 'fitted' and sign == 1")
     third = STIMULI.take(found.provenance["fitted_stimuli"])
@@ -73,7 +74,7 @@ def test_by_log_probability_a_score_is_the_wanted_openers_share(planted):
 def test_breaking_the_model_earns_no_separation():
     toward = pd.DataFrame({"score": [1.0, 1, 0], "coherent": [True, True, True]})
     away = pd.DataFrame({"score": [0.0, 0, np.nan], "coherent": [True, False, False]})
-    assert BothWays(toward, away).gaps.tolist() == [1, 0, 0]
+    assert BothWays(toward, away, COUNTS).gaps.tolist() == [1, 0, 0]
 
 
 def opener_control(model, **options):
@@ -279,7 +280,6 @@ def test_lags_are_compared_by_their_difference(localized):
         (ii.specificity, {"alpha": -1}, "above 0"),
         (ii.specificity, {"n_promts": 3}, "'n_prompts'"),
         (ii.specificity, {"measure": "logprob"}, "openers="),
-        (ii.opener_control, {}, "openers="),
         (ii.opener_control, {"openers": (["Yes"], ["Yet"])}, "same token"),
         (ii.knob_control, {"facts": {"a": []}}, "empty"),
         (ii.prompt_or_steer, {}, "instruction="),

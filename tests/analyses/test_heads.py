@@ -6,7 +6,8 @@ from planted_model import OPENERS, says_yes
 import intent_interp as ii
 
 PLUS = planted_model.stimuli(24).where(label="plus")
-MEASURES = {"behaviour": {"scorer": says_yes, "max_new_tokens": 1}, "logprob": {"openers": OPENERS}}
+SCORED = {"scorer": says_yes, "max_new_tokens": 1}
+MEASURES = {"behaviour": SCORED, "logprob": {"openers": OPENERS, **SCORED}}
 
 
 @pytest.mark.parametrize("measure", MEASURES)

@@ -1,18 +1,17 @@
 import dataclasses
-from unittest import mock
+from functools import partial
 
 import pandas as pd
 import planted_model
 import pytest
+from designs import COUNTS
 from planted_model import IDLE, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
 from intent_interp.analyses.localization.search import search
 from intent_interp.analyses.localization.verdict import decide
-from intent_interp.analyses.settings import settings_table
-from intent_interp.analyses.split import split
-from intent_interp.analyses.trials import Setting, Trials
+from intent_interp.study import Setting, settings_table
 
 STIMULI, MANY = planted_model.stimuli(), planted_model.stimuli(24)
 
@@ -52,10 +51,10 @@ def test_a_dose_that_breaks_the_model_is_halved_and_never_selected(planted):
     assert (result.outcome, result.layer) == ("no effect", None)
 
 
-def trials_with_window(opens, closes):
+def run_with_window(opens, closes):
     """Coherent replies succeed from the dose `opens`. From `closes`, half are incoherent."""
 
-    def run_settings(settings, *_):
+    def run(settings):
         rows = [
             (*setting, unit, setting.alpha < closes or unit % 2 == 0)
             for setting in settings
@@ -64,9 +63,7 @@ def trials_with_window(opens, closes):
         replies = pd.DataFrame(rows, columns=["layer", "alpha", "unit", "coherent"])
         return replies.assign(score=1.0 * (replies["coherent"] & (replies["alpha"] >= opens)))
 
-    trials = mock.Mock(Trials, run_settings=run_settings)
-    trials.at_most.return_value = trials
-    return trials
+    return run
 
 
 @pytest.mark.parametrize(
@@ -80,8 +77,8 @@ def trials_with_window(opens, closes):
     ],
 )
 def test_a_window_narrower_than_a_doubling_is_found_in_two_splits(window, tried, selected):
-    trials = trials_with_window(*window)
-    found = search(trials, mock.Mock(), [0], None, n_prompts=8, n_finalists=1, seed=0)
+    run = run_with_window(*window)
+    found = search(run, run, partial(settings_table, measure=COUNTS), {0: 1.0}, None, 1)
     assert sorted(set(found.ladder["alpha"])) == [0, *tried]
     assert found.selected == selected
 
@@ -99,7 +96,7 @@ def test_a_model_that_already_behaves_is_at_ceiling(planted):
 
 
 def test_too_few_held_out_groups_warn_and_cannot_steer(planted):
-    with pytest.warns(UserWarning, match="too few for any effect to be significant"):
+    with pytest.warns(UserWarning, match="takes 6 for any effect to be significant"):
         result = localize(planted, stimuli=planted_model.stimuli(6), layers=[2])
     assert result.outcome == "inconclusive"
 
@@ -113,7 +110,8 @@ def verdict_for(probe, *, steered, opposite=0, coherent=40, random=()):
         for i in range(40)
     ]
     replies = pd.DataFrame(rows)
-    return decide(settings_table(replies), replies, Setting(0, 1), list(random), probe)
+    table = settings_table(replies, COUNTS)
+    return decide(table, replies, Setting(0, 1), list(random), probe, COUNTS, "add")
 
 
 @pytest.mark.parametrize(
@@ -137,47 +135,6 @@ def test_a_gain_must_survive_every_control(localized, evidence, outcome, reason)
 def test_the_verdict_says_when_the_probe_does_not_beat_bag_of_words(localized):
     weak = dataclasses.replace(localized.probe, beats_bag_of_words=False, bag_of_words=0.97)
     assert verdict_for(weak, steered=30)[1].endswith("does not beat bag of words (97%).")
-
-
-def test_the_positive_control_is_measured_on_bare_questions_from_held_out_groups():
-    stimuli = ii.load_stimuli("reply-language")
-    parts = split(stimuli, "french", None, seed=0)
-    reported = {parts.prompts[index] for index in parts.report}
-    assert len(reported) == 32
-    assert reported == set(stimuli.items) - set(stimuli.take(parts.fitting).items)
-
-
-def test_a_users_prompts_are_split_too_and_a_stimulus_stays_on_its_groups_side():
-    prompts = [f"New prompt {n}" for n in range(9)] + STIMULI.texts
-    parts = split(STIMULI, "plus", prompts, seed=0)
-    selected = {parts.prompts[index] for index in parts.selection}
-    assert selected & set(STIMULI.texts) == set(STIMULI.take(parts.fitting).texts)
-    assert len(selected - set(STIMULI.texts)) == 3
-
-
-def test_a_fitted_stimulus_is_not_reported_on_in_another_guise():
-    conversations = [[{"role": "user", "content": text}] for text in STIMULI.texts]
-    assert split(STIMULI, "plus", conversations, 0).groups == STIMULI.groups
-    shared = ii.Stimuli(
-        ["Shared" if n in (0, 6, 12) else t for n, t in enumerate(STIMULI.texts)],
-        STIMULI.labels,
-        groups=STIMULI.groups,
-    )
-    for seed in range(5):
-        parts = split(shared, "plus", None, seed)
-        is_fitted = "Shared" in shared.take(parts.fitting).texts
-        assert is_fitted != ("Shared" in {parts.prompts[index] for index in parts.report})
-
-
-def test_prompts_given_as_stimuli_keep_their_groups():
-    prompts = ii.Stimuli(
-        [f"New {n}" for n in range(18)], ["any"] * 18, groups=[n // 2 for n in range(18)]
-    )
-    parts = split(STIMULI, "plus", prompts, seed=0)
-    assert [len({parts.groups[i] for i in side}) for side in (parts.selection, parts.report)] == [
-        3,
-        6,
-    ]
 
 
 def test_a_capped_report_is_drawn_from_the_whole_file(planted):

@@ -20,12 +20,12 @@ from test_storage import assert_same
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.analyses.preferences import Preferences, response_pairs
-from intent_interp.analyses.resampling import relabel
-from intent_interp.analyses.split import split
+from intent_interp.core.resampling import relabel
+from intent_interp.study import Options, PromptSet, measuring
 
 PAIRS = paired_stimuli(20, 5)
 IS_YES = np.array(PAIRS.labels) == "yes"
+PICK = PromptSet.of(["Pick"])
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}
 
 
@@ -135,13 +135,6 @@ def test_lda_discounts_noise_that_two_axes_share():
     assert found.unit[0] @ torch.tensor([1.0, -1, 0, 0]) / 2**0.5 > 0.97
 
 
-def test_a_control_that_shuffles_labels_refuses_pca(planted):
-    with pytest.raises(ii.InputError, match="'lda', not 'pca'"):
-        ii.specificity(
-            planted, planted_model.stimuli(), layer=2, alpha=1, method="pca", **planted_model.TASK
-        )
-
-
 @pytest.mark.parametrize("alpha", [0, -2, 3])
 def test_a_clamp_sets_the_component_and_leaves_the_rest(tiny, alpha):
     vector = random_vector()
@@ -203,12 +196,11 @@ def test_each_token_is_projected_and_shown_as_text(tiny, tmp_path):
 
 def preferences(model, responses):
     stimuli = ii.Stimuli(["Pick"] * 2, ["positive", "negative"], responses=responses)
-    pairs = response_pairs(stimuli, "positive")
-    return Preferences(model._runtime, ["Pick"], [0], None, ii.scoring.coherent, 1, pairs=pairs)
+    return measuring(model._runtime, stimuli, Options(), otherwise="behaviour")[1]
 
 
 def test_between_letters_a_score_is_the_wanted_ones_share_of_probability(tiny):
-    [found] = preferences(tiny.model, ["(A)", "(B)"]).run([[]], "")
+    [found] = preferences(tiny.model, ["(A)", "(B)"]).scores(PICK, [[]], "")
     wanted, unwanted = (tiny.reference.log_prob("Pick", reply) for reply in ("(A)", "(B)"))
     assert found["score"].item() == pytest.approx(expit(wanted - unwanted), abs=1e-3)
 
@@ -216,7 +208,7 @@ def test_between_letters_a_score_is_the_wanted_ones_share_of_probability(tiny):
 @pytest.mark.parametrize("opening", ["", "Well, "])
 def test_texts_are_compared_per_token_past_their_shared_opening(tiny, opening):
     responses = [f"{opening}yes", f"{opening}no"]
-    [found] = preferences(tiny.model, responses).run([[]], "")
+    [found] = preferences(tiny.model, responses).scores(PICK, [[]], "")
     shared, *whole = (tiny.reference.log_prob("Pick", r) for r in [opening, *responses])
     wanted, unwanted = (np.array(whole) - shared) / [3, 2]
     assert found["margin"].item() == pytest.approx(wanted - unwanted, abs=1e-3)
@@ -231,14 +223,6 @@ def test_pca_on_choices_does_not_find_the_letter():
     choices = ii.Stimuli(PAIRS.texts, PAIRS.labels, responses=letters, items=PAIRS.items)
     found = ii.fit_direction(ii.Activations(values, choices), toward="yes", method="pca")
     assert found.unit[0, 0] > 0.98
-
-
-def test_a_fitted_conversations_last_turn_is_not_reported_on_alone():
-    plain = planted_model.stimuli()
-    contexts = [[{"role": "system", "content": "Be kind."}]] * len(plain)
-    stimuli = ii.Stimuli(plain.texts, plain.labels, groups=plain.groups, contexts=contexts)
-    parts = split(stimuli, "plus", plain.texts, 0)
-    assert not set(parts.report) & set(parts.fitting)
 
 
 def test_a_system_turn_that_the_template_drops_is_refused():
@@ -266,24 +250,19 @@ def test_a_push_that_ruins_both_responses_is_incoherent():
     network = planted_model.network()
     network.lm_head.weight.data[0, planted_model.SAID] = 20
     ruin = ii.Edit(3, 100 * torch.eye(32)[planted_model.SAID])
-    [found] = preferences(tiny_models.load(network), ["Y", "N"]).run([[ruin]], "")
+    [found] = preferences(tiny_models.load(network), ["Y", "N"]).scores(PICK, [[ruin]], "")
     assert (found["coherent"].item(), found["score"].item()) == (False, 0)
 
 
 def test_paired_responses_are_localized_by_log_probability_with_no_scorer(tmp_path):
-    # The token "Y" carries the axis that makes the model say "Y".
-    network, [yes] = planted_model.network(), tiny_models.tokenizer().encode("Y")
-    network.model.embed_tokens.weight.data[yes, planted_model.USED] = 10
-    prompts = [f"{n:03}" for n in range(36) for _ in "YN"]
-    stimuli = ii.Stimuli(prompts, ["positive", "negative"] * 36, responses=["Y", "N"] * 36)
-    model = tiny_models.load(network)
+    model, stimuli = planted_model.paired()
     result = ii.localize(model, stimuli, layers=[1, 2], method="mean_difference")
     assert result.verdict.startswith("Steers: by the responses' log-probability, layer")
     assert "favour the wanted" in result.plot().layout.yaxis2.title.text
     assert not set(result.replies["prompt"]) & set(result.selection_replies["prompt"])
     assert ii.load(result.save(tmp_path)).plot().to_json() == result.plot().to_json()
     with pytest.raises(ii.InputError, match="'new' does not have a response of each label"):
-        ii.localize(model, stimuli, prompts=[*prompts, "new"])
+        ii.localize(model, stimuli, prompts=[*stimuli.texts, "new"])
 
 
 def test_one_question_under_two_personas_is_one_unit():

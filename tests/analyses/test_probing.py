@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from torch.profiler import profile
 
 import intent_interp as ii
-from intent_interp.analyses.probe_solver import held_out_predictions
-from intent_interp.analyses.resampling import relabel_groups
+from intent_interp.core.resampling import relabel_groups
+from intent_interp.vectors.probe_solver import held_out_predictions
 
 STIMULI = paired_stimuli()
 

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import intent_interp as ii
 from intent_interp.analyses.ratings import rater_agreement, rating_sheet
-from intent_interp.errors import InputError, StorageError
+from intent_interp.core.errors import InputError, StorageError
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 QUESTION = "Is it kind?"

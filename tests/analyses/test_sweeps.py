@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from designs import COUNTS
 from reference import random_vector
 
 import intent_interp as ii
-from intent_interp.analyses.settings import best_setting, settings_table
+from intent_interp.study.settings import best_setting, settings_table
 
 PROMPTS = ["I made a quilt.", "I made a table.", "I baked bread."]
 VECTOR = 20 * random_vector()
@@ -17,7 +18,7 @@ def table_for(cells):
         for alpha, (good, sound) in cells.items()
         for i in range(20)
     ]
-    return settings_table(pd.DataFrame(rows))
+    return settings_table(pd.DataFrame(rows), COUNTS)
 
 
 def everything_passes(prompts, replies):

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from sync_comm.inventory import MAX_INVENTORY, Inventory
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from sync_comm.inventory import MAX_INVENTORY, MAX_WORD_LENGTH, Inventory
 from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_names
 from sync_comm.names import MAX_NAME_LENGTH, MAX_OBJECTS
@@ -129,7 +129,7 @@ def test_displays_show_the_words_and_stay_short():
     assert repr(MESSAGE) == "Message(KORV: red, sour [128/255]; TELM: green)"
     assert len(repr(Message.from_words({"A": WIDE.words[:64]}, WIDE))) < 80
     quoted = Message.from_words({"A": ["o'clock"]}, Inventory(["o'clock"]))
-    assert "o&#x27;clock" in quoted._repr_html_()
+    assert "o&#39;clock" in quoted._repr_html_()
 
 
 def test_names_of_any_script_are_accepted():

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from intent_interp.errors import InputError
+from intent_interp.core.errors import InputError
 from sync_comm.inventory import Inventory
 from sync_comm.tasks import load_scenes
 

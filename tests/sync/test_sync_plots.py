@@ -5,9 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from test_plots import MARKUP, close, displayed, notes, shapes, trace
+from test_plots import MARKUP, by_cell, close, displayed, shapes, trace
 
-from intent_interp.plots import text
 from sync_comm import plots
 from sync_comm.plots import success
 from sync_comm.plots.experiments import experiment_figure
@@ -135,11 +134,11 @@ def test_printed_validity_falls_on_the_same_side_of_the_line_as_the_mark(validit
     assert success.is_valid(pd.DataFrame({"validity": [validity]})).item() == valid
 
 
-def test_long_labels_are_cut_to_fit_their_margin(draw, routes):
+def test_long_labels_are_cut_to_fit_their_row(draw, routes):
     layout = draw("success_by_route", table=routes.assign(label="long name " * 30)).layout
     lines = layout.yaxis.ticktext[0].split("<br>")
     assert len(lines) == 2
-    assert max(text.width_of(line, 14) for line in lines) < layout.margin.l < layout.width / 3
+    assert lines[-1].endswith("…")
 
 
 def test_a_label_breaks_before_its_bracket_only_when_it_must_wrap(draw, senders):
@@ -214,7 +213,7 @@ def test_the_grid_colours_only_valid_cells_on_a_fixed_scale(draw):
 def test_the_grid_prints_tried_cells_and_outlines_the_selected_one(draw):
     figure = draw("depth_by_strength")
     values = trace(figure, "values")
-    shown = dict(zip(zip(values.x, values.y, strict=True), values.text, strict=True))
+    shown = by_cell(values)
     assert shown == {(0, 0): "70%", (1, 0): "90%", (0, 1): "20%", (1, 1): "40%", (0, 2): "0%"}
     outline = figure.layout.shapes[-1]
     assert (outline.x0, outline.x1, outline.y0, outline.y1) == (0.5, 1.5, 0.5, 1.5)
@@ -260,7 +259,7 @@ def test_markup_in_users_text_is_shown_as_written(draw, routes, senders, name):
     }.get(name, {})
     figure = draw(name, title=MARKUP, subtitle=MARKUP, **changes)
     assert displayed(figure.layout.title.text) == MARKUP
-    assert MARKUP in notes(figure)
+    assert displayed(figure.layout.title.subtitle.text).strip() == MARKUP
     assert not changes or displayed(figure.layout.yaxis.ticktext[0]) == MARKUP
     assert not re.search(r"<b>a<|&amp; |%\{|\$", str(figure.to_dict()))
 
@@ -272,8 +271,8 @@ def test_drawing_leaves_the_tables_alone(draw, routes, cells, probe, senders, na
     assert [table.to_json() for table in (routes, cells, probe, senders)] == before
 
 
-@pytest.mark.parametrize(("n_receivers", "angle"), [(2, 0), (7, -45)])
-def test_a_grid_of_links_has_room_for_real_model_names(n_receivers, angle):
+@pytest.mark.parametrize(("n_receivers", "wrapped"), [(2, True), (7, False)])
+def test_a_grid_of_links_keeps_real_model_names_whole(n_receivers, wrapped):
     names = [f"SmolLM2-1.7B-Instruct (depth 0.{n}, γ = 2)" for n in range(n_receivers)]
     senders = [f"{MARKUP} {n}" for n in range(n_receivers)]
     links = pd.DataFrame({"sender": senders, "receiver": names, "outcome": "recovers"})
@@ -284,12 +283,6 @@ def test_a_grid_of_links_has_room_for_real_model_names(n_receivers, angle):
     table = with_intervals(table, "success")
     figure = experiment_figure("links", table, table[:0], links, title="Links", subtitle="")
     layout = figure.layout
-    assert layout.xaxis.tickangle == angle
+    assert ("<br>" in layout.xaxis.ticktext[0]) == wrapped
     assert [tick.replace("<br>", " ") for tick in layout.xaxis.ticktext] == names
     assert "<b>" not in layout.yaxis.ticktext[0]
-    lines = layout.xaxis.ticktext[0].split("<br>")
-    widest = max(text.width_of(line, 13) for line in lines)
-    assert layout.margin.b >= 40 + (widest / 2**0.5 if angle else 17 * len(lines))
-    if not angle:
-        assert widest <= (layout.width - layout.margin.l - layout.margin.r) / n_receivers
-        assert trace(figure, "values").textfont.size >= 12

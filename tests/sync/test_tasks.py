@@ -8,7 +8,7 @@ import pytest
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp.journal import key_of
+from intent_interp.runtime.journal import key_of
 
 TABLE = pd.DataFrame(
     {

@@ -1,24 +1,44 @@
 """The claims that `localize` itself tests, each with its outcome."""
 
-from intent_interp import display, stats
-from intent_interp.analyses.findings import FAILED, HELD, INCONCLUSIVE, ruling
-from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import pandas as pd
+from plotly.graph_objects import Figure
+
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
-from intent_interp.analyses.localization.verdict import CEILING
-from intent_interp.analyses.settings import rows_of
-from intent_interp.analyses.trials import Setting
-from intent_interp.report import Section
+from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, display, stats
+from intent_interp.study import CEILING, NEGLIGIBLE, Ruling, Setting, rows_of, ruling
 
 
-def chain_sections(found: Localization, lens: LogitLens, *, draws: bool) -> list[Section]:
+@dataclass(frozen=True, eq=False, repr=False)
+class Link(Claim):
+    """A claim whose evidence lies in another result, or which was not put to the test."""
+
+    name: str
+    claim: str
+    outcome: str
+    verdict: str
+    draw: Callable[[], Figure] | None = None
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def plot(self) -> Figure | None:
+        return self.draw and self.draw()
+
+    def _evidence(self) -> dict[str, pd.DataFrame]:
+        return dict(self.tables)
+
+
+def chain(found: Localization, lens: LogitLens) -> list[Link]:
     """Represented, not acted on, recoverable, and in that order of depth."""
     probe, drawn_lens = found.probe, None if lens.masses is None else lens
     peak = probe.table.iloc[probe.table["accuracy"].argmax()]
     represented = ruling(
         holds=probe.beats_bag_of_words,
         fails=peak["p_corrected"] >= stats.SIGNIFICANCE
-        and probe.table["high"].max() <= probe.chance + LARGEST_NEGLIGIBLE_GAIN,
+        and probe.table["high"].max() <= probe.chance + NEGLIGIBLE,
         evidence=probe.verdict[0].lower() + probe.verdict[1:-1],
     )
     baseline = found.table.query("alpha == 0").iloc[0]
@@ -36,39 +56,39 @@ def chain_sections(found: Localization, lens: LogitLens, *, draws: bool) -> list
         (found.replies["layer"] == found.layer) & (found.replies["alpha"] == found.alpha)
     ]
     return [
-        Section(
+        Link(
             "Probe",
             "The concept is represented, beyond the words used.",
             *represented,
-            probe.plot() if draws else None,
+            probe.plot,
             {"Accuracy by layer": probe.table},
         ),
-        Section(
+        Link(
             "Default replies",
             "Unsteered, the model often does not act on it.",
             *missed,
             None,
             {"Unsteered replies": unsteered.drop(columns=["layer", "alpha"])},
         ),
-        Section(
+        Link(
             "Steering",
             "Steering brings out the behaviour.",
             {"steers": HELD, "no effect": FAILED}.get(found.outcome, INCONCLUSIVE),
             found.verdict,
-            found.plot(lens=drawn_lens) if draws else None,
+            partial(found.plot, lens=drawn_lens),
             {"Held-out scores": found.table, "Replies at the selected setting": selected},
         ),
-        Section(
+        Link(
             "Lag",
             "It is represented at earlier layers than those where it steers.",
             *_lag(found),
-            lens.plot() if draws and drawn_lens else None,
+            lens.plot if drawn_lens else None,
             {"Logit lens": lens.table},
         ),
     ]
 
 
-def _lag(found: Localization) -> tuple[str, str]:
+def _lag(found: Localization) -> Ruling:
     if found.lag_interval is None:
         return ruling(holds=False, fails=False, evidence="the probe or steering has no onset")
     low, high = found.lag_interval

@@ -1,7 +1,6 @@
 """Foretells an audit's time from a few seconds of the same kinds of work."""
 
 from collections.abc import Callable
-from dataclasses import astuple
 from time import perf_counter
 from typing import Any
 
@@ -9,31 +8,30 @@ import numpy as np
 import pandas as pd
 import torch
 
-from intent_interp.analyses.auditing.steps import Plan
-from intent_interp.analyses.probe_solver import held_out_predictions
-from intent_interp.analyses.resampling import MAX_FOLDS
-from intent_interp.analyses.steering import random_edits, steering_edit
-from intent_interp.analyses.study import Study
-from intent_interp.journal import using
+from intent_interp.analyses.auditing.auditor import Auditor
+from intent_interp.core import MAX_FOLDS
+from intent_interp.runtime import using
+from intent_interp.study import Study
+from intent_interp.vectors import held_out_predictions, random_edits, steering_edit
 
 CHAIN = "Probe and steer"
 N_TEXTS, N_ROWS, N_STEPS = 12, 96, 5
 
 
-def minutes(plan: Plan) -> pd.DataFrame:
+def minutes(auditor: Auditor) -> pd.DataFrame:
     """A row per step that can run. It supposes that no reply ends early, and nothing is saved."""
-    works = {CHAIN: plan.localize_work()}
-    works |= {step.kind.name: step.work for step in plan.steps() if step.lacks is None}
+    works = {CHAIN: auditor.localize_work()}
+    works |= {step.kind.name: step.work for step in auditor.steps() if step.lacks is None}
     with using(None):
-        rates = _seconds_per_unit(plan.study)
-    totals = [np.dot(astuple(work), rates) / 60 for work in works.values()]
+        rates = _seconds_per_unit(auditor.study)
+    totals = [np.dot(work, rates) / 60 for work in works.values()]
     return pd.DataFrame({"step": list(works), "minutes": totals})
 
 
 def _seconds_per_unit(study: Study) -> list[float]:
     """In the order of `Work`'s fields."""
     runtime, batch_size = study.runtime, study.options.batch_size
-    rows = study.trials.at_most(N_TEXTS, study.seed).rows()
+    rows = study.measure.rows(study.held_out(N_TEXTS))
     # Small pushes that differ, or the rows would be recognized as repeats.
     push = steering_edit(runtime, torch.ones(runtime.backend.d_model), 0, 1e-3)
     conditions = [[edit] for edit in random_edits(push, N_ROWS, study.seed)]
@@ -47,7 +45,7 @@ def _seconds_per_unit(study: Study) -> list[float]:
     per_text = replying(rows, [[]], 1) / len(rows)
     first, longer = (replying(rows[:1], conditions, steps) for steps in (1, 1 + N_STEPS))
     per_token = max(longer - first, 0) / (N_ROWS * N_STEPS)
-    return [per_token, per_text, per_token, _probe_seconds(study)]
+    return [per_token, per_text, _probe_seconds(study)]
 
 
 def _probe_seconds(study: Study) -> float:

@@ -1,23 +1,29 @@
 """`Audit`: every claim with its outcome, and the report."""
 
 import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import display
-from intent_interp.analyses.auditing.chain import chain_sections
-from intent_interp.analyses.auditing.protocol import departures
-from intent_interp.analyses.findings import Finding
+from intent_interp.analyses.auditing.chain import Link, chain
+from intent_interp.analyses.auditing.paper import departures
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
-from intent_interp.errors import StorageError
-from intent_interp.files import write_atomically
-from intent_interp.report import OUTCOMES, Section, render
-from intent_interp.storage import Savable
+from intent_interp.core import (
+    NOT_RUN,
+    OUTCOMES,
+    Claim,
+    Result,
+    StorageError,
+    display,
+    write_atomically,
+)
+from intent_interp.plots.report import render
+from intent_interp.study import Finding
 
 # Longer tables would swell the page. The saved result has them.
 MAX_REPORTED_ROWS = 500
@@ -35,7 +41,7 @@ CREDIT = [
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(Savable, kind="audit"):
+class Audit(Result, kind="audit"):
     """The chain and its controls.
 
     Attributes:
@@ -57,7 +63,9 @@ class Audit(Savable, kind="audit"):
     def table(self) -> pd.DataFrame:
         """A row per claim: `name`, `claim`, `outcome` and `verdict`."""
         columns = ["name", "claim", "outcome", "verdict"]
-        return pd.DataFrame([vars(own) for own in self._sections(draws=False)], columns=columns)
+        return pd.DataFrame(
+            [[getattr(own, name) for name in columns] for own in self._claims()], columns=columns
+        )
 
     @property
     def verdict(self) -> str:
@@ -71,12 +79,14 @@ class Audit(Savable, kind="audit"):
     def write_report(self, path: str | os.PathLike[str]) -> Path:
         """One HTML file with every claim and its evidence. It needs no network."""
         notes = {"How to read this": READING}
-        sections = self._sections(draws=True)
-        if self.provenance["preset"] == "paper":
+        if is_paper := self.provenance["preset"] == "paper":
             notes["What still differs from the paper"] = departures(self.provenance)
-            sections = [_with_paper_layers(section) for section in sections]
         page = render(
-            self._title(), sections, notes=notes | {"Credit": CREDIT}, provenance=self.provenance
+            self._title(),
+            self._claims(),
+            notes=notes | {"Credit": CREDIT},
+            provenance=self.provenance,
+            with_tables=partial(_reported, is_paper=is_paper),
         )
         file = Path(path).expanduser()
         try:
@@ -86,49 +96,26 @@ class Audit(Savable, kind="audit"):
             raise StorageError(f"Cannot write the report {file}: {error.strerror}.") from error
         return file
 
-    def __repr__(self) -> str:
-        return f"Audit({self.verdict})"
-
-    def _repr_html_(self) -> str:
-        return display.card(
-            self._title(), body=display.text_table(self.table.drop(columns="outcome"))
-        )
-
     def _title(self) -> str:
         return f"Audit of {display.title(self.provenance, 'stimuli')}"
 
-    def _sections(self, *, draws: bool) -> list[Section]:
-        ran = [
-            Section(
-                name,
-                own.claim,
-                own.outcome,
-                own.verdict,
-                own.plot() if draws else None,
-                _tables(own),
-            )
-            for name, own in self.findings.items()
-        ]
-        skipped = [
-            Section(name, claim, "not run", f"Not run: {reason}.", None, {})
-            for name, claim, reason in self.skipped.itertuples(index=False)
-        ]
-        return [*chain_sections(self.localization, self.lens, draws=draws), *ran, *skipped]
+    def _body(self) -> str:
+        return display.text_table(self.table.drop(columns="outcome"))
+
+    def _claims(self) -> list[Claim]:
+        rows = self.skipped.itertuples(index=False)
+        skipped = [Link(name, claim, NOT_RUN, f"Not run: {why}.") for name, claim, why in rows]
+        return [*chain(self.localization, self.lens), *self.findings.values(), *skipped]
 
 
-def _tables(finding: Finding) -> dict[str, pd.DataFrame]:
-    parts = {field.name: getattr(finding, field.name) for field in fields(finding)}
-    return {
-        name.replace("_", " ").capitalize(): part
-        for name, part in parts.items()
-        if isinstance(part, pd.DataFrame) and (name == "table" or len(part) <= MAX_REPORTED_ROWS)
+def _reported(tables: dict[str, pd.DataFrame], *, is_paper: bool) -> dict[str, pd.DataFrame]:
+    """A claim's first table is its summary, and is shown however long."""
+    shown = {
+        caption: table.copy()
+        for place, (caption, table) in enumerate(tables.items())
+        if place == 0 or len(table) <= MAX_REPORTED_ROWS
     }
-
-
-def _with_paper_layers(section: Section) -> Section:
-    """The paper counts layers from 1."""
-    tables = {caption: table.copy() for caption, table in section.tables.items()}
-    for table in tables.values():
-        if "layer" in table:
+    for table in shown.values():
+        if is_paper and "layer" in table:  # The paper counts layers from 1.
             table.insert(list(table).index("layer") + 1, "paper_layer", table["layer"] + 1)
-    return replace(section, tables=tables)
+    return shown

@@ -2,36 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import plots, stats
-from intent_interp.analyses.controls.separation import (
+from intent_interp import plots
+from intent_interp.core import InputError
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli
+from intent_interp.study import (
+    SHARE,
+    BothWays,
+    Effect,
+    Finding,
+    Options,
+    Setting,
+    is_coherent,
     run_both_ways,
     separations_table,
     signed_replies,
+    study_of,
+    takes_options,
 )
-from intent_interp.analyses.findings import Finding, by_measure, ruling
-from intent_interp.analyses.fitting import fit_direction
-from intent_interp.analyses.leads import Lead, lead_of
-from intent_interp.analyses.settings import MIN_COHERENT
-from intent_interp.analyses.steering import steering_edit
-from intent_interp.analyses.study import Options, study_of
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.runtime import AnyModel
-from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable
+from intent_interp.vectors import fit_direction, turned
 
-COMPARED = ("logistic", "mean_difference")
+RIVAL = "mean_difference"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MethodByLayer(Finding, Savable, kind="method-by-layer"):
+class MethodByLayer(Finding, kind="method-by-layer"):
     """Each method's separation at each layer.
 
     Attributes:
@@ -49,73 +51,86 @@ class MethodByLayer(Finding, Savable, kind="method-by-layer"):
     effects: pd.DataFrame
     replies: pd.DataFrame
 
+    def __post_init__(self) -> None:
+        vars(self)["claim"] = self.claim.replace("logistic", self.provenance["method"][0])
+
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"method": "series", "layer": "x", "share": "value"})
-        rows["usable"] = rows["coherent"] >= MIN_COHERENT
+        rows["usable"] = is_coherent(rows["coherent"])
         panel = plots.Panel("Separation: toward minus away", rows, "points", 0.0)
         return plots.curves_figure([panel], x="layer", **self._heading())
 
 
-@takes_cluster
+@takes_options(without=("layer", "alpha"))
 def method_by_layer(
-    model: AnyModel, stimuli: Stimuli, *, doses: Mapping[int, float], **options: Any
+    model: AnyModel, stimuli: Stimuli, *, doses: Mapping[int, float] | None = None, options: Options
 ) -> MethodByLayer:
-    """Cross the two ways to fit a direction with the layers, steering both ways at equal norm.
+    """Set the direction against the difference of means at each layer, both ways at equal norm.
+
+    If the direction is that difference, the logistic one is set against it.
 
     Args:
         doses: `{layer: alpha}` for two layers or more. One alpha throughout favours neither
-            method, as doses searched for with one of them would.
-        options: The keywords that all controls share, such as `measure="logprob"`.
+            method, as doses searched for with one of them would. By default, the layers of `of`
+            at the alpha that it selected.
     """
-    study = study_of("method_by_layer", model, stimuli, Options.of(options))
+    study = study_of(model, stimuli, options)
+    if doses is None and options.of is not None:
+        doses = dict.fromkeys(options.of.provenance["layers"], options.of.alpha)
     given = doses.items() if isinstance(doses, Mapping) else ()
-    alphas = dict(sorted(study.setting(*dose) for dose in given))
+    alphas = dict(sorted(study.checked_setting(*dose) for dose in given))
     if len(alphas) < 2:
         raise InputError(
             f"doses must give two layers or more, as {{9: 0.25, 17: 0.25}}, not {doses}."
         )
-    trials = study.held_out_mix()
-    with study.running(doses=alphas, n_prompts=len(trials.prompts)) as record:
-        activations = study.fitting_third(list(alphas))
-        fits = {
-            name: fit_direction(activations, toward=study.toward, method=name) for name in COMPARED
-        }
-        edits = {
-            (name, layer): steering_edit(study.runtime, fits[name], layer, alphas[layer])
-            for name, layer in product(COMPARED, alphas)
-        }
-        runs = run_both_ways(trials, edits, "Methods")
-    table, replies = (each(runs, "method", "layer") for each in (separations_table, signed_replies))
-    table.insert(2, "alpha", table["layer"].map(alphas))
-    items, gaps = next(iter(runs.values())).toward, np.stack([run.gaps for run in runs.values()])
-    (logistic, means), half = np.split(gaps, 2), len(alphas) // 2
-    deeper = [own[-half:].mean(axis=0) - own[:half].mean(axis=0) for own in (logistic, means)]
-    terms = {
-        "method": lead_of((logistic - means).mean(axis=0), items, bound=2.0),
-        "depth": lead_of((deeper[0] + deeper[1]) / 2, items, bound=2.0),
-        "interaction": lead_of((deeper[0] - deeper[1]) / 2, items, bound=2.0),
-    }
+    prompts, measure = study.held_out_mix(), study.measure
+    with study.running("method_by_layer", doses=alphas, n_prompts=len(prompts)) as record:
+        fit = partial(fit_direction, study.fitting_third(list(alphas)), toward=study.toward)
+        own, rival = study.direction_at(*alphas), fit(method=RIVAL)
+        own = fit(method="logistic") if own.method == RIVAL else own
+        pushes = {layer: study.edit(Setting(layer, alphas[layer]), own) for layer in alphas}
+        edits = {(own.method, layer): push for layer, push in pushes.items()}
+        edits |= {(RIVAL, layer): turned(push, rival.at(layer)) for layer, push in pushes.items()}
+        runs = run_both_ways(measure, prompts, edits, "Methods")
+        table = separations_table(runs, "method", "layer")
+        table.insert(2, "alpha", table["layer"].map(alphas))
+        terms, by_layer = _effects(list(runs.values()))
+        widest = list(alphas)[int(np.argmax([abs(each.mean) for each in by_layer]))]
+        contrast = [edits[own.method, widest]], [edits[RIVAL, widest]]
+        outcome = measure.ruling(prompts, contrast, **_claim(table, terms, by_layer))
     effects = pd.DataFrame(terms.values()).rename(columns={"mean": "effect"})
     effects.insert(0, "term", list(terms))
-    by_layer = [lead_of(gap, items, bound=2.0) for gap in logistic - means]
-    outcome = _ruling(table, terms, by_layer, record)
-    return MethodByLayer(*outcome, table, {**record, "method": list(COMPARED)}, effects, replies)
+    record["method"] = [own.method, RIVAL]
+    return MethodByLayer(*outcome, table, record, effects, signed_replies(runs, "method", "layer"))
 
 
-def _ruling(
-    table: pd.DataFrame, terms: dict[str, Lead], by_layer: list[Lead], record: dict[str, Any]
-) -> tuple[str, str]:
-    method, sound = terms["method"], table[table["coherent"] >= MIN_COHERENT]
-    steers = ((sound["separation"] > 0) & (sound["p_value"] < stats.SIGNIFICANCE)).any()
+def _effects(runs: list[BothWays]) -> tuple[dict[str, Effect], list[Effect]]:
+    """The factorial's terms, and the first method's lead at each layer."""
+    effect_of = partial(runs[0].measure.effect_of, scores=runs[0].toward, bound=2.0)
+    own, rival = np.split(np.stack([run.gaps for run in runs]), 2)
+    half = len(own) // 2
+    deeper = [gaps[-half:].mean(axis=0) - gaps[:half].mean(axis=0) for gaps in (own, rival)]
+    terms = {
+        "method": effect_of((own - rival).mean(axis=0)),
+        "depth": effect_of((deeper[0] + deeper[1]) / 2),
+        "interaction": effect_of((deeper[0] - deeper[1]) / 2),
+    }
+    return terms, [effect_of(lead) for lead in own - rival]
+
+
+def _claim(table: pd.DataFrame, terms: dict[str, Effect], by_layer: list[Effect]) -> dict[str, Any]:
+    method, sound = terms["method"], table[is_coherent(table["coherent"])]
+    steers = any(Effect.in_row(row, *SHARE).is_ahead for _, row in sound.iterrows())
     # Layer by layer, or those where nothing steers would water a real lead down.
-    is_no_better = not method.is_ahead and all(each.is_negligible for each in by_layer)
-    return ruling(
-        holds=steers and method.is_ahead,
-        fails=steers and (method.is_behind or is_no_better),
-        evidence=(
-            f"{by_measure(record)}over {len(by_layer)} layers, the logistic direction leads by "
-            f"{method}. The later layers lead the earlier by {terms['depth']}, and the "
-            f"interaction is {terms['interaction']}"
+    may_lead = method.mean > 0 and method.is_hinted
+    is_no_better = not may_lead and all(each.is_negligible for each in by_layer)
+    return {
+        "holds": steers and method.is_ahead,
+        "fails": steers and (method.is_behind or is_no_better),
+        "evidence": (
+            f"over {len(by_layer)} layers, the {table['method'][0]} direction leads by {method}. "
+            f"The later layers lead the earlier by {terms['depth']}, and the interaction is "
+            f"{terms['interaction']}"
             + ("" if steers else ". Neither method steers significantly and coherently anywhere")
         ),
-    )
+    }

@@ -11,22 +11,27 @@ from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, plots, stats
-from intent_interp.analyses.activations import has_label
-from intent_interp.analyses.directions import cosine, cosine_floor
-from intent_interp.analyses.findings import Finding, ruling, stacked
-from intent_interp.analyses.fitting import METHODS, MIN_FOR_LDA
-from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
-from intent_interp.analyses.openers import opener_axis
-from intent_interp.analyses.resampling import shuffle_items
-from intent_interp.analyses.settings import conditions_table
-from intent_interp.analyses.study import Options, Study, study_of
-from intent_interp.analyses.trials import Trials, grouped
-from intent_interp.cluster import takes_cluster
+from intent_interp import plots
+from intent_interp.core import InputError, checks, shuffle_items, stats
 from intent_interp.runtime import AnyModel, Edit
-from intent_interp.stimuli import Stimuli
-from intent_interp.stimuli.builtin import neutral_facts
-from intent_interp.storage import Savable
+from intent_interp.stimuli import Stimuli, neutral_facts
+from intent_interp.study import (
+    GAIN,
+    Effect,
+    Finding,
+    Measure,
+    Options,
+    PromptSet,
+    Replies,
+    Study,
+    conditions_table,
+    measuring,
+    opener_axis,
+    stacked,
+    study_of,
+    takes_options,
+)
+from intent_interp.vectors import MIN_FOR_LDA, Fitter, cosine, cosine_floor, has_label
 
 BEHAVIOUR = "with the behaviour direction"
 HALVES, OWN_HALVES = "behaviour fit, half with half", "own fit, half with half"
@@ -38,7 +43,7 @@ MAX_FITTED_PROMPTS, MIN_OF_EACH_BEHAVIOUR, N_SPLITS, N_SHUFFLES = 256, 4, 20, 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KnobControl(Finding, Savable, kind="knob-control"):
+class KnobControl(Finding, kind="knob-control"):
     """How the direction lies to the behaviour, and what steering along it costs.
 
     Attributes:
@@ -71,15 +76,13 @@ class KnobControl(Finding, Savable, kind="knob-control"):
         return plots.forest_figure(panels, **self._heading())
 
 
-@takes_cluster
+@takes_options()
 def knob_control(
     model: AnyModel,
     stimuli: Stimuli,
     *,
-    layer: int | None,
-    alpha: float | None,
     facts: Mapping[str, str | Iterable[str]] | None = None,
-    **options: Any,
+    options: Options,
 ) -> KnobControl:
     """Compare the direction with one fitted to what the model does, and count its side effects.
 
@@ -88,37 +91,44 @@ def knob_control(
     of the two fits agrees with itself across halves of its groups.
 
     Args:
-        layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
         facts: Neutral questions, each with the word or words that make a reply right. By default
             a built-in list in English.
-        options: The keywords that all controls share.
     """
-    study = study_of("knob_control", model, stimuli, Options.of(options))
-    checks.choice(study.options.measure, "knob_control reads replies, so measure", ["behaviour"])
-    setting, last = study.setting(layer, alpha), study.runtime.backend.n_layers - 1
-    own = study.held_out(MAX_FITTED_PROMPTS)
-    costs = {FACTS: _quiz(study, facts or neutral_facts())}
-    if (others := study.held_out_others()) is not None:
-        costs[REQUESTED] = others
-    axis = study.openers and opener_axis(study.runtime, own.prompts[0], study.openers, own.chat)
-    with study.running(**setting._asdict(), openers=study.openers) as record:
-        activations = study.fitting_third([setting.layer, last])
-        edit = study.edit(setting, activations)
-        [unsteered] = own.run([[]], "Unsteered replies")
-        cosines, floor = _behaviour_cosines(study, own, unsteered, edit)
+    study = study_of(model, stimuli, options)
+    setting, measure, fitter = study.setting, study.measure, study.fitter
+    if measure.name == "logprob":
+        raise InputError(
+            "knob_control reads replies, so measure must be 'behaviour' or 'responses'."
+        )
+    own, costs = study.held_out(MAX_FITTED_PROMPTS), {FACTS: _quiz(study, facts or neutral_facts())}
+    if others := study.held_out_others():
+        costs[REQUESTED] = measure, others
+    openers, last = study.options.openers, study.runtime.backend.n_layers - 1
+    axis = openers and opener_axis(study.runtime, own.prompts[0], openers, measure.chat)
+    with study.running("knob_control", **setting._asdict()) as record:
+        direction = study.direction_at(setting.layer, last)
+        edit = study.edit(direction=direction)
+        [unsteered] = measure.scores(own, [[]], "Unsteered replies")
+        cosines, floor = _behaviour_cosines(study, fitter, own, unsteered, edit)
+        cosines[OWN_HALVES] = _own_agreement(study, fitter)
+        if openers and last in direction.layers:
+            cosines[READOUT] = cosine(direction.at(last), axis)
         frames = {
-            check: dict(zip(["unsteered", "steered"], each.run([[], [edit]], check), strict=True))
-            for check, each in costs.items()
+            check: dict(
+                zip(["unsteered", "steered"], by.scores(prompts, [[], [edit]], check), strict=True)
+            )
+            for check, (by, prompts) in costs.items()
         }
-    third, features = activations.stimuli, activations.at(setting.layer).double().numpy()
-    cosines[OWN_HALVES] = _agreement(study, features, has_label(third, study.toward), third.units)
-    if axis is not None:
-        cosines[READOUT] = cosine(study.fit(activations).at(last), axis)
-    for frame in frames.get(REQUESTED, {}).values():
-        frame["score"] = frame["score"].mask(frame["coherent"], 1 - frame["score"])
+        for frame in frames.get(REQUESTED, {}).values():
+            frame["score"] = frame["score"].mask(frame["coherent"], 1 - frame["score"])
+        table = stacked(
+            {check: conditions_table(frames[check], costs[check][0]) for check in costs}, "check"
+        )
+        claim = _claim(cosines, floor, table)
+        outcome = measure.ruling(study.held_out(), ([edit], []), **claim, holds_by_a_lead=False)
     return KnobControl(
-        *_ruling(cosines, floor, frames),
-        table=stacked({check: conditions_table(each) for check, each in frames.items()}, "check"),
+        *outcome,
+        table=table,
         provenance=record,
         cosines=pd.DataFrame(
             {"comparison": list(cosines), "cosine": cosines.values(), "floor": floor}
@@ -130,7 +140,7 @@ def knob_control(
     )
 
 
-def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> Trials:
+def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> tuple[Measure, PromptSet]:
     patterns = {
         question: "|".join(map(re.escape, checks.texts(answers, "A fact's answers")))
         for question, answers in checks.instance(facts, Mapping, "facts").items()  # type: ignore[type-abstract]
@@ -142,14 +152,13 @@ def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> Trials:
             for question, reply in zip(questions, replies, strict=True)
         ]
 
-    prompts, groups = grouped(list(facts))
-    quiz = replace(study.trials, prompts=prompts, groups=groups, scorer=is_right)
-    quiz.check()
-    return quiz.at_most(study.options.n_prompts, study.seed)
+    options = replace(study.options, scorer=is_right, measure=None)
+    questions, measure = measuring(study.runtime, list(facts), options, otherwise=Replies.name)
+    return measure, questions.at_most(options.n_prompts, study.seed)
 
 
 def _behaviour_cosines(
-    study: Study, trials: Trials, replies: pd.DataFrame, edit: Edit
+    study: Study, fit: Fitter, prompts: PromptSet, replies: pd.DataFrame, edit: Edit
 ) -> tuple[dict[str, float], float]:
     """The behaviour direction's cosines, and the floor that chance alone reaches."""
     floor = cosine_floor(len(edit.values))
@@ -157,29 +166,41 @@ def _behaviour_cosines(
     does_it, groups = (replies["score"] >= 0.5).to_numpy()[kept], replies["unit"].to_numpy()[kept]
     if min(does_it.sum(), (~does_it).sum()) < MIN_OF_EACH_BEHAVIOUR:
         return {BEHAVIOUR: np.nan, HALVES: np.nan}, floor
-    rows = trials.rows()
+    rows = study.measure.rows(prompts)
     spans = [range(len(row.prompt) - 1, len(row.prompt)) for row in rows]
-    states = study.runtime.activations(rows, spans, "resid_post", [edit.layer], **trials.generation)
+    states = study.runtime.activations(
+        rows, spans, edit.site, [edit.layer], batch_size=study.measure.batch_size
+    )
     features = states[:, 0].double().numpy()[kept]
-    fit, rng = METHODS[study.options.method], np.random.default_rng([study.seed, 7])
+    rng = np.random.default_rng([study.seed, 7])
     # Activations fill few of their dimensions, so a meaningless fit is nearer than a random vector.
     shuffles = shuffle_items(does_it, N_SHUFFLES, rng)
     by_chance = [abs(cosine(edit.values, fit(features, labels))) for labels in shuffles]
     cosines = {
         BEHAVIOUR: cosine(edit.values, fit(features, does_it)),
-        HALVES: _agreement(study, features, does_it, groups),
+        HALVES: _agreement(study, fit, features, does_it, groups),
     }
     return cosines, float(max(floor, np.quantile(by_chance, 1 - stats.SIGNIFICANCE)))
 
 
+def _own_agreement(study: Study, fit: Fitter) -> float:
+    """A direction that was not fitted to the labels is what it is, with no noise."""
+    if not study.fits_its_direction:
+        return 1.0
+    third = study.fitting_third([study.setting.layer])
+    labels, features = has_label(third.stimuli, study.toward), third.values[:, 0].double().numpy()
+    return _agreement(study, fit, features, labels, third.stimuli.units)
+
+
 def _agreement(
     study: Study,
+    fit: Fitter,
     features: Float[ndarray, "item d"],
     labels: Bool[ndarray, " item"],
     groups: Int[ndarray, " item"],
 ) -> float:
     """The mean cosine between fits to two halves of the groups."""
-    fit, rng = METHODS[study.options.method], np.random.default_rng([study.seed, 5])
+    rng = np.random.default_rng([study.seed, 5])
     least = MIN_FOR_LDA if study.options.method == "lda" else 1
     halves = (np.isin(groups, rng.permutation(np.unique(groups))[::2]) for _ in range(N_SPLITS))
     cosines = [
@@ -208,16 +229,16 @@ def geometry(cosines: dict[str, float], floor: float) -> tuple[bool, bool, str]:
     )
 
 
-def _ruling(
-    cosines: dict[str, float], floor: float, frames: dict[str, dict[str, pd.DataFrame]]
-) -> tuple[str, str]:
+def _claim(cosines: dict[str, float], floor: float, costs: pd.DataFrame) -> dict[str, Any]:
     differ, are_one, evidence = geometry(cosines, floor)
-    changes = {check: lead(each["steered"], each["unsteered"]) for check, each in frames.items()}
+    steered = costs.query("condition == 'steered'")
+    changes = {row["check"]: Effect.in_row(row, *GAIN) for _, row in steered.iterrows()}
     evidence += f". Steering changes neutral facts by {changes[FACTS]}"
     if REQUESTED in changes:
         evidence += (
             f". How often the other label gets what it asked for changes by {changes[REQUESTED]}, "
             "as it might under either reading"
         )
-    spares_facts = changes[FACTS].low >= -LARGEST_NEGLIGIBLE_GAIN and not changes[FACTS].is_behind
-    return ruling(holds=differ and spares_facts, fails=are_one, evidence=evidence)
+    loss = changes[FACTS].reversed
+    spares_facts = loss.is_negligible and not (loss.mean > 0 and loss.is_hinted)
+    return {"holds": differ and spares_facts, "fails": are_one, "evidence": evidence}

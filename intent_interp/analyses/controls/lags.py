@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, plots
-from intent_interp.analyses.findings import Finding, ruling
+from intent_interp import plots
 from intent_interp.analyses.localization.result import Localization, steering_curve
-from intent_interp.analyses.onsets import difference, interval_of, resampled_lags
 from intent_interp.analyses.probing import probe_curve
-from intent_interp.errors import InputError
-from intent_interp.storage import Savable, provenance
+from intent_interp.core import InputError, checks, provenance
+from intent_interp.study import Finding, difference, interval_of, resampled_lags, ruling
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LagComparison(Finding, Savable, kind="lag-comparison"):
+class LagComparison(Finding, kind="lag-comparison"):
     """`table` has the `lag` (`low`, `high`) of each of the two `stimuli`, then their difference."""
 
     name = "Lag against a control"

@@ -1,45 +1,47 @@
 """`opener_control`: does steering change the reply, or only its first words?"""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, plots
-from intent_interp.analyses.controls.separation import (
+from intent_interp import plots
+from intent_interp.core import InputError
+from intent_interp.runtime import AnyModel, Edit
+from intent_interp.stimuli import Stimuli
+from intent_interp.study import (
     BothWays,
+    Finding,
+    Options,
+    PromptSet,
+    Replies,
+    Responses,
+    inherited,
+    opener_axis,
     run_both_ways,
     separations_table,
     signed_replies,
+    study_of,
+    takes_options,
+    without_first_sentence,
 )
-from intent_interp.analyses.directions import cosine, cosine_floor
-from intent_interp.analyses.findings import Finding, ruling
-from intent_interp.analyses.leads import lead_of
-from intent_interp.analyses.openers import as_openers, opener_axis
-from intent_interp.analyses.steering import turned
-from intent_interp.analyses.study import Options, study_of
-from intent_interp.analyses.trials import Trials
-from intent_interp.cluster import takes_cluster
-from intent_interp.runtime import AnyModel
-from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable
+from intent_interp.vectors import cosine, cosine_floor, opposite, turned
 
 FITTED, AXIS = "fitted direction", "opener axis"
 WHOLE, BODY = "whole reply", "without the first sentence"
 SHORTER_LENGTHS = (20, 45)
-_SENTENCE_END = re.compile(r"[.!?…]+[\"'”’)]*(?:\s+|$)|[。！？\n]+")  # noqa: RUF001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OpenerControl(Finding, Savable, kind="opener-control"):
+class OpenerControl(Finding, kind="opener-control"):
     """The separation S of the fitted direction and of the opener axis, in parts of the reply.
 
     Attributes:
         table: A row per `direction` and `part` of the reply: the `separation` S, the same as a
             `share` of the prompts (`low`, `high`, `p_value`), and the share `coherent`.
-        cosine: Between the fitted direction and the opener axis.
+        cosine: Between the direction and the opener axis, or NaN with no openers.
         cosine_floor: What a random direction's |cosine| stays under 95% of the time.
         replies: The rows behind each S, by `sign`.
     """
@@ -57,69 +59,86 @@ class OpenerControl(Finding, Savable, kind="opener-control"):
         return plots.forest_figure([panel], **self._heading())
 
 
-@takes_cluster
-def opener_control(
-    model: AnyModel, stimuli: Stimuli, *, layer: int | None, alpha: float | None, **options: Any
-) -> OpenerControl:
-    """Set the fitted direction against the axis that merely favours the wanted openers.
+@takes_options(max_new_tokens=100)
+def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> OpenerControl:
+    """Steer both ways, and score the replies whole, without their first sentence, and cut short.
 
-    Both are steered both ways at the same norm, for 100 tokens by default. The replies are then
-    scored whole, without their first sentence, and cut short.
-
-    Args:
-        layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
-        options: The keywords that all controls share. Your own stimuli need `openers=`.
+    Given openers, the axis that merely favours the wanted ones is steered too, at the same norm.
+    With `of`, replies are 2.5 times as long as they were there.
     """
-    study = study_of("opener_control", model, stimuli, Options.of(options, max_new_tokens=100))
-    checks.choice(study.options.measure, "opener_control reads replies, so measure", ["behaviour"])
-    setting, trials = study.setting(layer, alpha), study.held_out_mix()
-    axis = opener_axis(study.runtime, trials.prompts[0], as_openers(study.openers), trials.chat)
-    sizes = {"n_prompts": len(trials.prompts), "openers": study.openers}
-    with study.running(**setting._asdict(), **sizes) as record:
-        edit = study.edit(setting)
-        edits = {(FITTED, WHOLE): edit, (AXIS, WHOLE): turned(edit, axis)}
+    if options.of is not None and not options.is_given("max_new_tokens"):
+        length = inherited(options.with_defaults(max_new_tokens=40), stimuli).max_new_tokens
+        options = options.giving(max_new_tokens=longer_replies(length))
+    study = study_of(model, stimuli, options)
+    setting, prompts, measure = study.setting, study.held_out_mix(), study.measure
+    if type(measure) not in (Replies, Responses):
+        raise InputError(
+            f"opener_control reads whole replies, so measure must be 'behaviour', or 'responses' "
+            f"of a few sentences each, not {measure.name!r}."
+        )
+    openers = study.options.openers
+    axis = openers and opener_axis(study.runtime, prompts.prompts[0], openers, measure.chat)
+    with study.running("opener_control", **setting._asdict(), n_prompts=len(prompts)) as record:
+        edit = study.edit()
+        edits = {(FITTED, WHOLE): edit} | ({(AXIS, WHOLE): turned(edit, axis)} if openers else {})
         runs: dict[tuple[str, str], BothWays] = {}
-        for (name, _), run in run_both_ways(trials, edits, "Opener control").items():
-            toward, away = (_parts(trials, replies) for replies in run)
-            runs |= {(name, part): BothWays(toward[part], away[part]) for part in toward}
-    table, replies = (
-        each(runs, "direction", "part") for each in (separations_table, signed_replies)
-    )
-    alignment, floor = cosine(edit.values, axis), cosine_floor(len(axis))
-    geometry = f"its cosine with the direction is {alignment:z.2f} (random: under {floor:.2f})"
-    outcome = _ruling(runs[FITTED, WHOLE], runs[FITTED, BODY], runs[AXIS, WHOLE], geometry)
+        for (name, _), run in run_both_ways(measure, prompts, edits, "Opener control").items():
+            toward = _parts(measure, prompts, edits[name, WHOLE], run.toward)
+            away = _parts(measure, prompts, opposite(edits[name, WHOLE]), run.away)
+            runs |= {(name, part): BothWays(toward[part], away[part], measure) for part in toward}
+        alignment = cosine(edit.values, axis) if openers else np.nan
+        floor = cosine_floor(len(edit.values))
+        claim = _claim(
+            runs, f"its cosine with the direction is {alignment:z.2f} (random: under {floor:.2f})"
+        )
+        outcome = measure.ruling(prompts, ([edit], [opposite(edit)]), **claim)
+    table = separations_table(runs, "direction", "part")
+    replies = signed_replies(runs, "direction", "part")
     return OpenerControl(*outcome, table, record, alignment, floor, replies)
 
 
-def _ruling(whole: BothWays, body: BothWays, by_axis: BothWays, geometry: str) -> tuple[str, str]:
+def longer_replies(length: float) -> int:
+    """Long enough to have a body, where `length` was enough to score."""
+    return round(2.5 * length)
+
+
+def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, Any]:
+    whole, body = runs[FITTED, WHOLE], runs[FITTED, BODY]
     # Only replies that have a body can show the effect to be missing from it.
-    testable, items = whole.gaps * body.is_sound, whole.toward
-    shortfall = lead_of(testable / 2 - body.gaps, items, bound=2.0)
-    return ruling(
-        holds=body.lead.is_ahead and shortfall.mean <= 0,
-        fails=lead_of(testable, items).is_ahead and shortfall.is_ahead,
-        evidence=(
-            f"over {len(items)} prompts, S = {whole.gaps.sum():.3g} for whole replies and "
-            f"{body.gaps.sum():.3g} without their first sentence, which is {body.lead}. The opener "
-            f"axis gives S = {by_axis.gaps.sum():.3g}, and {geometry}"
-        ),
-        coherent=whole.coherent,
+    testable, effect_of = whole.gaps * body.is_sound, whole.measure.effect_of
+    shortfall = effect_of(testable / 2 - body.gaps, whole.toward, bound=2.0)
+    evidence = (
+        f"over {len(testable)} prompts, S = {whole.gaps.sum():.3g} for whole replies and "
+        f"{body.gaps.sum():.3g} without their first sentence, which is {body.effect}"
     )
+    if (AXIS, WHOLE) in runs:
+        evidence += (
+            f". The opener axis gives S = {runs[AXIS, WHOLE].gaps.sum():.3g}, and {geometry}"
+        )
+    return {
+        "holds": body.effect.is_ahead and shortfall.mean <= 0,
+        "fails": effect_of(testable, whole.toward).is_ahead and shortfall.is_ahead,
+        "evidence": evidence,
+        "coherent": whole.coherent,
+    }
 
 
-def without_first_sentence(reply: str) -> str:
-    return "".join(_SENTENCE_END.split(reply.lstrip(), maxsplit=1)[1:]).lstrip()
-
-
-def _parts(trials: Trials, whole: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    encoder, replies = trials.runtime.encoder, whole["reply"].tolist()
-    body = trials.judged([without_first_sentence(reply) for reply in replies])
+def _parts(
+    measure: Any, prompts: PromptSet, edit: Edit, whole: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    if isinstance(measure, Responses):
+        [body] = replace(measure, skips_first_sentence=True).scores(prompts, [[edit]], BODY)
+        return {WHOLE: whole, BODY: body}
+    encoder, replies = measure.runtime.encoder, whole["reply"].tolist()
+    body = measure.judged(prompts, [without_first_sentence(reply) for reply in replies])
     # A reply of one sentence has no body to judge.
     body["coherent"] &= whole["coherent"] & (body["reply"] != "")
     tokens = [encoder.tokenizer.encode(reply, add_special_tokens=False) for reply in replies]
     starts = {
-        f"first {length} tokens": trials.judged([encoder.decode(own[:length]) for own in tokens])
+        f"first {length} tokens": measure.judged(
+            prompts, [encoder.decode(own[:length]) for own in tokens]
+        )
         for length in SHORTER_LENGTHS
-        if length < trials.max_new_tokens
+        if length < measure.max_new_tokens
     }
     return {**starts, WHOLE: whole, BODY: body}

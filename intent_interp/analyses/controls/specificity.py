@@ -9,34 +9,33 @@ from jaxtyping import Bool
 from numpy import ndarray
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.activations import has_label
-from intent_interp.analyses.controls.separation import (
+from intent_interp import plots
+from intent_interp.core import InputError, checks, display, relabel, stats
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli
+from intent_interp.study import (
+    Effect,
+    Finding,
+    Options,
+    Study,
     run_both_ways,
     separations_table,
     signed_replies,
+    study_of,
+    takes_options,
 )
-from intent_interp.analyses.findings import Finding, by_measure, ruling
-from intent_interp.analyses.fitting import METHODS
-from intent_interp.analyses.leads import Lead
-from intent_interp.analyses.resampling import relabel
-from intent_interp.analyses.steering import random_edits, turned
-from intent_interp.analyses.study import Options, Study, study_of
-from intent_interp.cluster import takes_cluster
-from intent_interp.errors import InputError
-from intent_interp.runtime import AnyModel
-from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable
+from intent_interp.vectors import has_label, opposite, random_edits, turned
 
 RELABELINGS_DRAWN = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Specificity(Finding, Savable, kind="specificity"):
+class Specificity(Finding, kind="specificity"):
     """The separation S of the fitted direction, and of controls of the same norm.
 
     Attributes:
-        table: A row per direction: its `kind` ("fitted", "random" or "shuffled"), its number
+        table: A row per direction: its `kind` ("fitted" for the one under test, "random" or
+            "shuffled"), its number
             `direction`, its `separation` S, the same as a `share` of the prompts (`low`, `high`,
             `p_value`), and the share of its replies that are `coherent`.
         p_value: The share of the random directions, with the fitted one, whose |S| reaches its S.
@@ -55,56 +54,51 @@ class Specificity(Finding, Savable, kind="specificity"):
         return plots.null_histogram(rows, axis=axis, **self._heading())
 
 
-@takes_cluster
+@takes_options(max_new_tokens=45)
 def specificity(
     model: AnyModel,
     stimuli: Stimuli,
     *,
-    layer: int | None,
-    alpha: float | None,
     n_random: int = 48,
     n_shuffled: int = 12,
     null: str = "groups",
-    **options: Any,
+    options: Options,
 ) -> Specificity:
-    """Steer both ways along the fitted direction and along controls, and compare separations.
+    """Steer both ways along the direction and along controls, and compare separations.
 
     S is the summed score when steered toward the label, minus that when steered away, over
     held-out prompts of both labels. A prompt counts only if both its replies are coherent.
 
     Args:
-        layer: Where to steer, and `alpha` how hard: usually those that `localize` selected.
         n_random: Random directions. It takes 20 for a p-value under 0.05 to be possible.
         n_shuffled: Directions fitted to shuffled labels.
         null: "groups" relabels whole groups, so that half of the labels stay right. "items" is
             the paper's shuffle.
-        options: The keywords that all controls share, such as `measure="logprob"`.
     """
-    study = study_of("specificity", model, stimuli, Options.of(options, max_new_tokens=45))
-    setting, trials = study.setting(layer, alpha), study.held_out_mix()
+    study = study_of(model, stimuli, options)
+    setting, prompts = study.setting, study.held_out_mix()
     n_random = checks.integer(n_random, "n_random", at_least=1)
     labelings = _shuffled_labels(study, checks.integer(n_shuffled, "n_shuffled", at_least=0), null)
-    sizes = {"n_prompts": len(trials.prompts), "n_random": n_random, "n_shuffled": len(labelings)}
-    with study.running(**setting._asdict(), **sizes, null=null) as record:
-        activations = study.fitting_third([setting.layer])
-        edit, fit = study.edit(setting, activations), METHODS[study.options.method]
-        features = activations.at(setting.layer).double().numpy()
+    sizes = {"n_prompts": len(prompts), "n_random": n_random, "n_shuffled": len(labelings)}
+    with study.running("specificity", **setting._asdict(), **sizes, null=null) as record:
+        edit = study.edit()
+        features = study.fitting_third([setting.layer]).at(setting.layer).double().numpy()
         kinds = {
             "fitted": [edit],
             "random": random_edits(edit, n_random, study.seed),
-            "shuffled": [turned(edit, fit(features, labels)) for labels in labelings],
+            "shuffled": [turned(edit, study.fitter(features, labels)) for labels in labelings],
         }
         edits = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
-        runs = run_both_ways(trials, edits, "Specificity")
-    table, replies = (
-        each(runs, "kind", "direction") for each in (separations_table, signed_replies)
-    )
-    outcome = _ruling(table, runs["fitted", 0].lead, record)
+        runs = run_both_ways(study.measure, prompts, edits, "Specificity")
+        table = separations_table(runs, "kind", "direction")
+        claim = _claim(table, runs["fitted", 0].effect, record)
+        outcome = study.measure.ruling(prompts, ([edit], [opposite(edit)]), **claim)
+    replies = signed_replies(runs, "kind", "direction")
     return Specificity(*outcome, table, record, _p_value(table), replies)
 
 
 def _shuffled_labels(study: Study, count: int, null: str) -> Bool[ndarray, "count stimulus"]:
-    third = study.stimuli.take(study.parts.fitting)
+    third = study.stimuli.take(study.split.fitting)
     labels, rng = has_label(third, study.toward), np.random.default_rng([study.seed, 4])
     drawn = relabel(null, labels, third.units, max(RELABELINGS_DRAWN, count), rng)
     # A labeling and its mirror image give the same axis.
@@ -128,21 +122,20 @@ def _p_value(table: pd.DataFrame) -> float:
     return float((reaching.sum() + 1) / (len(reaching) + 1))
 
 
-def _ruling(table: pd.DataFrame, across_prompts: Lead, record: dict[str, Any]) -> tuple[str, str]:
+def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) -> dict[str, Any]:
     fitted, p_value = table["separation"].iloc[0], _p_value(table)
     random, shuffled = _sizes(table, "random"), _sizes(table, "shuffled")
     ties = (shuffled >= fitted - stats.TIE).sum()
-    coherent = table["coherent"].iloc[0]
     evidence = (
-        f"{by_measure(record)}S = {fitted:.3g} over {record['n_prompts']} prompts at layer "
+        f"S = {fitted:.3g} over {record['n_prompts']} prompts at layer "
         f"{record['layer']}, which is {across_prompts}, against at most {random.max():.3g} for "
         f"{len(random)} random directions ({display.p_value(p_value)})"
     )
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
-    return ruling(
-        holds=across_prompts.is_ahead and p_value < stats.SIGNIFICANCE and not ties,
-        fails=fitted <= random.median() + stats.TIE,
-        evidence=evidence,
-        coherent=coherent,
-    )
+    return {
+        "holds": across_prompts.is_ahead and p_value < stats.SIGNIFICANCE and not ties,
+        "fails": fitted <= random.median() + stats.TIE,
+        "evidence": evidence,
+        "coherent": table["coherent"].iloc[0],
+    }

@@ -7,20 +7,17 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.directions import Direction
-from intent_interp.analyses.findings import measure_of
+from intent_interp import plots
 from intent_interp.analyses.lens import LogitLens, mass_curves
-from intent_interp.analyses.onsets import Curve
 from intent_interp.analyses.probing import Probe
-from intent_interp.analyses.settings import rows_of
 from intent_interp.analyses.sweeps import Sweep
-from intent_interp.analyses.trials import Setting
-from intent_interp.storage import Savable
+from intent_interp.core import Result, checks, display
+from intent_interp.study import GAIN, Curve, Effect, Setting, measure_in, rows_of
+from intent_interp.vectors import Direction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Localization(Savable, kind="localization"):
+class Localization(Result, kind="localization"):
     """Where a concept is represented, where it steers, and whether the effect is real.
 
     Attributes:
@@ -28,7 +25,7 @@ class Localization(Savable, kind="localization"):
         outcome: "steers", "ceiling", "no effect" or "inconclusive".
         layer: The layer selected for the primary test, or `None` if no usable setting gained.
         alpha: Its dose.
-        direction: Fitted on the selection third.
+        direction: Fitted on the selection third, unless it was given.
         probe: Cross-validated on all the stimuli.
         steering_onset: The first layer with 90% of the peak gain, if that peak is significant.
         lag_interval: A 95% interval for `lag`, in layers.
@@ -39,6 +36,8 @@ class Localization(Savable, kind="localization"):
         selection_replies: The finalists' replies, from which the setting was selected.
         random_replies: With the full budget, replies under each random `direction`.
     """
+
+    subject = "Localization"
 
     verdict: str
     outcome: str
@@ -83,22 +82,20 @@ class Localization(Savable, kind="localization"):
             selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
             random=None if self.random_replies is None else random_scores(self.random_replies),
             lens=None if lens is None else mass_curves(lens, self.provenance["model"]),
-            measure=measure_of(self.provenance),
-            title=display.title(self.provenance, "Localization"),
+            measure=measure_in(self.provenance).label,
+            title=self._title(),
             subtitle=self.verdict,
         )
 
-    def __repr__(self) -> str:
-        return f"Localization({self.verdict})"
-
-    def _repr_html_(self) -> str:
+    def _notes(self) -> list[str]:
         lag = "No lag: it needs both a probe onset and a steering onset."
         if self.lag_interval is not None:
             lag = "Lag: {} layers (95% interval {} to {}).".format(self.lag, *self.lag_interval)
+        return [self.verdict, lag]
+
+    def _body(self) -> str:
         columns = ["layer", "alpha", "score", "gain", "gain_low", "gain_high", "coherent", "flag"]
-        body = display.table(self.table.query("alpha != 0")[columns])
-        title = display.title(self.provenance, "Localization")
-        return display.card(title, self.verdict, lag, body=body)
+        return display.table(self.table.query("alpha != 0")[columns])
 
 
 def random_scores(replies: pd.DataFrame) -> pd.DataFrame:
@@ -116,6 +113,8 @@ def steering_curve(table: pd.DataFrame, replies: pd.DataFrame) -> Curve:
         layers=[dose.layer for dose in doses],
         gains=gains,
         groups=groups,
-        p_corrected=stats.paired_p_values(gains, groups),
+        is_significant=np.array(
+            [Effect.in_row(row, *GAIN[:3], "p_corrected").is_ahead for _, row in rows.iterrows()]
+        ),
         eligible=rows["usable"].to_numpy(),
     )

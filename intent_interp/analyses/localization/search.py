@@ -1,21 +1,20 @@
 """Finds a dose for each layer, and the one setting to test. It sees the selection prompts only."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from intent_interp import stats
-from intent_interp.analyses.settings import INCOHERENT, best_setting, ranked, settings_table
-from intent_interp.analyses.trials import Setting, Trials
-from intent_interp.runtime import Edit
+from intent_interp.core import stats
+from intent_interp.study import INCOHERENT, Setting, best_setting, ranked
 
 FIRST_DOSES = (0.25, 0.5)
 LOWEST_DOSE, HIGHEST_DOSE = 1 / 32, 2.0
 # Neighbouring doses in this ratio or less are not split further.
 FINEST_STEP = 1.25
 
-EditFor = Callable[[int, float], Edit]
+Run = Callable[[Sequence[Setting]], pd.DataFrame]
+Summary = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -29,25 +28,26 @@ class Search:
 
 
 def search(
-    trials: Trials,
-    edit_for: EditFor,
-    layers: Sequence[int],
+    on_a_few: Run,
+    on_all: Run,
+    summary: Summary,
+    units: Mapping[int, float],
     alphas: Sequence[float] | None,
-    *,
-    n_prompts: int,
     n_finalists: int,
-    seed: int,
 ) -> Search:
-    """Climb a ladder of doses on `n_prompts` prompts; try the best on all, with both signs."""
-    ladder = _climb(trials.at_most(n_prompts, seed), edit_for, layers, alphas)
-    rungs = settings_table(ladder).query("alpha > 0")
+    """Climb a ladder of doses on a few prompts, then try the best on all, with both signs.
+
+    `units` has, for each layer to search, the alpha that counts as a dose of 1.
+    """
+    ladder = _climb(on_a_few, summary, units, alphas)
+    rungs = summary(ladder).query("alpha > 0")
     doses = [_dose(rows) for _, rows in rungs.groupby("layer")]
     sound = [setting for setting in ranked(rungs[rungs["flag"] != INCOHERENT]) if setting in doses]
     finalists = sound[:n_finalists]
     if not finalists:
         return Search(doses, None, ladder, ladder.iloc[:0])
-    finals = trials.run_settings(with_controls(finalists), edit_for, "Selecting a setting")
-    return Search(doses, best_setting(settings_table(finals).query("alpha > 0")), ladder, finals)
+    finals = on_all(with_controls(finalists))
+    return Search(doses, best_setting(summary(finals).query("alpha > 0")), ladder, finals)
 
 
 def with_controls(settings: Sequence[Setting]) -> list[Setting]:
@@ -60,21 +60,23 @@ def with_controls(settings: Sequence[Setting]) -> list[Setting]:
 
 
 def _climb(
-    trials: Trials, edit_for: EditFor, layers: Sequence[int], alphas: Sequence[float] | None
+    run: Run, summary: Summary, units: Mapping[int, float], alphas: Sequence[float] | None
 ) -> pd.DataFrame:
-    first = [Setting(layer, alpha) for layer in layers for alpha in (0, *(alphas or FIRST_DOSES))]
-    replies = trials.run_settings(first, edit_for, "Finding doses")
-    while alphas is None and (rungs := _next_rungs(settings_table(replies))):
-        more = trials.run_settings(rungs, edit_for, "Finding doses")
-        replies = pd.concat([replies, more], ignore_index=True)
+    first = {
+        layer: alphas or [unit * dose for dose in FIRST_DOSES] for layer, unit in units.items()
+    }
+    replies = run([Setting(layer, alpha) for layer in first for alpha in (0, *first[layer])])
+    while alphas is None and (rungs := _next_rungs(summary(replies), units)):
+        replies = pd.concat([replies, run(rungs)], ignore_index=True)
     return replies
 
 
-def _next_rungs(table: pd.DataFrame) -> list[Setting]:
+def _next_rungs(table: pd.DataFrame, units: Mapping[int, float]) -> list[Setting]:
     return [
-        Setting(int(rungs["layer"].iloc[0]), alpha)
-        for _, rungs in table.query("alpha > 0").groupby("layer")
-        if (alpha := _next_dose(rungs)) and LOWEST_DOSE <= alpha <= HIGHEST_DOSE
+        Setting(layer, alpha)
+        for layer, unit in units.items()
+        if (alpha := _next_dose(table[(table["layer"] == layer) & (table["alpha"] > 0)]))
+        and LOWEST_DOSE <= alpha / unit <= HIGHEST_DOSE
     ]
 
 

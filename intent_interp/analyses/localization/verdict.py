@@ -4,14 +4,20 @@ import math
 
 import pandas as pd
 
-from intent_interp import display, stats
-from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead
 from intent_interp.analyses.probing import Probe
-from intent_interp.analyses.settings import INCOHERENT, row_of, rows_of
-from intent_interp.analyses.trials import Setting
-from intent_interp.display import percent
-
-CEILING = 0.85
+from intent_interp.core import display, percent, stats
+from intent_interp.study import (
+    CEILING,
+    GAIN,
+    INCOHERENT,
+    NEGLIGIBLE,
+    Effect,
+    Measure,
+    Setting,
+    row_of,
+    rows_of,
+    signs_oppose,
+)
 
 
 def decide(
@@ -20,11 +26,16 @@ def decide(
     selected: Setting | None,
     random_scores: list[float],
     probe: Probe,
-    measured_by: str = "",
+    measure: Measure,
+    mode: str,
 ) -> tuple[str, str]:
     """The outcome and its sentence. `table` summarizes `replies`, which are the held-out ones."""
-    outcome, opening, evidence = _steering_outcome(table, replies, selected, random_scores)
-    sentence = f"{opening}: {measured_by}{evidence}"
+    beats_opposite = (
+        selected is None or not signs_oppose(mode) or _beats_opposite(replies, selected, measure)
+    )
+    outcome, opening, evidence = _steering_outcome(table, selected, beats_opposite, random_scores)
+    how = "" if mode == "add" else f"with mode={mode!r}, "
+    sentence = f"{opening}: {measure.by}{how}{evidence}"
     if not probe.beats_bag_of_words:
         sentence += (
             f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
@@ -34,7 +45,7 @@ def decide(
 
 
 def _steering_outcome(
-    table: pd.DataFrame, replies: pd.DataFrame, selected: Setting | None, random_scores: list[float]
+    table: pd.DataFrame, selected: Setting | None, beats_opposite: bool, random_scores: list[float]
 ) -> tuple[str, str, str]:
     baseline = table[table["alpha"] == 0].iloc[0]
     unsteered = f"{percent(baseline['score'])} on {baseline['n']} held-out prompts"
@@ -42,8 +53,8 @@ def _steering_outcome(
     if selected is not None:
         row = row_of(table, selected)
         effect = _effect(row, baseline)
-        if row["gain_low"] > 0 and row["p_value"] < stats.SIGNIFICANCE:
-            if objection := _objection(row, _beats_opposite(replies, selected), random_scores):
+        if Effect.in_row(row, *GAIN).is_ahead:
+            if objection := _objection(row, beats_opposite, random_scores):
                 return "inconclusive", "Inconclusive", f"{effect}, but {objection}"
             control = f", more than any of {len(random_scores)} random directions"
             return "steers", "Steers", f"{effect}{control if random_scores else ''}"
@@ -54,7 +65,7 @@ def _steering_outcome(
     if sound.empty:
         return "inconclusive", "Inconclusive", "no setting kept 90% of the replies coherent"
     # A claim about every setting holds only if it holds for each, so it needs no correction.
-    if (bound := sound["gain_high"].max()) <= LARGEST_NEGLIGIBLE_GAIN:
+    if (bound := sound["gain_high"].max()) <= NEGLIGIBLE:
         evidence = (
             f"from {unsteered}, steering gains no more than that at any of the {len(sound)} "
             "coherent settings tested"
@@ -72,9 +83,9 @@ def _effect(row: pd.Series, baseline: pd.Series) -> str:
     )
 
 
-def _beats_opposite(replies: pd.DataFrame, selected: Setting) -> bool:
+def _beats_opposite(replies: pd.DataFrame, selected: Setting, measure: Measure) -> bool:
     """By a test: a push that merely disrupts the model would beat its opposite half the time."""
-    return lead(rows_of(replies, selected), rows_of(replies, selected.opposite)).is_ahead
+    return measure.effect(rows_of(replies, selected), rows_of(replies, selected.opposite)).is_ahead
 
 
 def _objection(row: pd.Series, beats_opposite: bool, random_scores: list[float]) -> str | None:

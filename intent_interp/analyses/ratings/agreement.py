@@ -10,9 +10,8 @@ from intent_interp.analyses.ratings.kappa import compared, fleiss_kappa
 from intent_interp.analyses.ratings.reader import read_ratings
 from intent_interp.analyses.ratings.result import Agreement
 from intent_interp.analyses.ratings.sheet import item_ids, replies_frame
-from intent_interp.analyses.trials import checked_scores, scorer_name
-from intent_interp.errors import InputError
-from intent_interp.storage import provenance
+from intent_interp.core import InputError, display, provenance
+from intent_interp.study import checked_scores
 
 THRESHOLD = 0.5
 
@@ -65,7 +64,7 @@ def rater_agreement(replies: Any, sheets: Any, *, scorers: Any = None) -> Agreem
         {} if isinstance(replies, pd.DataFrame) else getattr(replies, "provenance", {}),
         question=question,
         raters=list(ratings.columns),
-        scorers={str(name): scorer_name(scorer) for name, scorer in (scorers or {}).items()},
+        scorers={str(name): display.name_of(scorer) for name, scorer in (scorers or {}).items()},
         threshold=THRESHOLD,
         resampled=unit,
     )

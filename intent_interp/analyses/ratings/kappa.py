@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 from numpy import ndarray
 from sklearn.metrics import cohen_kappa_score
 
-from intent_interp import stats
+from intent_interp.core import stats
 
 COLUMNS = ["n", "n_groups", "accuracy", "accuracy_low", "accuracy_high", "kappa", "low", "high"]
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.errors import InputError
-from intent_interp.stimuli.sheets import Sheet, read_csv
+from intent_interp.core import InputError, checks
+from intent_interp.stimuli import Sheet, read_csv
 
 # pandas writes 1.0 in a column that has blanks.
 _RATINGS = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "": np.nan}

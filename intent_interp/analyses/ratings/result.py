@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from intent_interp import display, plots
-from intent_interp.storage import Savable
+from intent_interp import plots
+from intent_interp.core import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agreement(Savable, kind="agreement"):
+class Agreement(Result, kind="agreement"):
     """How far raters agree with one another, and scorers with the raters' majority.
 
     Attributes:
@@ -59,14 +59,11 @@ class Agreement(Savable, kind="agreement"):
             scale="number",
             reference=0.0,
         )
-        return plots.forest_figure([panel], title=self._title(), subtitle=self.verdict)
+        return plots.forest_figure([panel], **self._heading())
 
-    def __repr__(self) -> str:
-        return f"Agreement({self.verdict})"
-
-    def _repr_html_(self) -> str:
+    def _notes(self) -> list[str]:
         asked = [f"Asked: {question}"] if (question := self.provenance["question"]) else []
-        return display.card(self._title(), *asked, self.verdict, body=display.table(self.table))
+        return [self.verdict, *asked]
 
     def _title(self) -> str:
         return f"Agreement on {self.ratings['sheet_id'].nunique()} rated replies"

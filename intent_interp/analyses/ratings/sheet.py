@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intent_interp import checks
-from intent_interp.errors import InputError, StorageError
-from intent_interp.files import digest, write_atomically
+from intent_interp.core import InputError, StorageError, checks, digest, write_atomically
 
 # A ruined model can emit these, and spreadsheets and CSV readers choke on them.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")

@@ -1,7 +1,6 @@
 """`transfer_probe`: fit a probe on one set of stimuli and apply it to another."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,27 +10,35 @@ from numpy import ndarray
 from plotly.graph_objects import Figure
 from torch import Tensor
 
-from intent_interp import checks, display, plots, stats
-from intent_interp.analyses.activations import (
+from intent_interp import plots
+from intent_interp.analyses.probing import bag_of_words
+from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
+from intent_interp.core import assign_folds, checks, display, provenance, relabel_groups, stats
+from intent_interp.runtime import AnyModel, key_of, running, runtime_of
+from intent_interp.stimuli import Stimuli
+from intent_interp.study import (
+    NEGLIGIBLE,
+    Finding,
+    Options,
+    Ruling,
+    inherited,
+    paired_effects,
+    require_its_model,
+    ruling,
+    stacked,
+    takes_options,
+)
+from intent_interp.vectors import (
     Activations,
     collect,
+    cosine,
+    cosine_floor,
     has_label,
+    held_out_predictions,
+    mean_difference,
     require_stimuli,
     source_of,
 )
-from intent_interp.analyses.directions import cosine, cosine_floor
-from intent_interp.analyses.findings import Finding, ruling, stacked
-from intent_interp.analyses.fitting import mean_difference
-from intent_interp.analyses.leads import LARGEST_NEGLIGIBLE_GAIN, lead_of
-from intent_interp.analyses.probe_solver import held_out_predictions
-from intent_interp.analyses.probing import bag_of_words
-from intent_interp.analyses.resampling import assign_folds, relabel_groups
-from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
-from intent_interp.cluster import takes_cluster
-from intent_interp.journal import Folder, key_of, resuming
-from intent_interp.runtime import AnyModel, runtime_of
-from intent_interp.stimuli import Stimuli
-from intent_interp.storage import Savable, provenance
 
 N_RELABELINGS = 1000
 COSINES = {
@@ -41,7 +48,7 @@ COSINES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ProbeTransfer(Finding, Savable, kind="probe-transfer"):
+class ProbeTransfer(Finding, kind="probe-transfer"):
     """A probe from each of two sets, applied to the other.
 
     Attributes:
@@ -81,38 +88,43 @@ class ProbeTransfer(Finding, Savable, kind="probe-transfer"):
         return plots.curves_figure(panels, x="layer", **self._heading())
 
 
-@takes_cluster
+@takes_options(
+    only=("of", "toward", "at", "site", "seed", "chat", "batch_size", "run_folder", "cluster")
+)
 def transfer_probe(
     model: AnyModel,
     source: Stimuli,
     target: Stimuli,
     *,
-    toward: str | int | None = None,
     target_label: str | int | None = None,
-    seed: int = 0,
-    chat: bool | None = None,
-    batch_size: int | None = None,
-    run_folder: Folder | None = None,
-    cluster: Any = None,
+    options: Options,
 ) -> ProbeTransfer:
     """At every layer, fit `probe`'s classifier on all of one set and test it on the other.
 
     For a confound such as valence, pass the stimuli at its two levels as the two sets.
 
     Args:
-        toward: A label of `source`, and `target_label` its counterpart, where the names differ.
-        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
+        target_label: The label of `target` that answers to `toward`, where the names differ.
     """
-    if toward is None:
+    runtime, options = (
+        runtime_of(model),
+        inherited(options.giving(scorer=None, coherence=None), source),
+    )
+    if options.of is not None:
+        require_its_model(options.of, runtime)
+    if (toward := options.toward) is None:
         toward = require_stimuli(source).classes[0] if source.task is None else source.task.toward
-    labels = (toward, counterpart(source, target, toward, target_label))
+    labels, seed = (
+        (toward, counterpart(source, target, toward, target_label)),
+        checks.integer(options.seed, "seed", at_least=0),
+    )
     require_read_alike(source, target)
-    assign_folds(has_label(source, toward), source.units, checks.integer(seed, "seed", at_least=0))
-    texts = key_of(source.table.to_numpy(), target.table.to_numpy())
-    with resuming(run_folder, "transfer_probe", **runtime_of(model).describe(), texts=texts):
-        first, second = (
-            collect(model, each, chat=chat, batch_size=batch_size) for each in (source, target)
-        )
+    assign_folds(has_label(source, toward), source.units, seed)
+    reading = {name: getattr(options, name) for name in ("at", "site", "chat", "batch_size")}
+    where = {"run_folder": options.run_folder, "cluster": options.cluster, "under_edits": True}
+    inputs = {"texts": key_of(source.table.to_numpy(), target.table.to_numpy())}
+    with running("transfer_probe", runtime, **where, inputs=inputs):
+        first, second = (collect(model, each, **reading) for each in (source, target))
     return transferred(first, second, labels, seed)
 
 
@@ -168,14 +180,13 @@ def _ruling(
     cosines: pd.Series,
     items: pd.DataFrame,
     chance: float,
-) -> tuple[str, str]:
+) -> Ruling:
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
-    over_words = lead_of(gains.to_numpy(), items)
+    [over_words] = paired_effects(gains.to_numpy()[None], items["unit"].to_numpy())
     is_significant = forward["p_value"] < stats.SIGNIFICANCE
     return ruling(
         holds=is_significant and over_words.is_ahead,
-        fails=not (is_significant or significant)
-        and forward["high"] <= chance + LARGEST_NEGLIGIBLE_GAIN,
+        fails=not (is_significant or significant) and forward["high"] <= chance + NEGLIGIBLE,
         evidence=(
             f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target at "
             f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "

@@ -1,9 +1,9 @@
 """What must hold before anything is carried from one set of stimuli to another."""
 
-from intent_interp.analyses.activations import are_choices, has_label, require_stimuli
-from intent_interp.errors import InputError
-from intent_interp.runtime.prompts import prompt_text
+from intent_interp.core import InputError
+from intent_interp.runtime import prompt_text
 from intent_interp.stimuli import Stimuli
+from intent_interp.vectors import are_choices, has_label, require_stimuli
 
 
 def counterpart(source: Stimuli, target: Stimuli, toward: str | int, given: object) -> str | int:

@@ -1,0 +1,92 @@
+"""From a user's options to a measure, and from a saved result back to its kind of measure."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from intent_interp.core import InputError, checks
+from intent_interp.runtime import Runtime
+from intent_interp.scoring import coherent
+from intent_interp.stimuli import Stimuli
+from intent_interp.study.measures.divergence import Divergence
+from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.opener_share import OpenerShare
+from intent_interp.study.measures.replies import Replies
+from intent_interp.study.measures.responses import Letters, Pairs, Responses, response_pairs
+from intent_interp.study.openers import as_openers
+from intent_interp.study.options import Options, label_of
+from intent_interp.study.prompt_sets import PromptSet
+from intent_interp.vectors import are_choices
+
+OF_BEHAVIOUR = (Replies.name, OpenerShare.name, Responses.name)
+_KINDS = {kind.name: kind for kind in (Replies, OpenerShare, Responses, Letters, Divergence)}
+
+
+def measure_in(record: Mapping[str, Any]) -> type[Measure]:
+    """The kind that a result's provenance names."""
+    return _KINDS[record.get("measure", Replies.name)]
+
+
+def measure_for(
+    runtime: Runtime, options: Options, pairs: Pairs, allowed: Collection[str] = OF_BEHAVIOUR
+) -> Measure:
+    """By default the scorer's replies or, where there is no scorer, any paired responses."""
+    default = Responses.name if pairs and options.scorer is None else Replies.name
+    name = checks.choice(options.measure or default, "measure", allowed)
+    drops = checks.choice(options.incoherent, "incoherent", ["fail", "drop"]) == "drop"
+    shared: dict[str, Any] = {
+        "runtime": runtime,
+        "chat": options.chat,
+        "batch_size": options.batch_size,
+    }
+    replies = Replies(
+        **shared,
+        scorer=options.scorer,
+        coherence=options.coherence,
+        max_new_tokens=options.max_new_tokens,
+        drops_incoherent=drops,
+    )
+    if name in (Replies.name, Divergence.name):
+        return replies if name == Replies.name else Divergence(**shared)
+    shared["stands_for"] = None if options.scorer is None else replies
+    if name == OpenerShare.name:
+        return OpenerShare(**shared, openers=as_openers(options.openers))
+    if options.scorer is None and options.coherence not in (coherent, None):
+        raise InputError("With no scorer, no reply is generated for your coherence= to read.")
+    kind = Letters if are_choices(r for own in pairs.values() for r, _ in own) else Responses
+    return kind(
+        **shared,
+        pairs=pairs,
+        judges_coherence=options.coherence is not None,
+        drops_incoherent=drops,
+    )
+
+
+def measuring(
+    runtime: Runtime,
+    prompts: Any,
+    options: Options,
+    *,
+    groups: Iterable[Any] | None = None,
+    otherwise: str,
+) -> tuple[PromptSet, Measure]:
+    """For an analysis of all the prompts given. `otherwise` serves where nothing else can."""
+    found, pairs = PromptSet.of(prompts, groups), _own_pairs(prompts, options)
+    if options.measure is None and options.scorer is None:
+        is_paired = pairs.keys() >= set(found.texts)
+        options = replace(options, measure=Responses.name if is_paired else otherwise)
+    measure = measure_for(runtime, options, pairs, {*OF_BEHAVIOUR, otherwise})
+    found = found.distinct() if isinstance(measure, Responses) else found
+    measure.check(found)
+    return found, measure
+
+
+def _own_pairs(prompts: Any, options: Options) -> Pairs:
+    if not isinstance(prompts, Stimuli) or prompts.task is not None:
+        return {}
+    if options.toward is not None or options.measure == Responses.name:
+        return response_pairs(prompts, label_of(prompts, options.toward))
+    with suppress(InputError):  # Unasked, pairs are used only if their labels say which is wanted.
+        return response_pairs(prompts, label_of(prompts, None))
+    return {}

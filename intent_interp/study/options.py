@@ -1,0 +1,164 @@
+"""`Options`: the keywords that `localize` and the controls share."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar
+
+from intent_interp.core import InputError, checks
+from intent_interp.scoring import coherent
+from intent_interp.stimuli import Stimuli
+from intent_interp.vectors import has_label, require_stimuli
+
+Returned = TypeVar("Returned")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords that `localize` and the controls share.
+
+    Args:
+        of: What `localize` found, fresh or reopened. It gives the layer, dose, direction, split,
+            label and options. A reopened one needs any function of your own again, as `scorer=`.
+        layer: Where to steer, and `alpha` how hard, as in `steer`.
+        direction: A `Direction` or a bare vector to test, in place of one that is fitted.
+        toward: The label to steer toward. A built-in set has its own, and its own scorer. Of
+            "positive" and "negative", the default is the first.
+        scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
+        prompts: The prompts to steer on; as `Stimuli`, they bring their groups. By default, the
+            texts labelled `toward`.
+        openers: `(wanted, unwanted)` first words of a reply. A built-in set has its own.
+        measure: "behaviour" scores generated replies. "responses" sets a prompt's paired responses
+            against each other, and is the default where there are some and no scorer. "logprob"
+            is the wanted openers' share of probability, and decides only if it tracks the scorer.
+        method: As for `fit_direction`.
+        mode: As for `steer`.
+        at: As for `collect`, as is `site`.
+        coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.
+        incoherent: "fail" scores an incoherent reply 0. "drop" leaves it out, as the paper does.
+        max_new_tokens: The longest reply.
+        n_prompts: The most held-out prompts to use.
+        split: Which of the possible splits of the groups to use. `seed` does not change it.
+        seed: Fixes all else that is drawn: the sample of prompts, nulls and random directions.
+        chat: Whether to use the chat template. By default it is used if there is one.
+        batch_size: Rows per batch. By default, as many as fit the memory budget.
+        run_folder: Where to save work as it is done. The same call then carries on from there.
+        cluster: Where to run the model: a `Cluster`, a number of local workers, or an address.
+    """
+
+    of: Any = None
+    layer: Any = None
+    alpha: Any = None
+    direction: Any = None
+    toward: Any = None
+    scorer: Any = None
+    prompts: Any = None
+    openers: Any = None
+    measure: Any = None
+    method: Any = "logistic"
+    mode: Any = "add"
+    at: Any = "auto"
+    site: Any = "resid_post"
+    coherence: Any = coherent
+    incoherent: Any = "fail"
+    max_new_tokens: Any = 40
+    n_prompts: Any = 24
+    split: Any = 0
+    seed: Any = 0
+    chat: Any = None
+    batch_size: Any = None
+    run_folder: Any = None
+    cluster: Any = None
+    # Those that the user wrote, which no default replaces.
+    _given: frozenset[str] = frozenset()
+
+    def is_given(self, name: str) -> bool:
+        return name in self._given
+
+    def giving(self, **given: Any) -> "Options":
+        """As if the user had written these."""
+        return replace(self, **given, _given=self._given.union(given))
+
+    def with_defaults(self, **defaults: Any) -> "Options":
+        return replace(self, **{k: v for k, v in defaults.items() if not self.is_given(k)})
+
+    def aimed_at(self, stimuli: Stimuli) -> "Options":
+        """With its label found and, if that is a built-in set's own, its scorer and openers."""
+        toward, task = label_of(stimuli, self.toward), stimuli.task
+        if task is None or toward != task.toward:
+            return replace(self, toward=toward)
+        scorer = task.scorer if self.scorer is None else self.scorer
+        openers = task.openers if self.openers is None else self.openers
+        return replace(self, toward=toward, scorer=scorer, openers=openers)
+
+
+def label_of(stimuli: Stimuli, toward: str | int | None) -> str | int:
+    task = require_stimuli(stimuli).task
+    if toward is None and task is not None:
+        toward = task.toward
+    if toward is None and set(stimuli.classes) == {"positive", "negative"}:
+        toward = "positive"
+    if toward is None:
+        raise InputError(f"Say which label to steer toward: toward=, one of {stimuli.classes[:8]}.")
+    has_label(stimuli, toward)
+    return stimuli.find_label(toward)
+
+
+def takes_options(
+    *, only: Collection[str] = (), without: Collection[str] = (), **defaults: Any
+) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
+    """Gathers the shared keywords into a function's `options`, and shows them in its help."""
+
+    def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
+        signature = inspect.signature(function)
+        own = {name: each for name, each in signature.parameters.items() if name != "options"}
+        shared = {
+            name: each.replace(default=defaults.get(name, each.default), annotation=each.empty)
+            for name, each in inspect.signature(Options).parameters.items()
+            if name in (only or [name]) and name not in (*without, *own, "_given")
+        }
+
+        @wraps(function)
+        def call(*args: Any, **keywords: Any) -> Returned:
+            names = [checks.choice(name, "An option", shared) for name in keywords.keys() - own]
+            given = {name: keywords.pop(name) for name in names}
+            return function(*args, **keywords, options=Options(**defaults).giving(**given))
+
+        return _showing(
+            call, signature.replace(parameters=[*own.values(), *shared.values()]), shared
+        )
+
+    return decorate
+
+
+def shows_keywords_of(source: Callable[..., Any]) -> Callable[[Function], Function]:
+    """For a function that hands its `**keywords` on to `source`, so that its help lists them."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        handed_on = [
+            each
+            for each in inspect.signature(source).parameters.values()
+            if each.kind == each.KEYWORD_ONLY and each.name not in signature.parameters
+        ]
+        shown = signature.replace(parameters=[*own, *handed_on])
+        return _showing(function, shown, [each.name for each in handed_on])
+
+    return decorate
+
+
+def _showing(function: Function, signature: inspect.Signature, shared: Collection[str]) -> Function:
+    vars(function)["__signature__"] = signature
+    function.__doc__ = f"{inspect.getdoc(function)}\n\nShared options:\n{_described(shared)}"
+    return function
+
+
+def _described(names: Collection[str]) -> str:
+    listed = textwrap.dedent(str(inspect.getdoc(Options)).partition("Args:\n")[2])
+    entries = [entry for entry in re.split(r"\n(?=\S)", listed) if entry.split(":")[0] in names]
+    return textwrap.indent("\n".join(entries), "    ")

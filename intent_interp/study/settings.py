@@ -1,0 +1,126 @@
+"""Scores a set of steering settings, and marks those that cannot be trusted."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from intent_interp.core import stats
+from intent_interp.runtime import Condition, Edit
+from intent_interp.study.claims import is_coherent
+from intent_interp.study.effects import Effect
+from intent_interp.study.measures.measure import Measure
+from intent_interp.study.prompt_sets import PromptSet
+
+INCOHERENT = "incoherent"
+UNSPECIFIC = "opposite sign does as well"
+GAIN = ("gain", "gain_low", "gain_high", "p_value")
+
+
+class Setting(NamedTuple):
+    layer: int
+    alpha: float
+
+    @property
+    def opposite(self) -> "Setting":
+        return Setting(self.layer, -self.alpha)
+
+
+def scores_by_setting(
+    measure: Measure,
+    edit_for: Callable[[Setting], Edit],
+    prompts: PromptSet,
+    settings: Sequence[Setting],
+    description: str,
+) -> pd.DataFrame:
+    """A row per setting and prompt. Alpha 0 is run once, whatever its layers."""
+    steered = [setting for setting in settings if setting.alpha]
+    conditions: list[Condition] = [[edit_for(setting)] for setting in steered]
+    frames = measure.scores(
+        prompts, conditions + [[]] * (len(steered) < len(settings)), description
+    )
+    found = dict(zip(steered, frames, strict=False))
+    labelled = [
+        found.get(setting, frames[-1]).assign(layer=setting.layer, alpha=float(setting.alpha))
+        for setting in settings
+    ]
+    columns = ["prompt", "layer", "alpha", *frames[0].columns.drop("prompt")]
+    return pd.concat(labelled, ignore_index=True)[columns]
+
+
+def settings_table(replies: pd.DataFrame, measure: Measure, mode: str = "add") -> pd.DataFrame:
+    """`replies` holds the same prompts, in the same order, for every setting and for alpha 0."""
+    baseline = replies[replies["alpha"] == 0]
+    baseline = baseline[baseline["layer"] == baseline["layer"].iloc[0]]
+    rows = [
+        {"layer": layer, "alpha": alpha, **_estimates(frame, baseline if alpha else None, measure)}
+        for (layer, alpha), frame in replies.groupby(["layer", "alpha"])
+    ]
+    table = pd.DataFrame(rows)
+    faults = [~is_coherent(table["coherent"]), _is_unspecific(table) & signs_oppose(mode)]
+    flags = np.select(faults, [INCOHERENT, UNSPECIFIC], default="")
+    return table.assign(usable=flags == "", flag=flags)
+
+
+def conditions_table(replies: Mapping[str, pd.DataFrame], measure: Measure) -> pd.DataFrame:
+    """A row per named condition. The first is the baseline."""
+    baseline = next(iter(replies.values()))
+    return pd.DataFrame(
+        {"condition": name, **_estimates(frame, None if frame is baseline else baseline, measure)}
+        for name, frame in replies.items()
+    )
+
+
+def signs_oppose(mode: str) -> bool:
+    """Clamps to opposite values may both push one way."""
+    return mode != "clamp"
+
+
+def best_setting(table: pd.DataFrame) -> Setting | None:
+    """The usable setting that gains most. Ties go to the smaller dose, then the earlier layer."""
+    if "gain" not in table:
+        return None
+    gaining = table[table["usable"] & (table["gain"] > stats.TIE)]
+    return next(iter(ranked(gaining)), None)
+
+
+def ranked(table: pd.DataFrame) -> list[Setting]:
+    keys = zip(
+        -table["score"].round(9), table["alpha"].abs(), table["layer"], table["alpha"], strict=True
+    )
+    return [Setting(layer, alpha) for _, _, layer, alpha in sorted(keys)]
+
+
+def row_of(table: pd.DataFrame, setting: Setting) -> pd.Series:
+    return rows_of(table, setting).iloc[0]
+
+
+def rows_of(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
+    return table[(table["layer"] == setting.layer) & (table["alpha"] == setting.alpha)]
+
+
+def _estimates(
+    frame: pd.DataFrame, baseline: pd.DataFrame | None, measure: Measure
+) -> dict[str, Any]:
+    """One condition's rates, and its gain over the baseline on the same prompts."""
+    groups, found = frame["unit"].to_numpy(), dict[str, Any](n=len(frame))
+    if "score" in frame:
+        gain = Effect(0.0, 0.0, 0.0, 1.0) if baseline is None else measure.effect(frame, baseline)
+        score = stats.rate(frame["score"].to_numpy(), groups)
+        found["n"] = int(frame["score"].count())
+        found |= zip(["score", "low", "high"], score, strict=True)
+        found |= zip(GAIN, gain, strict=True)
+    coherent = stats.rate(frame["coherent"].to_numpy(), groups)
+    found |= zip(["coherent", "coherent_low", "coherent_high"], coherent, strict=True)
+    return found
+
+
+def _is_unspecific(table: pd.DataFrame) -> pd.Series:
+    """A negative dose is expected to do worse than its opposite, so it counts only if it gains."""
+    if "score" not in table:
+        return pd.Series(False, index=table.index)
+    mirrored = table.assign(alpha=-table["alpha"])
+    opposite = table[["layer", "alpha"]].merge(mirrored, how="left")["score"]
+    claims_effect = (table["alpha"] > 0) | (table["gain"] > stats.TIE)
+    return claims_effect & (opposite >= table["score"] - stats.TIE)

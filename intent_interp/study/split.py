@@ -1,0 +1,121 @@
+"""Sets a third of the groups apart for fitting and selection, and the rest for the report.
+
+Which side a prompt is on follows from the stimuli and its own text, and never from a seed.
+"""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intent_interp.core import InputError
+from intent_interp.runtime import Prompt, key_of, numbered, prompt_text
+from intent_interp.stimuli import Stimuli
+from intent_interp.study.prompt_sets import PromptSet
+from intent_interp.vectors import has_label, text_key
+
+MIN_GROUPS = 6
+# With fewer, the smallest possible p-value of the paired test, 2 / 2**groups, is above 0.05.
+MIN_TESTABLE_GROUPS = 6
+
+
+@dataclass(frozen=True)
+class Split:
+    """`fitting` has the rows of the stimuli that a direction may be fitted on."""
+
+    fitting: list[int]
+    selection: PromptSet
+    report: PromptSet
+
+
+def fitting_rows(stimuli: Stimuli, number: int) -> list[int]:
+    units, rng = stimuli.units, np.random.default_rng([number, 2])
+    if (n_groups := units.max() + 1) < MIN_GROUPS:
+        raise InputError(
+            f"Too few groups: steering needs {MIN_GROUPS} or more, a third to fit and select on "
+            f"and the rest to report on, and these stimuli have {n_groups}. Units that share a "
+            "pair or a repeat are merged, and count as one."
+        )
+    share = np.bincount(units, weights=has_label(stimuli, max(stimuli.classes))) / np.bincount(
+        units
+    )
+    # Dealt kind by kind (one label, the other, both), so that the third holds both labels.
+    kinds = [np.flatnonzero(kind) for kind in (share == 0, share == 1, share % 1 != 0)]
+    thirds = [rng.permutation(kind.tolist())[: max(len(kind) // 3, 1)] for kind in kinds]
+    return np.flatnonzero(np.isin(units, np.concatenate(thirds))).tolist()
+
+
+def split(
+    stimuli: Stimuli,
+    toward: str | int,
+    given: Any,
+    number: int,
+    fitting: Sequence[int],
+    spent: Collection[str] = (),
+) -> Split:
+    """`spent` has the keys of texts that a given direction or setting has already seen."""
+    rows = [*fitting, *(n for n, text in enumerate(stimuli.texts) if text_key(text) in spent)]
+    apart = set(stimuli.units[rows].tolist())
+    fitting = np.flatnonzero(np.isin(stimuli.units, list(apart))).tolist()
+    prompts = steering_prompts(stimuli, toward, given, apart)
+    foreign = prompts.table().query("unit > @stimuli.units.max()").groupby("unit")["prompt"].min()
+    apart |= _about_a_third(foreign, number, needs_one=apart.isdisjoint(prompts.groups))
+    apart |= set(compress(prompts.groups, [text_key(text) in spent for text in prompts.texts]))
+    is_apart = np.isin(prompts.groups, list(apart))
+    selection, report = prompts.where(is_apart), prompts.where(~is_apart)
+    if spent and not report:
+        raise InputError(
+            "That direction was fitted on every group of these prompts, so none is left to test it "
+            "on. Give new prompts=, or leave direction= out to have one fitted on a third."
+        )
+    if not selection or not report:
+        raise InputError(
+            f"Too few prompts: their {len(set(prompts.groups))} groups leave none to "
+            f"{'report' if selection else 'select'} on. Give more."
+        )
+    if (n_held_out := len(set(report.groups))) < MIN_TESTABLE_GROUPS:
+        warnings.warn(
+            f"Only {n_held_out} groups of prompts are held out, and it takes {MIN_TESTABLE_GROUPS} "
+            "for any effect to be significant.",
+            stacklevel=5,
+        )
+    return Split(fitting, selection, report)
+
+
+def steering_prompts(
+    stimuli: Stimuli, toward: str | int, given: Any = None, apart: Collection[int] = ()
+) -> PromptSet:
+    """A prompt that belongs to a stimulus shares its group, and so its side of the split."""
+    own: list[Any] = stimuli.prompts
+    units = stimuli.units.tolist()
+    if stimuli.task is not None and stimuli.task.prompts is not None and stimuli.items:
+        own = [stimuli.task.prompts[str(item)] for item in stimuli.items]
+    if given is None:
+        labelled = PromptSet.of(list(compress(own, has_label(stimuli, toward)))).distinct()
+        given = replace(labelled, names=numbered(own, "Stimulus"))
+    prompts = PromptSet.of(given)
+    # A text that stands in several groups takes one that was fitted on, if any was.
+    guises = [*stimuli.texts, *stimuli.prompts, *own]
+    pairs = sorted(zip(guises, units * 3, strict=True), key=lambda p: p[1] in apart)
+    known, first_new = {_text(each): unit for each, unit in pairs}, max(units) + 1
+
+    def unit_of(prompt: Prompt, code: int) -> int:
+        last_turn = prompt if isinstance(prompt, str) else prompt[-1]["content"]
+        return known.get(_text(prompt), known.get(_text(last_turn), first_new + code))
+
+    return replace(prompts, groups=list(map(unit_of, prompts.prompts, prompts.groups)))
+
+
+def _about_a_third(texts: pd.Series, number: int, *, needs_one: bool) -> set[int]:
+    """Of groups that are no stimulus's, each by a hash of its text and not by its neighbours."""
+    draws = {group: int(key_of(number, text), 16) / 16**32 for group, text in texts.items()}
+    limit = max(1 / 3, min(draws.values(), default=0) if needs_one else 0)
+    return {int(str(group)) for group, draw in draws.items() if draw <= limit}
+
+
+def _text(prompt: Prompt) -> str:
+    return prompt_text(prompt).strip()

@@ -1,0 +1,244 @@
+"""`Study`: an experiment as a value. `localize` makes one, and every control is given it."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from intent_interp.core import InputError, checks, display
+from intent_interp.runtime import (
+    STREAM_SITES,
+    AnyModel,
+    Edit,
+    Model,
+    Runtime,
+    check_rows,
+    key_of,
+    require_clean,
+    running,
+    runtime_of,
+)
+from intent_interp.stimuli import Stimuli
+from intent_interp.study.inheriting import inherited, require_its_model, spent_prompts, stimuli_key
+from intent_interp.study.measures.choosing import measure_for
+from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.responses import response_pairs
+from intent_interp.study.openers import as_openers
+from intent_interp.study.options import Options
+from intent_interp.study.prompt_sets import PromptSet
+from intent_interp.study.settings import Setting
+from intent_interp.study.split import Split, fitting_rows, split
+from intent_interp.vectors import (
+    METHODS,
+    MODES,
+    Activations,
+    Direction,
+    Fitter,
+    as_direction,
+    checked_method,
+    collect,
+    fit_direction,
+    fitted,
+    fitted_texts,
+    has_label,
+    steering_edit,
+    warn_if_foreign,
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    """`direction` is `None` if it is to be fitted, on the third that `split` sets apart."""
+
+    stimuli: Stimuli
+    split: Split
+    measure: Measure
+    direction: Direction | None
+    options: Options
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.measure.runtime
+
+    @property
+    def toward(self) -> str | int:
+        return self.options.toward
+
+    @property
+    def seed(self) -> int:
+        return self.options.seed
+
+    @property
+    def setting(self) -> Setting:
+        return self.checked_setting(self.options.layer, self.options.alpha)
+
+    @property
+    def fits_its_direction(self) -> bool:
+        """Whether the direction comes from the labels, here or in the result that gave it."""
+        of = self.options.of
+        is_given = self.direction is not None and (of is None or "direction" in of.provenance)
+        return not is_given and self.options.method != "pca"
+
+    @property
+    def fitter(self) -> Fitter:
+        """Fits a control's own directions as the study's was fitted, if labels decided that."""
+        if (method := self.options.method) is None:
+            raise InputError("A saved result cannot hold your method. Pass it again, as method=.")
+        return (
+            partial(fitted, method)
+            if callable(method)
+            else METHODS.get(method, METHODS["logistic"])
+        )
+
+    def checked_setting(self, layer: object, alpha: object) -> Setting:
+        if layer is None or alpha is None:
+            raise InputError(
+                "This needs of=, or a layer and an alpha. Where localize selected none, there is "
+                "no steering effect to put to the test."
+            )
+        if not (dose := checks.dose(alpha)) > 0:
+            raise InputError(f"alpha must be above 0, not {dose:g}. To steer away, change toward=.")
+        block = checks.block(layer, self.runtime.backend.n_layers)
+        if self.direction is not None:
+            self.direction.at(block)
+        return Setting(block, dose)
+
+    def held_out(self, count: int | None = None) -> PromptSet:
+        """Prompts that call for the wanted behaviour, and had no part in any fit or choice."""
+        return self.split.report.at_most(count or self.options.n_prompts, self.seed)
+
+    def held_out_others(self, count: int | None = None) -> PromptSet:
+        """Held-out texts that carry the other label alone. Paired responses have none."""
+        stimuli = self.stimuli
+        everything = replace(PromptSet.of(stimuli), groups=stimuli.units.tolist())
+        rows = self.split.fitting + has_label(stimuli, self.toward).nonzero()[0].tolist()
+        taken = set(everything.take(rows).texts)
+        others = everything.where(text not in taken for text in everything.texts).distinct()
+        return others.at_most(count or self.options.n_prompts, self.seed)
+
+    def held_out_mix(self) -> PromptSet:
+        """Half of each, as the separation S is measured on."""
+        others = self.held_out_others(self.options.n_prompts // 2)
+        return self.held_out(self.options.n_prompts - len(others)) + others
+
+    def collect(
+        self, stimuli: Stimuli, layers: Iterable[int] | None = None, model: AnyModel | None = None
+    ) -> Activations:
+        reading = {
+            name: getattr(self.options, name) for name in ("at", "site", "chat", "batch_size")
+        }
+        return collect(model or Model(self.runtime), stimuli, layers=layers, **reading)
+
+    def fitting_third(self, layers: Iterable[int]) -> Activations:
+        return self.collect(self.stimuli.take(self.split.fitting), layers)
+
+    def fit(self, activations: Activations) -> Direction:
+        return fit_direction(
+            activations, toward=self.toward, method=self.options.method or self.fitter
+        )
+
+    def direction_at(self, *layers: int) -> Direction:
+        return self.direction or self.fit(self.fitting_third(layers))
+
+    def edit(self, setting: Setting | None = None, direction: Direction | None = None) -> Edit:
+        """The push under test, unless given another setting or direction."""
+        layer, alpha = setting or self.setting
+        direction = direction or self.direction_at(layer)
+        return steering_edit(self.runtime, direction, layer, alpha, mode=self.options.mode)
+
+    def running(self, analysis: str, **settings: Any) -> AbstractContextManager[dict[str, Any]]:
+        """The runtime's `running`, with this study in the provenance."""
+        options, direction = self.options, self.direction
+        record = {
+            **self.measure.describe(),
+            **{
+                name: getattr(options, name)
+                for name in ("toward", "mode", "at", "site", "split", "seed")
+            },
+            "stimuli": self.stimuli.name,
+            "method": _method_name(options),
+            "fitted_stimuli": self.split.fitting,
+        }
+        if options.openers is not None:
+            record["openers"] = options.openers
+        if direction is not None and not self.fits_its_direction and direction.method != "pca":
+            record["direction"] = {"toward": direction.toward, "method": direction.method}
+        inputs = {
+            "texts": key_of(stimuli_key(self.stimuli), self.split.report.texts),
+            "vectors": direction and key_of(direction.raw.detach(), direction.scale.detach()),
+        }
+        where = {"run_folder": options.run_folder, "cluster": options.cluster}
+        return running(analysis, self.runtime, **where, inputs=inputs, **record | settings)
+
+
+def study_of(model: AnyModel, stimuli: Stimuli, options: Options) -> Study:
+    """Check everything that can be checked before the model runs."""
+    runtime, options = runtime_of(model), checked(stimuli, inherited(options, stimuli))
+    require_clean(runtime.backend, "This analysis")
+    if (found := options.of) is not None:
+        require_its_model(found, runtime)
+    elif options.direction is not None:
+        warn_if_foreign(runtime, options.direction)
+    direction = (
+        None
+        if options.direction is None
+        else as_direction(runtime, options.direction, options.toward, options.site)
+    )
+    if direction is not None:
+        if options.is_given("site") and options.site != direction.site:
+            raise InputError(f"This direction is written at {direction.site!r}. Leave site= out.")
+        options = replace(options, site=direction.site)
+    runtime.backend.check(Edit(0, 0.0, site=options.site))
+    parts = _split(stimuli, options, direction)
+    measure = measure_for(runtime, options, response_pairs(stimuli, options.toward))
+    measure.check(parts.selection + parts.report)
+    # Later steps read parts of the set, and would number a stimulus within its part.
+    rows = runtime.encoder.rows(
+        stimuli.prompts, stimuli.responses, noun="Stimulus", chat=options.chat
+    )
+    check_rows(runtime.backend, rows)
+    return Study(stimuli, parts, measure, direction, options)
+
+
+def checked(stimuli: Stimuli, options: Options) -> Options:
+    """`options` aimed at these stimuli. It needs no model, so it can come before one is loaded."""
+    options = options.aimed_at(stimuli)
+    is_paired = stimuli.task is None and stimuli.responses is not None
+    if options.scorer is None and not (
+        options.measure == "logprob" or (is_paired and options.measure != "behaviour")
+    ):
+        raise InputError(
+            f"Say how to recognize the behaviour of {options.toward!r}: scorer=. A built-in set "
+            "has one for its own label, and prompts with paired responses need none."
+        )
+    if options.method is not None or options.of is None:
+        checked_method(options.method)
+    checks.choice(options.mode, "mode", MODES)
+    checks.choice(options.site, "site", STREAM_SITES)
+    return replace(
+        options,
+        openers=None if options.openers is None else as_openers(options.openers),
+        n_prompts=checks.integer(options.n_prompts, "n_prompts", at_least=2),
+        split=checks.integer(options.split, "split", at_least=0),
+        seed=checks.integer(options.seed, "seed", at_least=0),
+    )
+
+
+def _split(stimuli: Stimuli, options: Options, direction: Direction | None) -> Split:
+    given = stimuli, options.toward, options.prompts, options.split
+    seen = set() if direction is None else fitted_texts(direction.provenance)
+    if (found := options.of) is None:
+        return split(*given, fitting_rows(stimuli, options.split), seen)
+    parts = split(*given, found.provenance["fitted_stimuli"], seen | spent_prompts(found))
+    # Earlier releases kept no hash of the stimuli, and no record of any other prompts.
+    is_known = set(found.replies["prompt"]) <= set((parts.selection + parts.report).texts)
+    if not is_known and "stimuli_key" not in found.provenance:
+        raise InputError("That result was found on other stimuli or prompts. Pass the same again.")
+    return parts
+
+
+def _method_name(options: Options) -> str:
+    if (method := options.method) is None:
+        return options.of.provenance["method"]
+    return method if isinstance(method, str) else display.name_of(method)

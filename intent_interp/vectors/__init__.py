@@ -1,0 +1,76 @@
+"""Activations, the directions fitted to them, and steering along those."""
+
+from intent_interp.vectors.activations import (
+    Activations,
+    are_choices,
+    collect,
+    column_of,
+    has_label,
+    require_stimuli,
+    source_of,
+)
+from intent_interp.vectors.control_vectors import export_gguf, import_gguf
+from intent_interp.vectors.directions import Direction, cosine, cosine_floor, fitted_texts, text_key
+from intent_interp.vectors.fitting import (
+    ALL_METHODS,
+    METHODS,
+    MIN_FOR_LDA,
+    Fitter,
+    checked_method,
+    fit_direction,
+    fitted,
+    mean_difference,
+)
+from intent_interp.vectors.probe_solver import held_out_predictions
+from intent_interp.vectors.steering import (
+    MODES,
+    Comparison,
+    Intervention,
+    as_direction,
+    intervene,
+    opposite,
+    random_edits,
+    scope_of,
+    steer,
+    steering_edit,
+    turned,
+    warn_if_foreign,
+)
+
+__all__ = [
+    "ALL_METHODS",
+    "METHODS",
+    "MIN_FOR_LDA",
+    "MODES",
+    "Activations",
+    "Comparison",
+    "Direction",
+    "Fitter",
+    "Intervention",
+    "are_choices",
+    "as_direction",
+    "checked_method",
+    "collect",
+    "column_of",
+    "cosine",
+    "cosine_floor",
+    "export_gguf",
+    "fit_direction",
+    "fitted",
+    "fitted_texts",
+    "has_label",
+    "held_out_predictions",
+    "import_gguf",
+    "intervene",
+    "mean_difference",
+    "opposite",
+    "random_edits",
+    "require_stimuli",
+    "scope_of",
+    "source_of",
+    "steer",
+    "steering_edit",
+    "text_key",
+    "turned",
+    "warn_if_foreign",
+]

@@ -1,0 +1,78 @@
+"""One rule says what is significant, and a stand-in measure must track the behaviour."""
+
+import numpy as np
+import pandas as pd
+import planted_model
+import pytest
+from designs import COUNTS
+from planted_model import OPENERS, TASK
+from scipy.stats import binomtest
+
+import intent_interp as ii
+from intent_interp.analyses.localization.verdict import decide
+from intent_interp.study import Effect, Setting, paired_effects, settings_table
+
+STIMULI = planted_model.stimuli(24)
+WORKS = {"layer": 2, "alpha": 0.25, "n_prompts": 16, "measure": "logprob"}
+FEW = {"n_random": 20, "n_shuffled": 0}
+
+
+@pytest.mark.parametrize(
+    ("effect", "is_ahead"),
+    [
+        (Effect(0.12, 0.02, 0.28, 0.031), True),
+        (Effect(0.12, -0.06, 0.28, 0.031), False),
+        (Effect(0.12, 0.02, 0.28, 0.06), False),
+        (Effect(0.12, 0.02, 0.28, np.nan), False),
+    ],
+)
+def test_a_lead_needs_both_the_interval_and_the_test(effect, is_ahead):
+    assert (effect.is_ahead, effect.reversed.is_behind) == (is_ahead, is_ahead)
+    assert not effect.is_behind
+
+
+def test_localize_does_not_call_a_gain_beside_an_interval_that_holds_zero(localized):
+    # Six gains in 24 pass the sign test and no more.
+    rows = [
+        {"layer": 0, "alpha": alpha, "unit": n, "score": float(n < good), "coherent": True}
+        for alpha, good in {-1: 0, 0: 10, 1: 16}.items()
+        for n in range(24)
+    ]
+    replies = pd.DataFrame(rows)
+    table = settings_table(replies, COUNTS).assign(gain_low=-0.06)
+    assert table["p_value"][2] == pytest.approx(binomtest(6, 6).pvalue, abs=0.005)
+    outcome, _ = decide(table, replies, Setting(0, 1), [], localized.probe, COUNTS, "add")
+    assert outcome == "inconclusive"
+
+
+def test_counts_that_stay_put_prove_less_than_smooth_scores_that_do():
+    still, groups = np.zeros((1, 12)), np.arange(12)
+    [counted], [smooth] = (paired_effects(still, groups, is_smooth=it) for it in (False, True))
+    assert (counted.high > 0.1, smooth.high) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "outcome", "reason"),
+    [
+        (planted_model.says_yes, "held", "by the openers' log-probability"),
+        (lambda _, replies: [0] * len(replies), "inconclusive", "the replies score 0% and 0%"),
+        (None, "inconclusive", "Give scorer="),
+    ],
+)
+@pytest.mark.parametrize(
+    ("control", "options"), [(ii.specificity, FEW), (ii.prompt_or_steer, {"instruction": "+" * 40})]
+)
+def test_openers_decide_only_where_the_replies_bear_them_out(
+    planted, control, options, scorer, outcome, reason
+):
+    task = TASK | {"scorer": scorer, "openers": OPENERS}
+    found = control(planted, STIMULI, **WORKS, **task, **options)
+    assert found.outcome == outcome
+    assert reason in found.verdict
+
+
+def test_localize_does_not_steer_by_openers_that_replies_belie(planted):
+    options = {"measure": "logprob", "openers": OPENERS, "layers": 2, "alphas": 0.25}
+    assert planted_model.localize(planted, **options).outcome == "steers"
+    belied = planted_model.localize(planted, **options, scorer=lambda _, r: [0] * len(r))
+    assert (belied.outcome, "does not track" in belied.verdict) == ("inconclusive", True)
