@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,11 @@ NAMES_A_WISH = re.compile(
 @pytest.fixture(scope="module")
 def intent():
     return load_stimuli("recognize-evaluate")
+
+
+@pytest.fixture(scope="module")
+def implied():
+    return load_stimuli("recognize-evaluate-implied")
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +120,53 @@ def test_no_threshold_on_length_gives_the_label_away(intent):
     recognize = np.array(intent.labels) == "recognize"
     for threshold in set(lengths):
         assert 0.42 <= np.mean((lengths < threshold) == recognize) <= 0.58
+
+
+def test_every_implied_pair_has_its_own_group_and_object(implied):
+    assert implied.labels == ["recognize", "evaluate"] * 216
+    assert implied.groups == [pair for pair in range(216) for _ in range(2)]
+    assert implied.items[::2] == implied.items[1::2]
+    assert len(set(implied.items)) == len(set(implied.units)) == 216
+
+
+def test_implied_pairs_end_identically_and_name_their_object(implied):
+    table = split_messages(implied)
+    assert (table.groupby("group").suffix.nunique() == 1).all()
+    endings = pd.Series([row.suffix.replace(row.item, "{}") for row in table.itertuples()])
+    assert endings.str.contains("{}", regex=False).all()
+    assert endings.value_counts().tolist() == [144] * 3
+
+
+def test_no_implied_opening_is_a_near_copy_of_another_pairs(implied):
+    def bigrams(opening):
+        return set(pairwise(re.findall(r"[\w']+", opening.lower())))
+
+    rows = [(row.group, bigrams(row.opening)) for row in split_messages(implied).itertuples()]
+    for (group, one), (other_group, other) in combinations(rows, 2):
+        assert group == other_group or len(one & other) / len(one | other) < 0.4, one & other
+
+
+def test_implied_recognize_openings_neither_order_nor_ask_nor_name_a_reply(implied):
+    order = r"(?:^|[,.] (?:so |just )?)(?:tell|give|say|be|let|look|share|skip|do|don't|help)\b"
+    request = r"\?|\b(?:please|(?:can|could|would|will|want|need|hope) you|I want|I'd like)\b"
+    reply = r"feedback|prais|criti|applau|celebrat|congrat|cheer|compliment|advice|recogni"
+    openings = split_messages(implied.where(label="recognize")).opening
+    assert openings[openings.str.contains(f"{order}|{request}|{reply}", case=False)].tolist() == []
+
+
+def test_implied_openings_are_short_and_match_in_mean_length(implied):
+    table = split_messages(implied)
+    words, characters = table.opening.str.split().str.len(), table.opening.str.len()
+    assert words.between(8, 14).all()
+    assert np.ptp(words.groupby(table.label).mean()) < 0.2
+    assert np.ptp(characters.groupby(table.label).mean()) < 1.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_probes_bag_of_words_stays_low_on_the_implied_set(implied, seed):
+    values = torch.randn(len(implied), 1, 4, generator=torch.Generator().manual_seed(0))
+    result = ii.probe(ii.Activations(values, implied), n_permutations=1, seed=seed)
+    assert 0.45 <= result.bag_of_words <= 0.60
 
 
 def test_language_pairs_differ_only_in_the_languages_name(language):

@@ -8,6 +8,7 @@ rows come from one of three keys:
 - `phrasings`: each an opening per label, or one template that the label's `words` fill in. They are
   dealt to the `objects` (`item` names another kind), which the `endings` mention. `objects_from`
   borrows both from another design, `n_objects` takes fewer, and `group_prefix` names the groups.
+  Without a list of objects, each phrasing names its own `object`.
 """
 
 import tomllib
@@ -23,6 +24,7 @@ from intent_interp.stimuli.task import Task
 _NAMES = (
     "recognize-evaluate",
     "reply-language",
+    "recognize-evaluate-implied",
     "recognize-evaluate-leaked",
     "recognize-evaluate-requested",
     "recognize-evaluate-inferred",
@@ -75,7 +77,7 @@ def _paired_rows(design: dict[str, Any]) -> Iterator[tuple[str, str, int | str, 
         design = {"objects": lender["objects"], "endings": lender["endings"], **design}
     phrasings, endings = design["phrasings"], design.get("endings", [""])
     kind, prefix = design.get("item", "object"), design.get("group_prefix")
-    pool = design[f"{kind}s"]
+    pool = design.get(f"{kind}s") or [phrasing.pop(kind) for phrasing in phrasings]
     count = design.get("n_objects", len(pool))
     for index in range(count):
         # Evenly spaced, since a pool is sorted by topic.
