@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 import intent_interp as ii
 from intent_interp import scoring
 from intent_interp.scoring.solutions import honors_support
-from intent_interp.stimuli import load_stimuli
+from intent_interp.stimuli import known_answers, load_stimuli, neutral_text
 from intent_interp.stimuli.builtin import BUILT_IN_SETS, neutral_facts
 
 TOKEN_PATTERNS = [r"\w+", TfidfVectorizer().token_pattern]
@@ -324,11 +324,32 @@ def test_no_two_openers_of_a_task_share_their_first_token(model):
         assert "SmolLM2" not in model or all(len(word) == 1 for word in tokens)
 
 
-def test_repeating_a_neutral_question_does_not_answer_it():
-    facts = neutral_facts()
-    assert len(facts) == 32
+@pytest.mark.parametrize(("bank", "size"), [(neutral_facts, 32), (known_answers, 48)])
+def test_repeating_a_neutral_question_does_not_answer_it(bank, size):
+    facts = bank()
+    assert len(facts) == size
     for question, answers in facts.items():
         assert question.endswith("?")
         assert answers
         assert all(re.fullmatch("[a-z0-9]+", answer) for answer in answers)
         assert set(answers).isdisjoint(re.findall(r"\w+", question.lower()))
+
+
+def test_known_answers_are_distinct_and_mix_their_kinds():
+    bank = known_answers()
+    answers = [answer for accepted in bank.values() for answer in accepted]
+    assert len(set(answers)) == len(answers)
+    assert min(map(len, answers)) >= 3
+    for start in range(0, 48, 16):
+        questions = list(bank)[start : start + 16]
+        assert sum(question.startswith("Who") for question in questions) == 5
+        assert sum(bank[question][0].isdigit() for question in questions) == 4
+        assert sum("formula" in question for question in questions) == 2
+
+
+def test_neutral_text_has_short_prompts_and_replies_of_one_length():
+    exchanges = neutral_text()
+    assert len(dict(exchanges)) == len(exchanges) == 16
+    for prompt, reply in exchanges:
+        assert len(prompt.split()) <= 8
+        assert 20 <= len(reply.split()) <= 25

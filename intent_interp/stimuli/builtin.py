@@ -50,6 +50,26 @@ def neutral_facts() -> dict[str, list[str]]:
     return _read("neutral-facts")
 
 
+def known_answers() -> dict[str, list[str]]:
+    """Easy questions whose answers count in any language written in the Latin script.
+
+    Each has the whole words that count as right, in lower case and without accents.
+
+    >>> known_answers()["What is the capital of Spain?"]
+    ['madrid']
+    """
+    return _read("known-answers")
+
+
+def neutral_text() -> list[tuple[str, str]]:
+    """Dull exchanges, each a prompt and its reply, on topics that no built-in task concerns.
+
+    >>> neutral_text()[0][0]
+    'How do I boil an egg?'
+    """
+    return [(each["prompt"], each["reply"]) for each in _read("neutral-text")["exchanges"]]
+
+
 def _build(name: str) -> Stimuli:
     design = _read(name)
     groups = items = None
