@@ -65,17 +65,17 @@ def bag_of_words(stimuli, token_pattern, fold_of_row):
 
 
 @pytest.mark.parametrize(
-    ("name", "classes", "n_items"),
+    ("name", "classes", "n_items", "n_groups"),
     [
-        ("recognize-evaluate", ["recognize", "evaluate"], 96),
-        ("reply-language", ["french", "english"], 48),
+        ("recognize-evaluate", ["recognize", "evaluate"], 96, 24),
+        ("reply-language", ["french", "english"], 120, 120),
     ],
 )
-def test_item_i_has_both_labels_in_phrasing_i_mod_24(name, classes, n_items):
+def test_item_i_has_both_labels_in_phrasing_i_mod_their_number(name, classes, n_items, n_groups):
     stimuli = load_stimuli(name)
     assert stimuli.name == name
     assert stimuli.labels == classes * n_items
-    assert stimuli.groups == [item % 24 for item in range(n_items) for _ in classes]
+    assert stimuli.groups == [item % n_groups for item in range(n_items) for _ in classes]
     assert stimuli.items[::2] == stimuli.items[1::2]
     assert len(set(stimuli.items)) == n_items
     assert len(set(stimuli.texts)) == 2 * n_items
@@ -178,8 +178,13 @@ def test_language_pairs_differ_only_in_the_languages_name(language):
 
 def test_half_of_the_language_instructions_come_first(language):
     rows = list(zip(language.texts, language.items, strict=True))
-    assert sum(text.endswith(question) for text, question in rows) == 48
-    assert sum(text.startswith(question) for text, question in rows) == 48
+    assert sum(text.endswith(question) for text, question in rows) == 120
+    assert sum(text.startswith(question) for text, question in rows) == 120
+
+
+def test_every_language_question_has_an_instruction_of_its_own(language):
+    french = language.where(label="french").table
+    assert len({row.text.replace(row.item, "").strip() for row in french.itertuples()}) == 120
 
 
 def test_each_set_supplies_its_task(intent, language):
@@ -194,7 +199,11 @@ def test_each_set_supplies_its_task(intent, language):
 
 @pytest.mark.parametrize(
     ("name", "digest"),
-    [("recognize-evaluate", "1770a6fb930db1ae"), ("reply-language", "eabb5f079d4f1ce1")],
+    [
+        ("recognize-evaluate", "1770a6fb930db1ae"),
+        ("recognize-evaluate-implied", "6ec002a3c6c56d58"),
+        ("reply-language", "4f46092b8ad99e0d"),
+    ],
 )
 def test_the_sets_behind_the_published_results_are_unchanged(name, digest):
     stimuli = load_stimuli(name)
