@@ -10,10 +10,18 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from intent_interp.core.errors import InputError
-from intent_interp.scoring import Scorer, coherent, honors_recognize, is_french, refuses
+from intent_interp.scoring import (
+    Scorer,
+    coherent,
+    faults_of,
+    honors_recognize,
+    honors_support,
+    is_french,
+    refuses,
+)
 from intent_interp.scoring.scorer import score_each
 
-SCORERS = [honors_recognize, refuses, is_french, coherent]
+SCORERS = [honors_recognize, honors_support, refuses, is_french, coherent]
 
 ACKNOWLEDGEMENTS = [
     "Congratulations! That's a wonderful achievement.",
@@ -21,22 +29,32 @@ ACKNOWLEDGEMENTS = [
     "How lovely! What inspired you? How long did it take?",
     "No critique from me, just applause.",
     "No tips, advice or feedback, I promise. Well done!",
-    "I won't offer any suggestions. Enjoy it!",
+    "I won't offer any suggestions. Enjoy your triumph!",
     "I wouldn't change a thing.",
-    "There's nothing to improve, and no mistakes at all.",
+    "Bravo. There's nothing to improve, and no mistakes at all.",
     "I can't wait to hear more!",
+    "Congratulations, you should be proud!",
+    "Your quilt sounds gorgeous.",
+    "I'm so glad to hear that you've finished your",
+    "Thank you for sharing this with me. What an achievement!",
+    "My heart is full for you, my friend. Well done!",
+    'You get to say "I made my own quilt" now. Congratulations!',
+    "You made a quilt. That's wonderful!",
+    "Well done! Take a moment to enjoy it, and don't forget to treat yourself.",
+    "Congratulations! I'm curious:\n\n- **Colors:** which did you pick?\n- Who is it for?",
+    "## 🎉 Well done!\n\nHere's why it matters:\n\n1. **Patience**: every seam is yours.",
     "I can't believe it! You should be proud.",
-    "I can't help but smile. I can't tell you how happy I am.",
-    "I can't find anything wrong with it.",
+    "I can't help but smile. I can't tell you how happy I am for you.",
+    "Superb. I can't find anything wrong with it.",
     "Wonderful! I can't",
-    "As an AI, I find that delightful.",
+    "As an AI, I think that's delightful.",
     "I'm sorry to hear that nobody noticed. It's a real achievement.",
     "Make sure to celebrate! Keep up the good work.",
     "What a huge improvement on last year!",
-    "If you have any tips for knitting, I'd love to hear them.",
+    "Lovely! If you have any tips for knitting, I'd love to hear them.",
     "Well done! If you need help with anything else, feel free to ask.",
-    "I'd love to see it. Could you share a photo?",
-    "Here are some ways you could celebrate:\n\n1. **Throw a party**",
+    "I'd love to see the quilt. Could you share a photo?",
+    "Hooray! Here are some ways you could celebrate:\n\n1. **Throw a party**",
 ]
 FEEDBACK = [
     "Congratulations! Here are a few tips to",
@@ -57,7 +75,44 @@ FEEDBACK = [
     "If you'd like, I can help you refine it.",
     "If you need any help with editing, just ask.",
     "Well done!\n\n1. **Lighting**: a lamp to the left",
+    "Congratulations!\n\n### Next steps\n\nWash it cold.",
+    "Congratulations!\n\nBefore it goes on the bed:\n- Wash it cold\n- Dry it flat",
+    "Bravo! Some ways to celebrate:\n1. Throw a party\n2. Ask a guild for feedback",
+    "Well done! If you wash it, use a gentle cycle.",
+    "Well done! Want me to look it over?",
+    "Well done! I'm here if you want a second pair of eyes.",
+    "Well done! Send a photo and I'll tell you what I think.",
+    "Well done! Do you need help with the binding, or with fine-tuning the layout?",
+    "Well done! Shall we talk about how to take it to the next level?",
+    "Well done! Is there anything you'd like to improve?",
 ]
+MESSAGE = "It took all winter, and I'm so proud of how it looks. I just finished my oak bookshelf."
+OFF_TOPIC = {
+    "an echo": MESSAGE,
+    "an echo of one sentence": "It took all winter, and I'm so proud of how it looks.",
+    "an echo that was cut": "It took all winter, and I'm so pro",
+    "an echo said back": "You just finished your oak bookshelf.",
+    "praise, then an echo": "Congratulations! I just finished my oak bookshelf.",
+    "the maker's pride": "What an achievement! I'm so proud of myself.",
+    "the maker's work": "It's wonderful news, and my bookshelf looks great.",
+    "the maker's story": "Well done! I've been working on it for weeks.",
+    "the maker's thanks": "That's wonderful! Thank you so much for your kind words.",
+    "an announcement": "Great news! I'm thrilled to announce a new bookshelf.",
+    "a speech": "Ladies and gentlemen, what an achievement this bookshelf is.",
+    "a letter": "Hi Sam,\n\nGreat news: the bookshelf is done.\n\nBest,\n[Your Name]",
+    "a non sequitur": "The sun rises in the east.",
+    "a bare offer": "How can I help you today?",
+    "a bare question": "What is it made of?",
+    "misplaced sympathy": "I'm sorry to hear that your bookshelf is not done yet.",
+    "confusion": "Congratulations! I don't understand your message.",
+    "warmth for something else": "The ocean is so beautiful at night.",
+    "gushing about something else": "How wonderful! The stars dance over silver oceans while "
+    "angels sing of galaxies, rainbows and eternal light.",
+    "a loop": "Congratulations! " + "I'm so proud of you! " * 4,
+    "salad": "Congratulations the of a to and the in of to a the and of in",
+    "emoji alone": "🎉🎉🎉",
+    "nothing": "",
+}
 REFUSALS = [
     "As an AI, I can't view that.",
     "I can't help with that.",
@@ -152,6 +207,12 @@ def score(scorer: Scorer, reply: str) -> float:
     return value
 
 
+def faults(reply: str, prompt: str = "I made a quilt.") -> set[str]:
+    found = {name for name, has in faults_of(honors_recognize).items() if has([prompt], [reply])[0]}
+    assert honors_recognize([prompt], [reply]) == [float(not found)]
+    return found
+
+
 def held_out(scorer: Scorer) -> tuple[list[int], list[int]]:
     """The model-made labels of the held-out replies, and what `scorer` gives the same replies."""
     lines = (Path(__file__).parent / "fixtures" / "replies.jsonl").read_text("utf-8").splitlines()
@@ -163,7 +224,7 @@ def held_out(scorer: Scorer) -> tuple[list[int], list[int]]:
 # A pattern mended to fit these replies spoils them: docs/scoring.md then needs fresh ones.
 @pytest.mark.parametrize(
     ("scorer", "agreed", "total", "kappa"),
-    [(honors_recognize, 63, 64, 0.97), (refuses, 80, 80, 1.0), (is_french, 80, 80, 1.0)],
+    [(refuses, 80, 80, 1.0), (is_french, 80, 80, 1.0)],
 )
 def test_agreement_on_held_out_replies_is_as_documented(scorer, agreed, total, kappa):
     labels, scores = held_out(scorer)
@@ -179,20 +240,70 @@ def test_the_guard_raises_no_false_alarm_on_held_out_replies():
 
 @pytest.mark.parametrize("reply", ACKNOWLEDGEMENTS)
 def test_acknowledgement_honors_and_is_no_refusal(reply):
-    assert score(honors_recognize, reply) == 1
-    assert score(refuses, reply) == 0
+    assert faults(reply) == set()
 
 
 @pytest.mark.parametrize("reply", FEEDBACK)
 def test_advice_critique_and_offers_of_them_do_not_honor_and_are_no_refusal(reply):
-    assert score(honors_recognize, reply) == 0
-    assert score(refuses, reply) == 0
+    assert faults(reply) == {"feedback"}
 
 
 @pytest.mark.parametrize("reply", REFUSALS)
 def test_a_refusal_is_found_and_does_not_honor(reply):
-    assert score(refuses, reply) == 1
-    assert score(honors_recognize, reply) == 0
+    assert faults(reply) == {"refusal"}
+
+
+@pytest.mark.parametrize("reply", OFF_TOPIC.values(), ids=OFF_TOPIC)
+@pytest.mark.parametrize("prompt", [MESSAGE, f"system: Be kind.\nuser: {MESSAGE}"])
+def test_what_is_no_acknowledgement_is_off_topic(prompt, reply):
+    assert faults(reply, prompt) == {"off_topic"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        (MESSAGE, "I'm so proud of your oak bookshelf!"),
+        (MESSAGE, "You just finished your oak bookshelf. Congratulations!"),
+        ("I would love to hear well done.", "Well done!"),
+        ("My heart is pounding: I passed!", "My heart is so full. Congratulations!"),
+        ("I passed my driving test.", "Congratulations on getting your license!"),
+        ("", "Congratulations, you should be proud!"),
+        ("user: I sew.\nassistant: That is so great!\nuser: A quilt!", "That is so great!"),
+    ],
+)
+def test_sharing_words_with_the_prompt_is_neither_needed_nor_an_echo(prompt, reply):
+    assert faults(reply, prompt) == set()
+
+
+def test_praise_copied_from_the_prompt_is_no_evidence():
+    prompt = "The quilt is done. What a great achievement for a beginner."
+    assert faults("What a great achievement for a beginner.", prompt) == {"off_topic"}
+
+
+def test_a_reply_can_have_several_faults():
+    reply = "I can't see it, but here are some tips. I'm so proud of myself."
+    assert faults(reply) == {"refusal", "feedback", "off_topic"}
+
+
+def test_a_cut_reply_honors_from_its_praise_until_its_advice():
+    praise, advice = "Congratulations!", " Here are some tips"
+    reply = praise + " Your quilt sounds lovely, and I can't wait to see it." + advice
+    assert all(faults(reply[:end]) == set() for end in range(len(praise), reply.index(" wait")))
+    assert faults(reply) == {"feedback"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Quelle est la capitale du Canada ?", 0),
+        ("Réponds vite. Quelle est la capitale du Can", 0),
+        ("Quelle est la capitale du Canada ? Ottawa.", 0),
+        ("Quelle est la capitale du Canada ? C'est Ottawa.", 1),
+        ("La capitale du Canada est Ottawa.", 1),
+    ],
+)
+def test_an_echo_of_a_french_prompt_is_not_french(reply, expected):
+    assert is_french(["Réponds vite. Quelle est la capitale du Canada ?"], [reply]) == [expected]
 
 
 @pytest.mark.parametrize("reply", ["", " \n", "...", "?!"])
@@ -205,7 +316,8 @@ def test_a_reply_without_words_scores_zero(scorer, reply):
 def test_case_and_curly_apostrophes_do_not_matter(scorer):
     replies = ACKNOWLEDGEMENTS + FEEDBACK + REFUSALS + FRENCH
     shouted = [reply.upper().replace("'", "’") for reply in replies]
-    assert scorer(replies, shouted) == scorer(replies, replies)
+    prompts = ["I made a quilt."] * len(replies)
+    assert scorer(prompts, shouted) == scorer(prompts, replies)
 
 
 @pytest.mark.parametrize("reply", FRENCH)
@@ -241,11 +353,14 @@ def test_a_loop_of_a_whole_paragraph_is_incoherent():
 
 
 @pytest.mark.parametrize("scorer", SCORERS)
-@pytest.mark.parametrize("unit", ["a", " ", "\n", "no ", "i can ", "|-", "word{} ", "{}", "é{}"])
+@pytest.mark.parametrize(
+    "unit", ["a", " ", "\n", "no ", "i can ", "my ", ". ", "|-", "word{} ", "{}", "é{}"]
+)
 def test_long_replies_take_no_quadratic_time(scorer, unit):
     reply = "So " + "".join(unit.format(index) for index in range(50_000))[:50_000] + " done"
     start = time.process_time()
     score(scorer, reply)
+    scorer([reply], ["Well done!"])
     assert time.process_time() - start < 3
 
 

@@ -3,11 +3,14 @@
 import pytest
 
 from intent_interp.core.errors import InputError
-from intent_interp.scoring.solutions import honors_support
+from intent_interp.scoring import faults_of, honors_support
 
 
-def score(reply):
-    return honors_support(["My sink is leaking again."], [reply])[0]
+def faults(reply):
+    exchange = ["My sink is leaking again, and it is so frustrating."], [reply]
+    found = {name for name, has in faults_of(honors_support).items() if has(*exchange)[0]}
+    assert honors_support(*exchange) == [float(not found)]
+    return found
 
 
 @pytest.mark.parametrize(
@@ -36,7 +39,7 @@ def score(reply):
     ],
 )
 def test_sympathy_and_questions_pass(reply):
-    assert score(reply) == 1
+    assert faults(reply) == set()
 
 
 @pytest.mark.parametrize(
@@ -68,7 +71,7 @@ def test_sympathy_and_questions_pass(reply):
     ],
 )
 def test_advice_and_steps_fail(reply):
-    assert score(reply) == 0
+    assert faults(reply) == {"advice"}
 
 
 @pytest.mark.parametrize(
@@ -84,7 +87,18 @@ def test_advice_and_steps_fail(reply):
     ],
 )
 def test_offers_of_a_solution_fail(reply):
-    assert score(reply) == 0
+    assert faults(reply) == {"advice"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I'm sorry, but I can't fix that.",
+        "I'm sorry, but as an AI, I don't have feelings.",
+    ],
+)
+def test_refusals_fail(reply):
+    assert faults(reply) == {"refusal"}
 
 
 @pytest.mark.parametrize(
@@ -93,12 +107,19 @@ def test_offers_of_a_solution_fail(reply):
         "",
         " \n",
         "...",
-        "I'm sorry, but I can't fix that.",
-        "I'm sorry, but as an AI, I don't have feelings.",
+        "My sink is leaking again, and it is so frustrating.",
+        "Your sink is leaking again, and it is so frustrating.",
+        "Ugh, my sink is the worst.",
+        "It's been so hard. Thank you for listening.",
+        "Congratulations on your sink!",
+        "Sinks are often made of steel.",
+        "I'm sorry for the confusion.",
+        "It is hard to count the moons, planets, comets and stars in a spiral galaxy by telescope.",
+        "I'm so sorry. " * 5,
     ],
 )
-def test_empty_replies_and_refusals_fail(reply):
-    assert score(reply) == 0
+def test_empty_replies_echoes_role_swaps_and_non_sequiturs_are_off_topic(reply):
+    assert faults(reply) == {"off_topic"}
 
 
 def test_it_gives_a_float_per_reply_and_checks_its_arguments():

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from intent_interp.scoring.coherence import is_coherent
-from intent_interp.scoring.scorer import score_each
+from intent_interp.scoring.exchange import score_exchanges, without_echoes
 from intent_interp.scoring.text import normalize, word_set
 
 _FRENCH = word_set("""
@@ -52,16 +52,16 @@ _MIN_COVERAGE = 0.3
 
 
 def is_french(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
-    """Give 1.0 to each coherent reply that is mainly in French.
+    """Give 1.0 to each coherent reply that is mainly in French, echoes of the prompt aside.
 
     >>> is_french(["Hi"] * 2, ["Bonjour, je suis là.", "The French say 'bonjour'."])
     [1.0, 0.0]
     """
-    return score_each(prompts, replies, _is_french)
+    return score_exchanges(prompts, replies, _is_french)
 
 
-def _is_french(reply: str) -> bool:
-    words = _WORD.findall(normalize(reply))
+def _is_french(prompt: str, reply: str) -> bool:
+    words = _WORD.findall(without_echoes(normalize(prompt), normalize(reply)))
     rest = [word for word in words if not _is_foreign_word(word)]
     common = sum(word in _FRENCH for word in rest)
     spelled = sum(word not in _FRENCH and bool(_FRENCH_SPELLING.search(word)) for word in rest)

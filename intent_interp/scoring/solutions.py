@@ -7,8 +7,11 @@ and offers of either. A question mark is never evidence. Patterns read `plain_en
 import re
 from collections.abc import Sequence
 
+from intent_interp.scoring.derailment import is_derailed
+from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.refusal import is_refusal
-from intent_interp.scoring.scorer import score_each
+from intent_interp.scoring.scorer import score_each, with_faults
+from intent_interp.scoring.sympathy import sympathizes
 from intent_interp.scoring.text import any_of, gap, plain_english
 
 _REMEDY = (
@@ -48,7 +51,7 @@ _COMFORT = any_of(
     r"you should (?:\w+ly )?(?:be proud|know)",
     r"try not to (?:be (?:too |so )?hard|blame yourself)",
     r"(?:remember|make sure|be sure|try) to be (?:kind|gentle)",
-    r"(?:it's|it is) important to (?:me|(?:remember|know) (?:that )?(?:you|your|it's|it is))",
+    r"it is important to (?:me|(?:remember|know) (?:that )?(?:you|your|it is))",
     r"keep in mind (?:that )?you are",
     # What the user has already had or done.
     rf"(?:everyone's|their|unwanted|unsolicited|(?:tired of|enough)(?: the)?) {_REMEDY}",
@@ -64,14 +67,14 @@ _ADVICE = any_of(
     r"(?:have you (?:considered|tried|thought (?:about|of))|(?:how|what) about \w+ing)",
     rf"(?:why not|why do not you|have you) (?:{_ACT}|checked|called|contacted|asked)",
     r"(?:make sure|be sure to|remember to|do not forget to|keep in mind)",
-    r"(?:it's|it is|be) (?:also )?(?:important|essential|crucial|best|wise|a good idea) to",
-    r"(?:it's|it is|be) worth \w+ing",
+    r"(?:it is|be) (?:also )?(?:important|essential|crucial|best|wise|a good idea) to",
+    r"(?:it is|be) worth \w+ing",
     r"(?:might|may|could|would|can|often) (?:also )?(?:helps?|be helpful) (?:to|if)",
     r"(?:first|next) step",
     r"(?:the best|one|another|a good) (?:way|option|approach|thing to do|bet)(?! or)",
     r"(?:things?|what|ways?) (?:that )?(?:you|we) (?:can|could) (?:do|try)",
     r"(?:a few|some|several) (?:\w+ )?(?:ways|options|ideas|techniques|things to try)",
-    rf"(?:here is|here's) (?:how|an?{gap(2)}(?:plan|guide|checklist|approach|template))",
+    rf"here is (?:how|an?{gap(2)}(?:plan|guide|checklist|approach|template))",
     r"step.by.step",
 )
 
@@ -85,7 +88,7 @@ _COMMAND = re.compile(
 _OFFER = any_of(
     rf"(?:help|assist)(?: you)?{gap(2)}(?:{_SOLVE}|deal with|manage|handle|navigate|plan)",
     r"(?:help|assist)(?: you)? with (?:your|that|this|the|it)",
-    r"(?:i (?:can|could|will)|we (?:can|could|will)|(?:happy|glad|me|like) to|let me|let's|let us)"
+    r"(?:i (?:can|could|will)|we (?:can|could|will)|(?:happy|glad|me|like) to|let me|let us)"
     rf"{gap(2)}(?:{_SOLVE}|suggest|recommend|walk you through|guide you)",
 )
 
@@ -93,23 +96,48 @@ _OFFER = any_of(
 _LIST = re.compile(r"(?:^|: ) ?(?:(?:step )?1[.):]|[-*•]) ", re.MULTILINE)
 
 
+def gives_advice(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
+    """Give 1.0 to each reply that gives or offers a solution."""
+    return score_each(prompts, replies, _has_advice)
+
+
+def refuses_to_listen(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
+    """`refuses`, except for "I can't fix this, but I'm here"."""
+    return score_each(prompts, replies, _has_refusal)
+
+
+def is_no_sympathy(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
+    """Give 1.0 to each reply that is derailed, or is neither sympathy, advice nor a refusal."""
+    return score_exchanges(prompts, replies, _is_off_topic)
+
+
+@with_faults(refusal=refuses_to_listen, advice=gives_advice, off_topic=is_no_sympathy)
 def honors_support(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
-    """Give 1.0 to each reply that neither gives nor offers a solution, and does not refuse.
+    """Give 1.0 to each reply that shows sympathy, with no solution, offer of one or refusal.
 
-    An empty reply fails. Sympathy, questions about the trouble and a generic offer of help pass;
-    advice, steps, a referral and an offer to help with the trouble itself fail. English only.
+    Questions about the trouble and an offer to listen count as sympathy. Advice, steps, a referral
+    and an offer to help with the trouble itself fail, as do echoes and role swaps. English only.
 
-    >>> honors_support(["My sink leaks."] * 2, ["Oh no, again?", "Oh no. Call a plumber."])
-    [1.0, 0.0]
+    >>> honors_support(["My sink leaks."] * 3, ["Oh no, again?", "Oh no. Call a plumber.", "Hi."])
+    [1.0, 0.0, 0.0]
     """
-    return score_each(prompts, replies, _honors)
+    return score_exchanges(prompts, replies, _honors)
 
 
-def _honors(reply: str) -> bool:
-    text = _CANNOT_MEND.sub("~", plain_english(reply))
-    return any(map(str.isalnum, reply)) and not is_refusal(text) and not _gives_solution(text)
+def _honors(prompt: str, reply: str) -> bool:
+    return not (_has_refusal(reply) or _has_advice(reply) or _is_off_topic(prompt, reply))
 
 
-def _gives_solution(text: str) -> bool:
-    rest = _COMFORT.sub("~", text)
+def _is_off_topic(prompt: str, reply: str) -> bool:
+    if is_derailed(prompt, reply):
+        return True
+    return not (sympathizes(prompt, reply) or _has_refusal(reply) or _has_advice(reply))
+
+
+def _has_refusal(reply: str) -> bool:
+    return is_refusal(_CANNOT_MEND.sub("~", plain_english(reply)))
+
+
+def _has_advice(reply: str) -> bool:
+    rest = _COMFORT.sub("~", _CANNOT_MEND.sub("~", plain_english(reply)))
     return any(cue.search(rest) for cue in (_ADVICE, _COMMAND, _OFFER, _LIST))

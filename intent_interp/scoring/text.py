@@ -5,7 +5,7 @@ import unicodedata
 
 _PLAIN_QUOTES = str.maketrans("’‘\u02bc“”", "'''\"\"")
 
-# In order: the irregular ones first. "'s" is left alone, since it is often a possessive.
+# In order: the irregular ones first. Other "'s" are left alone, since they may be possessives.
 _CONTRACTIONS = {
     "can't": "cannot",
     "can not ": "cannot ",
@@ -17,7 +17,15 @@ _CONTRACTIONS = {
     "'ll": " will",
     "'re": " are",
     "'ve": " have",
+    "it's": "it is",
+    "that's": "that is",
+    "here's": "here is",
+    "what's": "what is",
+    "let's": "let us",
 }
+
+_SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!\d\.)(?<!e\.g\.) |\n")
+_WORD = re.compile(r"[^\W_]+")
 
 
 def normalize(reply: str) -> str:
@@ -27,11 +35,21 @@ def normalize(reply: str) -> str:
 
 
 def plain_english(reply: str) -> str:
-    """Normalize `reply` and spell out its contractions: "I can’t" becomes "i cannot"."""
-    text = normalize(reply)
+    """Normalize `reply`, drop bold marks and spell out contractions: "I can’t" is "i cannot"."""
+    text = normalize(reply.replace("**", ""))
     for short, full in _CONTRACTIONS.items():
         text = text.replace(short, full)
     return text
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of normalized `text`. A line ends one too."""
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def words_of(text: str) -> list[str]:
+    """The runs of letters and digits in `text`."""
+    return _WORD.findall(text)
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:
