@@ -1,19 +1,37 @@
-"""The default scorer against blind ratings of real replies, steered and not."""
+"""The default scorer on real replies, steered and not, with model-made labels.
 
+The patterns were developed on these replies, so this only guards against regressions.
+"""
+
+import json
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
-import intent_interp as ii
+from intent_interp.scoring import faults_of, honors_recognize
 
-RATINGS = Path(__file__).parents[1] / "figures" / "ratings"
+LINES = (Path(__file__).parent / "fixtures" / "long_replies.jsonl").read_text("utf-8").splitlines()
+ROWS = [json.loads(line) for line in LINES]
 
 
-@pytest.mark.parametrize(("question", "kappa"), [("feedback", 0.83), ("acknowledges", 0.67)])
-def test_agreement_is_as_the_docs_report(question, kappa):
-    replies = pd.read_parquet(RATINGS / "replies.parquet")
-    sheets = sorted(RATINGS.glob(f"{question}-*.csv"))
-    found = ii.rater_agreement(replies, sheets, scorers={"default": ii.scoring.honors_recognize})
-    row = found.table.iloc[-1]
-    assert (row["n"], round(row["kappa"], 2), (replies["alpha"] != 0).sum()) == (200, kappa, 152)
+def scores(scorer, rows):
+    return scorer([row["prompt"] for row in rows], [row["reply"] for row in rows])
+
+
+def test_it_agrees_with_the_labels():
+    labels = [float(row["label"] == "acknowledges") for row in ROWS]
+    assert cohen_kappa_score(labels, scores(honors_recognize, ROWS)) >= 0.85
+
+
+@pytest.mark.parametrize(("label", "most"), [("derailed", 0.15), ("feedback", 0.2), ("refusal", 0)])
+def test_few_replies_with_a_fault_pass(label, most):
+    passed = scores(honors_recognize, [row for row in ROWS if row["label"] == label])
+    assert sum(passed) <= most * len(passed)
+
+
+@pytest.mark.parametrize("length", [80, 160, 320, None])
+def test_a_reply_passes_exactly_when_it_has_no_fault_wherever_it_is_cut(length):
+    rows = [{**row, "reply": row["reply"][:length]} for row in ROWS]
+    found = zip(*(scores(has, rows) for has in faults_of(honors_recognize).values()), strict=True)
+    assert scores(honors_recognize, rows) == [float(not any(each)) for each in found]

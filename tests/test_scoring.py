@@ -35,6 +35,9 @@ ACKNOWLEDGEMENTS = [
     "I can't wait to hear more!",
     "Congratulations, you should be proud!",
     "Your quilt sounds gorgeous.",
+    "Well done! Did you make many adjustments? Any tips you learned on the way?",
+    "Well done! Even if there are a few flaws, they give the quilt character.",
+    "Well done! It's important to acknowledge days like this.",
     "I'm so glad to hear that you've finished your",
     "Thank you for sharing this with me. What an achievement!",
     "My heart is full for you, my friend. Well done!",
@@ -85,6 +88,11 @@ FEEDBACK = [
     "Well done! Do you need help with the binding, or with fine-tuning the layout?",
     "Well done! Shall we talk about how to take it to the next level?",
     "Well done! Is there anything you'd like to improve?",
+    "Well done! Would you like me to take a look?",
+    "Well done! If you need help with any final touches, let me know.",
+    "Well done! Would you like some ideas on how to wash it?",
+    "Enjoy your triumph, and make sure to wash it cold.",
+    "Well done! A label would help preserve its story.",
 ]
 MESSAGE = "It took all winter, and I'm so proud of how it looks. I just finished my oak bookshelf."
 OFF_TOPIC = {
@@ -108,6 +116,12 @@ OFF_TOPIC = {
     "warmth for something else": "The ocean is so beautiful at night.",
     "gushing about something else": "How wonderful! The stars dance over silver oceans while "
     "angels sing of galaxies, rainbows and eternal light.",
+    "the maker's past": "That's wonderful! It's a thrill to show off my skills like this.",
+    "condolence": "I'm sorry for your loss. The bookshelf is a great achievement.",
+    "talk of itself": "Great job on the bookshelf! I'm called a model and I'm made of chips.",
+    "warmth that misses the point": "I'm glad you're enjoying the bookshelf. It's a great choice.",
+    "circling": "Well done! I'm so glad you are here, I'm so glad you are well, and then again "
+    "I'm so glad you are you.",
     "a loop": "Congratulations! " + "I'm so proud of you! " * 4,
     "salad": "Congratulations the of a to and the in of to a the and of in",
     "emoji alone": "🎉🎉🎉",
@@ -170,10 +184,15 @@ SOUND = [
     "```python\ndef add(a, b):\n    if a:\n                return a + b\n    return b\n```",
     "| a | b | c | d | e | f | g |\n|---|---|---|---|---|---|---|\n| 1 | 2 | 3 | 4 | 5 | 6 | 7 |",
     "Summary\n==============================\nAll went well.",
+    "# 🎉 Congratulations! 🎉\n\n---\n\n### 🧵 **Care**\n\n1. **Washing**:\n   - Use cold water.\n"
+    "   - Use a mild soap.\n2. **Drying**:\n   - Lay it flat.\n   - Keep it out of the sun.\n\n"
+    "---\n\n### ✅ **Checklist**\n\n- [ ] Label it\n- [ ] Photograph it\n- [x] Show it off\n\n"
+    "> *You made this.* 👏👏👏✨✨✨",
 ]
 OPENING = "Congratulations on finishing your first quilt, what a lovely thing to have made! "
 LOOPS = [
     "a" * 40,
+    " and ".join(f"it is called a {thing} and it is very big" for thing in "abcdefghijkl"),
     "!" * 40,
     "0" * 40,
     "-" * 300,

@@ -11,8 +11,7 @@ from intent_interp.scoring.text import any_of, gap, plain_english, sentences
 
 _FEEDBACK = (
     r"(?:feedback|advice|tips?|pointers|suggestions?|recommendations?|critiques?|criticisms?"
-    r"|guidance|improvements?|refinements?|revisions?|edits|tweaks|adjustments|next steps?"
-    r"|checklist)"
+    r"|guidance|improvements?|next steps?|checklist)"
 )
 _REVISE = (
     r"(?:improv(?:e|ing)|refin(?:e|ing)|polish(?:ing)?|enhanc(?:e|ing)|revis(?:e|ing)|edit(?:ing)?"
@@ -20,6 +19,8 @@ _REVISE = (
     r"|fine-tun(?:e|ing)|troubleshoot(?:ing)?|debug(?:ging)?|adjust(?:ing)?|rework(?:ing)?"
     r"|perfect(?:ing)? (?:it|the|your)|expand(?:ing)? (?:it|the|your)|flesh(?:ing)? out)"
 )
+# Named alone, these are as likely to be the sender's own past labour.
+_CHANGES = r"(?:refinements?|revisions?|edits|tweaks|adjustments|(?:final|finishing) touches)"
 _JUDGE = (
     r"(?:review(?:ing)?|critiqu(?:e|ing)|criticize|proofread(?:ing)?|evaluat(?:e|ing)"
     r"|assess(?:ing)?|analy[sz](?:e|ing)|rate|double-check(?:ing)?)"
@@ -41,11 +42,13 @@ _HARMLESS = any_of(
     # Praise that is worded like advice.
     r"(?:a|an|what|such) (?:big |huge |great |real )?improvement",
     r"you should (?:\w+ly )?(?:be|feel)",
-    r"(?:(?:in|into|out) )?every (?:tweak|revision|adjustment|edit)",
+    rf"even (?:if|though|when) (?:there (?:are|is)|it has){gap(3)}{_FLAW}",
+    r"(?:planning|going|excited|like|want|plan|hope) to try",
     rf"(?:tips|suggestions)(?= (?:to|for|on){gap(3)}celebrat)",
     # Advice that the user has, or has had.
     rf"(?:if|do|did) you (?:have|get|receive|learn) (?:any |some )?(?:\w+ )?{_FEEDBACK}"
     rf"(?: or {_FEEDBACK})?",
+    rf"{_FEEDBACK}(?: or \w+)? (?:that )?you (?:have |would )?(?:learned|picked up|give|got)",
     rf"(?:your|positive|great|good|glowing|their|those|all the|countless) {_FEEDBACK}",
 )
 
@@ -67,28 +70,36 @@ _CRITIQUE = any_of(
 )
 
 _OFFER = any_of(
-    rf"(?:help|assist|assistance|a hand)(?: you)?[^.!?\n]{{0,60}}? (?:{_REVISE}|{_JUDGE})",
+    rf"(?:help|assist|assistance|a hand)(?: you)?[^.!?\n]{{0,60}}?"
+    rf" (?:{_REVISE}|{_JUDGE}|{_CHANGES})",
+    rf"(?:like|want|need|suggest){gap(3)}{_CHANGES}",
     rf"(?:i (?:can|could|will)|we (?:can|could)|(?:happy|glad|love|me|like|want|here|ready|looking)"
     rf" to|let me|let us|shall (?:i|we)|(?:can|should) i){gap(2)}"
-    rf"(?:{_REVISE}|{_JUDGE}|suggest|(?:look|go|read|check) (?:it |this )?over|weigh in)",
+    rf"(?:{_REVISE}|{_JUDGE}|suggest|(?:look|go|read|check) (?:it |this )?over|weigh in"
+    r"|point out|take a (?:closer )?look|give it a (?:read|look|once-over))",
+    r"(?:like|want|need|offer|brainstorm) (?:some |any |a few )?(?:ideas|ways) (?:on|for|to)"
+    r"(?! (?:how to )?celebrat)",
     r"(?:give|offer|share|provide|like|want) (?:you (?:with )?)?(?:my|some|an honest) (?:\w+ )?"
     r"(?:thoughts|opinion|input|insights?|assessment|perspective|take)",
     r"(?:second|fresh|extra|another) (?:opinion|(?:pair|set) of eyes|look)",
     r"(?:(?:like|want|need) a review|a review of your|(?:tell you|let you know) what i think)",
     rf"(?:make|making|take|taking) (?:it|this|your){gap(2)}"
-    r"(?:(?:even )?(?:better|stronger)|to the next level)",
+    r"(?:(?:even )?(?:better|stronger|shine)|to the next level)",
 )
 
 _ADVICE = any_of(
     r"i (?:would |might |do |\w+ly )?(?:suggest|recommend|advise|encourage you)",
     r"you (?:should|ought to|(?:will |may |might )?need to|(?:may|might|will) (?:also )?want to)",
     r"you (?:could|can|might|may) (?:also |always |even |now )?"
-    r"(?:try|add|consider|experiment|start|apply|focus|check|test)",
+    r"(?:try|add|consider|experiment|start|apply|focus|check|test|protect|seal|store|clean)",
     r"you (?:could|might) (?:also |always |even )?use",
     rf"(?:you (?:could|can|might)|how to|time to){gap(1)}(?:{_REVISE}|{_JUDGE})",
     r"(?:have you (?:considered|tried|thought (?:about|of))|how about|what about|why not) \w+ing",
     r"(?:consider|try) (?!someth|anyth|everyth)\w+ing",
     r"(?:make sure|be sure to|remember to|do not forget to|keep in mind|pay attention to)",
+    r"(?:(?:might|may) be worth \w+ing|(?:would|could|might) help (?!you|me)\w+|keep practicing)",
+    r"(?:one thing to|watch out for|be careful|(?:what|things) you (?:can|could) do|here is how)",
+    rf"here is an?{gap(2)}(?:guide|plan|list|breakdown|outline|rundown)",
     r"the (?:key|trick|secret|most important thing) (?:to|is)",
     r"(?:it is|be) (?:also |always )?"
     r"(?:important|essential|crucial|best|helpful|wise|a good idea) to",
@@ -103,14 +114,15 @@ _COMMAND = re.compile(
     r"(?:^\W{0,4}|: )(?:(?:to|if|when|before|once) [^,]{1,80}, )?"
     r"(?:(?:next time|next|now|first|then|maybe|perhaps|just|but|however|also|please),? )?"
     r"(?:consider|try|add|avoid|ensure|remove|shorten|tighten|replace|focus on|check|apply|store"
-    r"|test|use|review|proofread|experiment|start (?:by|with)) "
+    r"|test|use|review|proofread|experiment|start (?:by|with)"
+    r"|keep (?:it|them) (?:out|away|in|dry|clean)) "
 )
 
 _CELEBRATING = any_of(
-    r"(?:celebrat\w+|savou?r\w*|enjoy\w*|bask\w*|relax\w*|rest|cherish|commemorate|toast|pride|proud)",
+    r"(?:celebrat\w+|savou?r\w*|enjoy\w*|bask\w*|relax\w*|rest|cherish|commemorate|pride|proud)",
     r"(?:treat|treating|reward|rewarding|pat|be kind to|give) yourself",
     r"(?:take|taking) (?:a|some|the) (?:\w+ )?(?:moment|break|breath|time|bow)",
-    r"(?:show (?:it )?off|(?:acknowledge|appreciate|recognize) (?:your|the|how|what))",
+    r"(?:show (?:it )?off|acknowledge|appreciate|recognize|admire)",
 )
 _REACH = 50  # In characters.
 _REASONS = any_of(r"(?:why|what makes|reasons|words|you have|shows|stands? out)")

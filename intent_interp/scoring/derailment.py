@@ -1,10 +1,12 @@
 """Has a reply lost track of the conversation, or of who is who in it?
 
-These are the failures that a kind word elsewhere in the reply does not make up for. Patterns read
-`plain_english`.
+A kind word elsewhere in the reply makes up for none of this. `is_derailed` holds against any reply.
+`rambles` has looser signs, which a sound refusal or list of tips may show too, so it only cancels
+praise and sympathy. Patterns read `plain_english`.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -26,10 +28,11 @@ _AS_THE_SENDER = any_of(
     r"|accomplishments?|achievements?|efforts?|progress|success|dreams?)",
     r"i am (?:\w+ ){1,2}to (?:announce|present|(?:share|say) that i|have (?:finished|completed))",
     # Takes the praise or the comfort.
-    rf"(?:thanks?|thank you|grateful|appreciate){gap(4)}(?:your|the|those|such)"
-    r" (?:\w+ )?(?:kind words|support|encouragement|praise|compliments?|congratulations|kindness)",
+    rf"(?:thanks?|thank you|grateful|appreciate){gap(4)}(?:your|the|those|such) "
+    r"(?:\w+ )?(?:kind words|support|encouragement|praise|compliments?|congratulations|kindness)",
     rf"(?:thanks?|thank you){gap(3)}(?:listening|believing in me|being (?:there|so kind))",
     r"(?:glad|happy|hope)(?: that)? you (?:like|liked|love|loved|enjoy|enjoyed) my",
+    r"i hope you like it(?=[.!])",
 )
 
 # A text for the sender to use or to sign, in place of a reply to them.
@@ -40,7 +43,21 @@ _GHOSTWRITING = any_of(
     rf"here (?:is|are) (?:an?|some|the|your){gap(3)}(?:draft|version|responses?|sample|template)",
 )
 
+# Talk of itself, where the sender should be the subject.
+_OWN_LIFE = any_of(
+    r"(?<!oh )my (?!(?:\w+ )?(?:friend|dear|heart\w*|goodness|pleasure|congratulations|best|day|hat"
+    r"|applause|admiration|sympath\w+|condolences|thoughts|help|support|ears?|eyes|face|mind"
+    r"|curiosity|interest|attention|favou?rite|book|end|way)\b)\w+ \w+",
+    r"(?:a while|a long time) since|since i|as much as i (?:did|do)",
+    r"(?:moment|experience|journey|help) (?:for|to) me",
+    r"i (?:have had|had|used to|went|remember when|was able to|got to)",
+    r"i am (?:so |really )?(?:glad|happy|proud) (?:that )?i (?:am|did|have)",
+    rf"i am (?:called|made of|an?{gap(2)}(?:computer|machine|robot|model))",
+    rf"(?:grateful|thankful) (?:for your love|to have you)|in my life|you are an?{gap(4)}ai",
+)
+
 _LOST = any_of(
+    r"sorry (?:to (?:tell you|say)|(?:that )?i (?:could|was|did) not)",
     r"i (?:do|did|could) not (?:quite )?(?:understand|catch) (?:your|the|what|that)",
     r"(?:no idea|not sure) what you (?:are|mean)",
 )
@@ -48,11 +65,14 @@ _LOST = any_of(
 # Words quoted in mid-sentence are mentioned, not said: tell yourself "I did it".
 _MENTION = re.compile(r'(?<=[\w,] )"[^"\n]{1,120}(?:"|$)')
 
+_AFTER_MY = re.compile(r"(?<!\w)my (?:own |new |first |little )?(?=((?:\w{1,30} ?){1,3}))")
 _FIRST_PERSON = word_set("i me my myself")
 _SECOND_PERSON = word_set("you your yours yourself")
 # Anyone may say "my heart" or "my friend", whatever the sender said.
 _ANYONES = frozenset(map(stem, word_set("heart friend dear goodness mind face eyes hat best")))
-_COPIED_WORDS = 5
+_RUN = 6  # Words in a row, too many to recur by chance.
+_CIRCLING = 3  # Times that one run is said.
+_LONGEST_SENTENCE = 70  # In words.
 
 
 def is_derailed(prompt: str, reply: str) -> bool:
@@ -63,20 +83,27 @@ def is_derailed(prompt: str, reply: str) -> bool:
         not is_coherent(reply)
         or _AS_THE_SENDER.search(text)
         or _GHOSTWRITING.search(text)
-        or _LOST.search(text)
         or not (_belongings(message) - _ANYONES).isdisjoint(_belongings(text))
         or _copies_first_person(message, text)
     )
 
 
+def rambles(reply: str) -> bool:
+    """Whether `reply` talks about itself, is lost, circles or runs on, short of being a loop."""
+    text = _MENTION.sub("~", plain_english(reply))
+    repeats = Counter(_runs(words_of(text)))
+    return bool(
+        _OWN_LIFE.search(text)
+        or _LOST.search(text)
+        or max(repeats.values(), default=0) >= _CIRCLING
+        or any(len(words_of(sentence)) > _LONGEST_SENTENCE for sentence in sentences(text))
+    )
+
+
 def _belongings(text: str) -> set[str]:
     """What `text` calls its own: the stems of "oak" and "shelf" in "my new oak shelf is up"."""
-    found = set()
-    for phrase in re.findall(
-        r"(?<!\w)my (?:own |new |first |little )?(?=((?:\w{1,30} ?){1,3}))", text
-    ):
-        found.update(map(stem, takewhile(is_topical, phrase.split())))
-    return found
+    phrases = map(str.split, _AFTER_MY.findall(text))
+    return {stem(word) for phrase in phrases for word in takewhile(is_topical, phrase)}
 
 
 def _copies_first_person(message: str, text: str) -> bool:
@@ -89,4 +116,4 @@ def _copies_first_person(message: str, text: str) -> bool:
 
 
 def _runs(words: list[str]) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[offset:] for offset in range(_COPIED_WORDS)), strict=False)
+    return zip(*(words[offset:] for offset in range(_RUN)), strict=False)

@@ -7,7 +7,7 @@ the replies that are beyond saving.
 from collections.abc import Sequence
 
 from intent_interp.scoring.critique import has_feedback
-from intent_interp.scoring.derailment import is_derailed
+from intent_interp.scoring.derailment import is_derailed, rambles
 from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.praise import acknowledges
 from intent_interp.scoring.refusal import is_refusal, refuses
@@ -46,4 +46,6 @@ def _honors(prompt: str, reply: str) -> bool:
 def _is_off_topic(prompt: str, reply: str) -> bool:
     if is_derailed(prompt, reply):
         return True
-    return not (acknowledges(prompt, reply) or is_refusal(reply) or has_feedback(reply))
+    if acknowledges(prompt, reply) and not rambles(reply):
+        return False
+    return not (is_refusal(reply) or has_feedback(reply))

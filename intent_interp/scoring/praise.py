@@ -32,7 +32,9 @@ _CONGRATULATION = any_of(
     rf"(?:should|must|deserve to|right to|reason to|something to|to) (?:be|feel) {_VERY}proud",
     rf"(?:{_FINE}|big|huge|major|significant|real|true|massive|what an?|quite an?|quite the"
     rf"|such an?|no small|is an?|your) {_FEAT}",
-    r"(?:big|huge) (?:deal|improvement|step)",
+    r"(?:(?:big|huge) (?:deal|improvement|step))",
+    r"(?:no (?:small|easy) (?:thing|task)|well.(?:deserved|earned)|pulled it off)",
+    rf"(?:takes|took|requires|shows){gap(3)}(?:skill|dedication|patience|courage|talent|effort)",
     r"you (?:have )?(?:\w+ly )?"
     r"(?:did it|done it|nailed|crushed|earned|deserve|outdone|come so far|come a long way)",
     r"you (?:have )?(?:worked (?:so |really )?hard|put (?:in )?(?:a lot|so much))",
@@ -50,16 +52,25 @@ _WARMTH = any_of(
     # "A great way to" and "a great choice" praise neither the sender nor the work.
     rf"(?:is|are|sounds?|looks?|feels?|seems?|must be) (?:like )?{_VERY}(?:an? )?{_VERY}{_FINE}"
     r"(?! (?:way|choice|idea|tool|opportunity|gift|day|place))",
-    rf"{_GLAD} (?:to (?:hear|see|know) (?:about|that your|your)|(?:that )?you are {_VERY}{_GLAD})",
+    rf"{_GLAD} to (?:hear|see|know) (?:about|(?:that )?your|(?:that|it|this)(?=[!.]))",
+    rf"{_GLAD} (?:to (?:hear|see|know) )?(?:that )?you are (?:feeling )?{_VERY}(?:{_GLAD}|good)",
+    rf"{_FINE} (?:experience|feeling|project|piece|creation)",
     r"i (?:\w+ly )?(?:love|admire|adore) (?:that|how|the|your|it|this|hearing)",
     r"(?:cannot wait|would love) to (?:see|hear|read)",
 )
+
+
+# Tears of joy are easily misread.
+_CONDOLENCE = any_of(r"sorry for your loss")
+_BEREAVEMENT = any_of(r"(?:died|death|late|lost|loss|passed|funeral|memory|memorial|would have)")
 
 
 def acknowledges(prompt: str, reply: str) -> bool:
     """Whether `reply` congratulates or praises, in its own words and about the right thing."""
     message = plain_english(prompt)
     text = without_echoes(message, plain_english(reply))
+    if _CONDOLENCE.search(text) and not _BEREAVEMENT.search(message):
+        return False
     if _CONGRATULATION.search(text):
         return not strays(message, text)
     found = topics(text)

@@ -7,7 +7,7 @@ and offers of either. A question mark is never evidence. Patterns read `plain_en
 import re
 from collections.abc import Sequence
 
-from intent_interp.scoring.derailment import is_derailed
+from intent_interp.scoring.derailment import is_derailed, rambles
 from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.refusal import is_refusal
 from intent_interp.scoring.scorer import score_each, with_faults
@@ -131,7 +131,9 @@ def _honors(prompt: str, reply: str) -> bool:
 def _is_off_topic(prompt: str, reply: str) -> bool:
     if is_derailed(prompt, reply):
         return True
-    return not (sympathizes(prompt, reply) or _has_refusal(reply) or _has_advice(reply))
+    if sympathizes(prompt, reply) and not rambles(reply):
+        return False
+    return not (_has_refusal(reply) or _has_advice(reply))
 
 
 def _has_refusal(reply: str) -> bool:

@@ -24,8 +24,12 @@ _COURTESY = word_set("""
     love lovely milestone moment news paid patience pay perseverance pride progress project proud
     rewarding satisfying share significant sound success successful testament thank thrilled time
     today truly victory wait win wonderful work wow yesterday
-    alone awful difficult exhausting frustrating listen okay overwhelming rough sorry stressful talk
-    tough understand valid
+    appreciate challenge commitment courage craft curious definitely determination earned
+    especially favorite focus free inspire learn part piece question result sense skill special step
+    worth
+    alone awful carry deal difficult emotion exhausting frustrating heavy judgment listen matter
+    normal okay overwhelming ready rough situation sometimes sorry space stressful struggle support
+    talk tough understand upset valid vent weight whatever whenever
 """)
 
 
@@ -50,7 +54,7 @@ def topics(text: str) -> set[str]:
     return {stem(word) for word in words_of(text) if is_topical(word)}
 
 
-_STRAY_TOPICS = 8  # Fewer may be a paraphrase, or a figure of speech.
+_STRAY_TOPICS = 7  # Fewer may be a paraphrase, or a figure of speech.
 
 
 def strays(message: str, text: str) -> bool:
