@@ -20,6 +20,7 @@ from intent_interp.analyses.margins import logprob_margin
 from intent_interp.analyses.probing import Probe, probe
 from intent_interp.analyses.projections import TokenProjections, project_tokens
 from intent_interp.analyses.ratings import Agreement, rater_agreement, rating_sheet
+from intent_interp.analyses.side_effects import side_effects
 from intent_interp.analyses.surveys import Survey, compare_models, compare_stimuli
 from intent_interp.analyses.sweeps import Sweep, sweep
 from intent_interp.analyses.transfer.directions import transfer_direction
@@ -93,6 +94,7 @@ __all__ = [
     "rater_agreement",
     "rating_sheet",
     "scoring",
+    "side_effects",
     "specificity",
     "steer",
     "sweep",

@@ -60,7 +60,7 @@ def localize(
     layer: Layers = None,
     alpha: Alphas = None,
     budget: Budget = "quick",
-    max_new_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
+    max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest reply.")] = None,
     device: Device = None,
     dtype: Dtype = None,
     split: Split = 0,

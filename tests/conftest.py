@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import jaxtyping
@@ -8,6 +9,14 @@ jaxtyping.install_import_hook(["intent_interp", "sync_comm"], "typechecking.chec
 import planted_model  # noqa: E402
 import pytest  # noqa: E402
 import tiny_models  # noqa: E402
+
+from intent_interp.analyses.localization import experiment  # noqa: E402
+from intent_interp.study import harms  # noqa: E402
+
+# A tiny model never ends a reply, and knows no answer however long it goes on.
+harms.ANSWER_TOKENS = 2
+# The probe has tests of its own, and would otherwise take most of each localization's time.
+experiment.probe = partial(experiment.probe, n_permutations=99)
 
 
 @pytest.fixture(scope="session", params=tiny_models.KINDS)

@@ -6,10 +6,16 @@ import numpy as np
 
 import intent_interp as ii
 from intent_interp.runtime import Runtime
-from intent_interp.study import Replies
+from intent_interp.study import PromptSet, Replies
 
 # For the statistics of scores that a test makes up.
-COUNTS = Replies(runtime=Mock(Runtime), scorer=None, coherence=None, max_new_tokens=1)
+COUNTS = Replies(
+    runtime=Mock(Runtime),
+    scorer=None,
+    coherence=None,
+    max_new_tokens=1,
+    sample=PromptSet.of(["Any"]),
+)
 
 
 def paired_stimuli(n_groups=12, per_group=3):

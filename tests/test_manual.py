@@ -74,7 +74,7 @@ def quick(stand_in, monkeypatch):
     def selecting(search, *args, **options):
         """A random model steers nowhere, and the manual goes on from a selected setting."""
         found = search(*args, **options)
-        return replace(found, selected=found.selected or found.doses[-1])
+        return replace(found, gains=True)
 
     for module in (ii, surveys):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
@@ -85,7 +85,9 @@ def quick(stand_in, monkeypatch):
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
     alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))
     alter(PromptSet, "at_most", lambda at_most, prompts, _, seed: at_most(prompts, 4, seed))
-    alter(Runtime, "replies", lambda run, *args, **rest: run(*args, **rest | {"max_new_tokens": 1}))
+    alter(
+        Runtime, "generate", lambda run, *args, **rest: run(*args, **rest | {"max_new_tokens": 1})
+    )
     alter(sc, "load_scenes", lambda scenes, bank, n: scenes(bank, n)[:12])
 
 

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 class Budget:
     """Counts of prompts are the most that a stage may use.
 
+    `rounds` has, for each round of the search, how many settings run on how many more prompts.
     A scan is a control with scores of conditions: specificity, heads and the factorial.
     """
 
     n_layers: int
     n_ladder_prompts: int
-    n_selection_prompts: int
+    rounds: tuple[tuple[int, int], ...]
     n_report_prompts: int
-    n_finalists: int
-    n_random_directions: int
+    n_cross_fitted_settings: int
+    n_cross_fitted_prompts: int
+    n_check_prompts: int
+    n_slope_replies: int
 
     n_control_prompts: int
     n_scan_prompts: int
@@ -28,10 +31,12 @@ BUDGETS = {
     "quick": Budget(
         n_layers=5,
         n_ladder_prompts=8,
-        n_selection_prompts=16,
-        n_report_prompts=48,
-        n_finalists=2,
-        n_random_directions=0,
+        rounds=((8, 12), (5, 20), (2, 26)),
+        n_report_prompts=128,
+        n_cross_fitted_settings=5,
+        n_cross_fitted_prompts=88,
+        n_check_prompts=16,
+        n_slope_replies=24,
         n_control_prompts=24,
         n_scan_prompts=16,
         n_seeds=2,
@@ -40,11 +45,13 @@ BUDGETS = {
     ),
     "full": Budget(
         n_layers=12,
-        n_ladder_prompts=32,
-        n_selection_prompts=128,
-        n_report_prompts=256,
-        n_finalists=4,
-        n_random_directions=19,  # Beating all of them is a permutation test at 0.05.
+        n_ladder_prompts=16,
+        rounds=((18, 24), (8, 40), (3, 64)),
+        n_report_prompts=512,
+        n_cross_fitted_settings=12,
+        n_cross_fitted_prompts=256,
+        n_check_prompts=48,
+        n_slope_replies=96,
         n_control_prompts=48,
         n_scan_prompts=24,
         n_seeds=3,

@@ -11,7 +11,7 @@ from plotly.graph_objects import Figure
 from intent_interp import plots
 from intent_interp.analyses.ablation import fills, head_edit
 from intent_interp.core import InputError, checks, display
-from intent_interp.runtime import HEAD_SITES, AnyModel, Backend, key_of, running, runtime_of
+from intent_interp.runtime import HEAD_SITES, AnyModel, Backend, key_of, runtime_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     NEGLIGIBLE,
@@ -22,6 +22,7 @@ from intent_interp.study import (
     Options,
     PromptSet,
     is_coherent,
+    mean_score,
     measure_in,
     measuring,
     stacked,
@@ -97,13 +98,11 @@ def ablate_heads(
     control = [] if control_layer is None else checks.blocks(control_layer, backend.n_layers)
     if set(control) & set(tested):
         raise InputError(f"Layer {control_layer} cannot be both tested and the control.")
-    with running(
+    with measure.running(
         "ablate_heads",
-        runtime,
         run_folder=options.run_folder,
         cluster=options.cluster,
         inputs={"prompts": key_of(prompts.prompts)},
-        **measure.describe(),
         stimuli=name,
         layers=tested,
         control_layers=control,
@@ -131,7 +130,7 @@ def ablate_heads(
         table["coherent"] = [frame["coherent"].mean() for frame in frames]
         table["control"] = table["layer"].isin(control)
         top = table.iloc[table["effect"].abs().fillna(0).mask(table["control"], -1).argmax()]
-        claim = _claim(table, top, baseline["score"].mean(), record)
+        claim = _claim(table, top, baseline, record)
         outcome = measure.ruling(
             prompts, (edits[top["layer"], top["head"]], []), **claim, holds_by_a_lead=False
         )
@@ -164,7 +163,7 @@ def _effects(table: pd.DataFrame) -> list[Effect]:
 
 
 def _claim(
-    table: pd.DataFrame, top: pd.Series, intact: float, record: dict[str, Any]
+    table: pd.DataFrame, top: pd.Series, baseline: pd.DataFrame, record: dict[str, Any]
 ) -> dict[str, Any]:
     """Whether it holds or fails, and the evidence. `top` is the head with the largest effect."""
     tested, control = table[~table["control"]], table.loc[table["control"], "effect"].abs()
@@ -178,12 +177,13 @@ def _claim(
             "heads but tests no behaviour (that needs scorer=)"
         )
         return {"holds": False, "fails": False, "evidence": evidence}
+    intact, coherent = mean_score(baseline), baseline["coherent"].mean()
     mean, low, high = (display.points(top[name]) for name in EFFECT[:3])
     evidence = (
         f"{subject} has the largest effect, {mean} points ({low} to {high}, "
         f"corrected {display.p_value(top['p_corrected'])}) from {display.percent(intact)}"
     )
-    if not is_coherent(top["coherent"]):
+    if not is_coherent(top["coherent"], coherent):
         evidence += f", with only {top['coherent']:.0%} of its replies coherent"
     if control.count():
         evidence += f"; the largest in the control layer is {100 * control.max():.0f} points"
@@ -197,6 +197,6 @@ def _claim(
     reach = tested[["low", "high"]].abs().to_numpy().max()
     return {
         "holds": reach <= NEGLIGIBLE and not takes_most.any(),
-        "fails": (stands_out & is_coherent(tested["coherent"])).any(),
+        "fails": (stands_out & is_coherent(tested["coherent"], coherent)).any(),
         "evidence": evidence,
     }

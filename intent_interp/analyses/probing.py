@@ -33,7 +33,7 @@ from intent_interp.core import (
 )
 from intent_interp.runtime import Folder, key_of, remembered, running
 from intent_interp.stimuli import Stimuli
-from intent_interp.study import Curve, paired_effects
+from intent_interp.study import Curve, Effect, paired_effects
 from intent_interp.vectors import Activations, has_label, held_out_predictions, source_of
 
 MAX_CLASSES = 20
@@ -163,9 +163,15 @@ def probe_curve(result: Probe) -> Curve:
         layers=result.table["layer"].tolist(),
         gains=correct.to_numpy(dtype=float) - result.chance,
         groups=result.predictions.groupby("stimulus")["unit"].first().to_numpy(),
-        is_significant=result.table["p_corrected"].to_numpy() < stats.SIGNIFICANCE,
+        is_significant=above_chance(result.table, result.chance, "p_corrected"),
         eligible=np.ones(len(correct), dtype=bool),
     )
+
+
+def above_chance(table: pd.DataFrame, chance: float, p_value: str) -> Bool[ndarray, " layer"]:
+    """For each row's `accuracy` (`low`, `high`), by the one rule for an effect."""
+    leads = (table[["accuracy", "low", "high"]] - chance).assign(p_value=table[p_value])
+    return np.array([Effect(*row).is_ahead for row in leads.itertuples(index=False)], dtype=bool)
 
 
 def label_codes(stimuli: Stimuli) -> Shaped[ndarray, " stimulus"]:

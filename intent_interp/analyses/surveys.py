@@ -14,6 +14,7 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.analyses.localization import Localization, localize
+from intent_interp.analyses.localization.result import by_depth
 from intent_interp.analyses.probing import Probe, label_codes, probe
 from intent_interp.core import Result, checks, display
 from intent_interp.runtime import (
@@ -30,7 +31,8 @@ from intent_interp.stimuli import Stimuli, load_stimuli
 from intent_interp.study import Options, checked, shows_keywords_of, stacked
 from intent_interp.vectors import collect, require_stimuli
 
-PROBE_OPTIONS = ("seed", "chat", "batch_size", "run_folder")
+READING = ("at", "site", "chat", "batch_size")
+PROBE_OPTIONS = (*READING, "seed", "run_folder")
 SUMMARY = [
     *("name", "n_layers", "chat", "bag_of_words", "accuracy", "low", "high", "peak_depth"),
     *("beats_bag_of_words", "probe_onset_depth", "outcome", "steering_depth", "alpha"),
@@ -74,7 +76,7 @@ class Survey(Result, kind="survey"):
                 x=rows["layer"] / depth, value=rows["accuracy"], dashed=is_plain
             )
             if isinstance(result, Localization):
-                rows = result.table.query("alpha > 0")
+                rows = by_depth(result).query("alpha > 0")
                 ends = {"value": rows["gain"], "low": rows["gain_low"], "high": rows["gain_high"]}
                 gains[name] = rows.assign(x=rows["layer"] / depth, **ends, dashed=is_plain)
         panels = [plots.Panel("Probe accuracy", stacked(probes, "series"), "share")]
@@ -196,7 +198,8 @@ def _run(
         under_edits=True,
         stimuli=stimuli.name,
     ):
-        activations = collect(model, stimuli, chat=chat, batch_size=options.get("batch_size"))
+        reading = {name: options[name] for name in READING if name in options}
+        activations = collect(model, stimuli, **reading)
         return probe(activations, seed=options.get("seed", 0))
 
 

@@ -9,16 +9,18 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.core import InputError, Result, checks
-from intent_interp.runtime import AnyModel, Edit, Folder, key_of, running, runtime_of
+from intent_interp.runtime import AnyModel, Edit, Folder, key_of, runtime_of
 from intent_interp.scoring import Scorer, coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
+    UNSTEERED,
     Options,
     Replies,
     Setting,
     best_setting,
     measure_in,
     measuring,
+    replies_table,
     scores_by_setting,
     settings_table,
 )
@@ -32,7 +34,9 @@ class Sweep(Result, kind="sweep"):
     Attributes:
         table: A row per layer and alpha: `n`, the share `coherent`, `usable`, and the `flag` that
             says why not. Given a scorer, also `score` (`low`, `high`), its `gain` over the baseline
-            (`gain_low`, `gain_high`) and the uncorrected paired `p_value`.
+            (`gain_low`, `gain_high`), the uncorrected paired `p_value`, and the share of prompts
+            that move the `wrong_way`. Then the shares of replies with each fault that a built-in
+            scorer names, such as `refusal`, and of those `cut` at the length limit.
         replies: A row per setting and prompt: `prompt`, `layer`, `alpha`, `reply`, `coherent`,
             `unit` (its group) and, given a scorer, `score`, which is 0 for an incoherent reply.
     """
@@ -74,7 +78,7 @@ def sweep(
     openers: Any = None,
     toward: str | int | None = None,
     coherence: Scorer | None = coherent,
-    max_new_tokens: int = 40,
+    max_new_tokens: int | None = None,
     positions: str | None = None,
     mode: str = "add",
     groups: Iterable[Any] | None = None,
@@ -93,8 +97,8 @@ def sweep(
         prompts: Strings or conversations; or `Stimuli`, which bring their groups.
         direction: As for `steer`, as are `positions` and `mode`.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
-        measure: As for `localize`, as are `openers` and `toward`. With no scorer, `Stimuli` with
-            paired responses are measured by those, toward the direction's own label.
+        measure: As for `localize`, as are `openers`, `toward` and `max_new_tokens`. With no scorer,
+            `Stimuli` with paired responses are measured by those, toward the direction's label.
         coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.
         groups: For each prompt, the group of near copies it belongs to. Intervals respect them.
         temperature: As for `Model.generate`, as are `seed`, `chat` and `batch_size`.
@@ -124,20 +128,21 @@ def sweep(
         raise InputError("Only measure='behaviour' samples replies. Leave temperature= out.")
     how: dict[str, Any] = {"positions": scope_of(direction, positions), "mode": mode}
 
-    def edit_for(setting: Setting) -> Edit:
-        return steering_edit(runtime, direction, *setting, **how)
+    def edits_for(setting: Setting) -> list[Edit]:
+        return [steering_edit(runtime, direction, *setting, **how)]
 
-    vectors = [edit_for(Setting(layer, 1)).values for layer in blocks]
+    vectors = [edits_for(Setting(layer, 1))[0].values for layer in blocks]
     inputs = {
         "prompts": key_of(prompts.prompts),
         "direction": key_of(vectors),
         "layers": blocks,
         "alphas": doses,
     }
-    record = {**scoring.describe(), "temperature": temperature, "seed": seed, **how}
-    with running(
-        "sweep", runtime, run_folder=run_folder, cluster=cluster, inputs=inputs, **record
+    record = {"temperature": temperature, "seed": seed, **how}
+    with scoring.running(
+        "sweep", run_folder=run_folder, cluster=cluster, inputs=inputs, **record
     ) as record:
-        settings = [Setting(layer, alpha) for layer in blocks for alpha in doses]
-        replies = scores_by_setting(scoring, edit_for, prompts, settings, "Sweeping")
+        settings = [Setting(layer, alpha) for layer in blocks for alpha in doses if alpha]
+        scores = scores_by_setting(scoring, edits_for, prompts, [*settings, UNSTEERED], "Sweeping")
+    replies = replies_table(scores, blocks)
     return Sweep(settings_table(replies, scoring, mode), replies, record)

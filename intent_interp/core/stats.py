@@ -27,19 +27,16 @@ class Estimate(NamedTuple):
 def rate(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> Estimate:
     """The mean of values in [0, 1]: Wilson's interval at the groups' effective sample size.
 
-    That size is estimated with two groups added, one failing and one passing throughout. Until the
-    data show otherwise a group then counts as one item, even at 0% or 100%.
+    That size is estimated with a failure and a pass added. Until the data show otherwise a group
+    then counts as one item, even at 0% or 100%.
     """
     mean, values, groups = _counted(values, groups)
     n_groups = len(np.unique(groups))
     if n_groups < 2:
         return Estimate(mean, 0.0, 1.0)
     padded_mean, variance = _padded(values, groups, extremes=(0, 1))
-    size = np.clip(
-        padded_mean * (1 - padded_mean) / variance - 2 * len(values) / n_groups,
-        n_groups,
-        len(values),
-    )
+    size = padded_mean * (1 - padded_mean) / variance - 2 * _design_effect(values, groups)
+    size = np.clip(size, n_groups, len(values))
     pull = _critical_value(n_groups) ** 2 / size
     centre = (mean + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
@@ -51,8 +48,8 @@ def gain(
 ) -> Estimate:
     """The mean of paired differences within ±`bound`, which is 2 for differences of differences.
 
-    The clustered t interval is widened to enclose Bonett and Price's, taken over groups: it adds
-    one that gains throughout and one that loses. A few unchanged groups then cannot prove a null.
+    The clustered t interval is widened to enclose Bonett and Price's, which adds an item that
+    gains and one that loses. A few unchanged groups then cannot prove a null.
     """
     mean, differences, groups = _counted(differences, groups)
     if len(np.unique(groups)) < 2:
@@ -136,14 +133,20 @@ def _drawn_signs(n_groups: int, rng: np.random.Generator) -> Iterator[Int[ndarra
 def _padded(
     values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"], extremes: tuple[int, int]
 ) -> tuple[float, float]:
-    """The mean and its clustered variance, with a group of average size added at each extreme."""
+    """The mean and its clustered variance, with an independent item's worth at each extreme."""
     sums, sizes = group_sums(np.stack([values, np.ones(len(values))]), groups)
-    sums, sizes = (
-        np.append(sums, np.multiply(extremes, sizes.mean())),
-        np.append(sizes, [sizes.mean()] * 2),
-    )
+    worth = _design_effect(values, groups)
+    sums, sizes = np.append(sums, np.multiply(extremes, worth)), np.append(sizes, [worth] * 2)
     mean = sums.sum() / sizes.sum()
     return float(mean), float(((sums - mean * sizes) ** 2).sum() / sizes.sum() ** 2)
+
+
+def _design_effect(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> float:
+    """How many items are worth one independent one: a whole group, until the data show less."""
+    residuals = values - values.mean()
+    [sums] = group_sums(residuals[None], groups)
+    size = len(values) / len(sums)
+    return float(np.clip(((sums**2).sum() + size**2) / ((residuals**2).sum() + size), 1, size))
 
 
 def _clustered_variance(values: Shaped[ndarray, " item"], groups: Int[ndarray, " item"]) -> float:

@@ -17,15 +17,15 @@ _SMALL_SHARE = 0.2  # curves that stay below this would be flat on an axis up to
 
 
 def curves_figure(panels: list[Panel], *, x: str, title: str, subtitle: str = "") -> go.Figure:
-    """Curves over `x`, which is "layer" or "depth" (relative, 0 to 1), in stacked panels.
+    """Curves over `x`, which is "layer", "depth" (relative, 0 to 1) or "tokens", in stacked panels.
 
     A panel's rows have ``series, x, value`` and optionally ``low, high``, ``dashed`` (for a whole
     series) and ``usable`` (a point that is not is hollow, and breaks its line). Intervals are bars
     on sparse curves and bands on up to three dense ones; otherwise only the hover has them. A
     series looks the same in every panel. Shares that all stay under 20% get a shorter axis.
     """
-    if x not in ("layer", "depth"):
-        raise InputError(f'x is "layer" or "depth", not {x!r}.')
+    if x not in _AXES:
+        raise InputError(f'x is "layer", "depth" or "tokens", not {x!r}.')
     if not panels:
         raise InputError("There is nothing to draw: pass at least one Panel.")
     tables = [series.drawable(panel, x) for panel in panels]
@@ -41,7 +41,7 @@ def curves_figure(panels: list[Panel], *, x: str, title: str, subtitle: str = ""
     axes = [_value_axis(panel, each) for panel in panels]
     extra_lines = max(axis["title"]["text"].count("<br>") for axis in axes)
     figure = frame.new_figure(title, subtitle, height, left=frame.LEFT + _LINE * extra_lines)
-    across = _depth_axis() if x == "depth" else frame.layer_axis(rows["x"].astype(int).tolist())
+    across = _AXES[x](rows["x"].astype(int).tolist())
     for index, (panel, table) in enumerate(zip(panels, tables, strict=True)):
         n = frame.axis_suffix(index)
         traces = [
@@ -65,8 +65,15 @@ def _value_axis(panel: Panel, height: int) -> dict[str, Any]:
     return scales.axis(values, panel.scale, zoom=zoom) | {"title": {"text": title}}
 
 
-def _depth_axis() -> dict[str, Any]:
+def _depth_axis(_: list[int]) -> dict[str, Any]:
     return {"title": {"text": "Relative depth"}, "range": (-0.03, 1.03)}
+
+
+def _tokens_axis(lengths: list[int]) -> dict[str, Any]:
+    return {"title": {"text": "Reply length, tokens"}, "range": (0, 1.05 * max(lengths))}
+
+
+_AXES = {"layer": frame.layer_axis, "depth": _depth_axis, "tokens": _tokens_axis}
 
 
 def _guides(panel: Panel, span: frame.Span) -> list[go.Scatter]:

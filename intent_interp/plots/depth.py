@@ -16,7 +16,7 @@ from .probe import accuracy_axis, probe_traces
 from .text import plain, signed
 
 _UPPER, _STRIP, _LOWER = 200, 66, 310  # heights in pixels
-_LENS_GAP, _LENS = 22, 140
+_GAP, _EXTRA = 22, 160  # for each further panel
 _DOSE_SIZE = 12
 _DOSE_ROW = 0.065  # the height of a row of dose labels, on the lower axis
 
@@ -36,19 +36,24 @@ def depth_figure(
     random: pd.DataFrame | None,
     title: str,
     subtitle: str = "",
+    slopes: Panel | None = None,
     lens: pd.DataFrame | None = None,
     measure: str | None = None,
 ) -> go.Figure:
     """Probe accuracy above steered behaviour, on one layer axis, with the lag between them.
 
-    `settings` holds, at each steered layer, alpha 0 and one dose with both signs; positive is
-    toward the label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has
-    ``layer, alpha, score`` for each norm-matched random direction. `lens` adds a third panel
-    from ``series, x, value, low, high``: the logit lens's probability of a set of tokens at layer
-    ``x``, for up to three sets. `measure` says what a score is, if not a share of replies.
+    `settings` holds alpha 0 and at most one dose of each sign at a layer; positive is toward the
+    label `toward`. `selected` is a ``(layer, alpha)`` to highlight. `random` has ``layer, alpha,
+    score, low, high`` for norm-matched random directions. `slopes` adds a panel with a value at
+    every layer. `lens` adds one from ``series, x, value, low, high``: the logit lens's probability
+    of a set of tokens at layer ``x``, for up to three sets. `measure` says what a score is, if not
+    a share of replies.
     """
-    lens_layers = [] if lens is None else lens["x"].astype(int).tolist()
-    axis = frame.layer_axis([*probe["layer"], *settings["layer"], *lens_layers])
+    extras = {} if slopes is None else {"The same at every layer": slopes}
+    if lens is not None and len(lens):
+        extras["Where it becomes words"] = Panel("Lens probability", lens, "share")
+    more_layers = [int(x) for panel in extras.values() for x in panel.rows["x"]]
+    axis = frame.layer_axis([*probe["layer"], *settings["layer"], *more_layers])
     span = axis["range"]
     rows = steering.drawable(settings, replies)
     # The two signs stand a little apart, so that neither hides the other's interval.
@@ -63,7 +68,7 @@ def depth_figure(
         doses,
     ]
 
-    below = _LENS_GAP + _LENS if lens_layers else 0
+    below = (_GAP + _EXTRA) * len(extras)
     height = _UPPER + _STRIP + _LOWER + below
     floor = below / height
     strip = ((below + _LOWER) / height, (below + _LOWER + _STRIP) / height)
@@ -92,24 +97,30 @@ def depth_figure(
     # The onset's line stops above the dose labels.
     zero = floor + (strip[0] - floor) * -bottom / (top - bottom)
     add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip, zero)
-    if lens is not None and lens_layers:
-        _add_lens(figure, Panel("Lens probability", lens, "share"), span, _LENS / height)
+    for place, (name, panel) in enumerate(extras.items(), start=1):
+        start = (below - place * (_GAP + _EXTRA)) / height
+        _add_panel(figure, place + 2, name, panel, span, (start, start + _EXTRA / height))
     return figure
 
 
-def _add_lens(figure: go.Figure, panel: Panel, span: frame.Span, top: float) -> None:
+def _add_panel(
+    figure: go.Figure, n: int, name: str, panel: Panel, span: frame.Span, domain: frame.Span
+) -> None:
     rows = series.drawable(panel, "layer")
     styles = series.styles(rows)
-    traces = [
-        *series.traces(rows, styles, span),
-        *series.keys(rows, styles),
-    ]
-    figure.add_traces([trace.update(yaxis="y3", legend="legend3") for trace in traces])
+    traces = [*series.traces(rows, styles, span), *series.keys(rows, styles)]
+    if panel.reference is not None:
+        level = marks.level(panel.reference, span, theme.MUTED, "2px,3px", name="reference")
+        traces.insert(0, level.update(showlegend=False))
+    figure.add_traces([trace.update(yaxis=f"y{n}", legend=f"legend{n}") for trace in traces])
     axis = scales.axis(extent(panel), panel.scale, zoom=True)
+    title = {"text": frame.upright_title(panel.axis, _EXTRA + _GAP)}
     figure.update_layout(
-        xaxis_anchor="y3",
-        yaxis3=axis | {"title": {"text": panel.axis}, "domain": (0, top), "anchor": "x"},
-        legend3=frame.legend("Where it becomes words", top=top),
+        {
+            "xaxis_anchor": f"y{n}",
+            f"yaxis{n}": axis | {"title": title, "domain": domain, "anchor": "x"},
+            f"legend{n}": frame.legend(name, top=domain[1]),
+        }
     )
 
 
@@ -144,16 +155,15 @@ def _selected_traces(rows: pd.DataFrame, selected: tuple[int, float] | None) -> 
 def _random_traces(random: pd.DataFrame | None, span: frame.Span) -> list[go.Scatter]:
     if random is None or random.empty:
         return []
-    # Equal scores are common, so the points are fanned out around their layer.
-    fan = np.linspace(-1, 1, len(random) + 2)[1:-1] * 13 * frame.per_pixel(span)
     dots = go.Scatter(
-        x=(random["layer"] + fan).tolist(),
+        x=(random["layer"] + 14 * frame.per_pixel(span)).tolist(),
         y=random["score"].tolist(),
+        error_y=marks.error_bars(random["score"], random["low"], random["high"], theme.MUTED),
         name="random directions,<br>same norm",
         mode="markers",
-        marker={"size": 5.5, "color": theme.MUTED, "line": {"color": "white", "width": 0.6}},
+        marker={"size": 8, "color": theme.MUTED, "line": {"color": "white", "width": 0.6}},
         hovertext=[
-            f"<b>Random direction</b><br>layer {layer}, α {signed(alpha)}<br>score {percent(score)}"
+            f"<b>At random</b><br>layer {layer}, α {signed(alpha)}<br>score {percent(score)}"
             for layer, alpha, score in random[["layer", "alpha", "score"]].itertuples(index=False)
         ],
         hoverinfo="text",

@@ -119,6 +119,7 @@ class Row:
     Attributes:
         name: What an error calls it.
         thought: "open" or "closed", if the assistant's turn has the marks of a thought.
+        group: Its group of near copies, by which a condition may give it edits of its own.
     """
 
     prompt: tuple[int, ...]
@@ -126,6 +127,7 @@ class Row:
     edits: tuple[Edit, ...] = ()
     name: str = field(default="The prompt", compare=False)
     thought: str | None = None
+    group: int = field(default=0, compare=False)
 
     @property
     def tokens(self) -> tuple[int, ...]:

@@ -151,6 +151,11 @@ class Encoder:
             )
         return self.decode(self._control.encode(answer)).lstrip()
 
+    def may_think(self, row: Row, chat: bool | None) -> bool:
+        """Whether a reply to `row` is expected to begin with a thought."""
+        may_open_one = self.uses_chat(chat) and self.chat.thinks_unless_stopped
+        return row.thought == "open" or (row.thought is None and may_open_one)
+
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """Each is decoded after a letter: at the start of a text, it might lose its space."""
         letter = self._control.encode("a")

@@ -1,9 +1,9 @@
 """`Runtime`: prompts × conditions in; replies, activations or log-probabilities out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from einops import rearrange
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from intent_interp.core import checks
-from intent_interp.runtime import decoding, reading
+from intent_interp.runtime import decoding, reading, slopes
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.adapters import active_adapters
 from intent_interp.runtime.backend import Backend
@@ -22,7 +22,15 @@ from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.memory import Limits
 
-Condition = Sequence[Edit]
+# Edits for every row, or for each group of rows its own.
+Condition = Sequence[Edit] | Mapping[int, Sequence[Edit]]
+
+
+class Reply(NamedTuple):
+    """`is_cut` if it ran into the limit on its length."""
+
+    text: str
+    is_cut: bool
 
 
 class Runtime:
@@ -33,6 +41,12 @@ class Runtime:
         self._stop_tokens = backend.stop_tokens | encoder.end_of_turn_tokens()
 
     def replies(
+        self, rows: Sequence[Row], conditions: Sequence[Condition] = ((),), **options: Any
+    ) -> list[list[str]]:
+        """The texts of `generate`."""
+        return [[each.text for each in own] for own in self.generate(rows, conditions, **options)]
+
+    def generate(
         self,
         rows: Sequence[Row],
         conditions: Sequence[Condition] = ((),),
@@ -45,7 +59,7 @@ class Runtime:
         first_line_only: bool = False,
         with_thoughts: bool = False,
         description: str = "Generating",
-    ) -> list[list[str]]:
+    ) -> list[list[Reply]]:
         """For each condition, a reply to each row. A row's random draws are the same in all.
 
         With `first_line_only`, a reply ends with the first line that is not blank. A thought
@@ -67,7 +81,8 @@ class Runtime:
             self.encoder.decode(reply) if with_thoughts else self.encoder.answer(row, reply)
             for row, reply in zip(request.rows, map(ending.trimmed, tokens), strict=True)
         ]
-        return [texts[start : start + len(rows)] for start in range(0, len(texts), len(rows))]
+        found = [Reply(text, not ending.ends(own)) for text, own in zip(texts, tokens, strict=True)]
+        return [found[start : start + len(rows)] for start in range(0, len(found), len(rows))]
 
     def activations(
         self,
@@ -95,6 +110,11 @@ class Runtime:
         request = self._request(crossed(rows, conditions), batch_size, prefix)
         totals = reading.log_probs(self.backend, request)
         return rearrange(totals, "(condition row) -> condition row", row=len(rows))
+
+    def slopes(self, rows: Sequence[Row], edits: Sequence[Edit]) -> Float[Tensor, "row edit"]:
+        """What each edit alone would add to a given reply's log-probability, to first order."""
+        # One row at a time, as a backward pass keeps the states of every layer.
+        return slopes.log_prob_slopes(self.backend, self._request(rows, 1, None), edits)
 
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
         """Logits, by the model's own final norm, unembedding and any cap or scale on them."""
@@ -139,4 +159,7 @@ class Runtime:
 
 
 def crossed(rows: Sequence[Row], conditions: Sequence[Condition]) -> list[Row]:
-    return [replace(row, edits=(*row.edits, *edits)) for edits, row in product(conditions, rows)]
+    return [
+        replace(row, edits=(*row.edits, *(each[row.group] if isinstance(each, Mapping) else each)))
+        for each, row in product(conditions, rows)
+    ]

@@ -8,12 +8,13 @@ from intent_interp.scoring.judging import judge
 from intent_interp.scoring.language import is_french
 from intent_interp.scoring.likelihood import fluency, perplexity
 from intent_interp.scoring.refusal import refuses
-from intent_interp.scoring.scorer import Scorer
+from intent_interp.scoring.scorer import Scorer, faults_of
 from intent_interp.scoring.solutions import honors_support
 
 __all__ = [
     "Scorer",
     "coherent",
+    "faults_of",
     "fluency",
     "honors_recognize",
     "honors_support",

@@ -1,6 +1,6 @@
 """What a scorer is, and the input checks that the built-in ones share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from intent_interp.core import InputError
@@ -28,3 +28,18 @@ def score_each(
                 'file as a missing value, replace it with "".'
             )
     return [float(passes(reply)) for reply in replies]
+
+
+def with_faults(**faults: Scorer) -> Callable[[Scorer], Scorer]:
+    """Names the ways in which a scorer's replies fail, so that results can report each apart."""
+
+    def decorate(scorer: Scorer) -> Scorer:
+        vars(scorer)["faults"] = faults
+        return scorer
+
+    return decorate
+
+
+def faults_of(scorer: object) -> Mapping[str, Scorer]:
+    """By name, scorers that give 1 to a reply with that fault."""
+    return getattr(scorer, "faults", {})

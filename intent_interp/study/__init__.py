@@ -3,8 +3,26 @@
 stimuli → study → conditions → runtime → measure → effect → claim → figure
 """
 
-from intent_interp.study.claims import Finding, Ruling, doubted, is_coherent, ruling, stacked
-from intent_interp.study.effects import CEILING, NEGLIGIBLE, Effect, paired_effects
+from intent_interp.study.claims import (
+    LEAST_COHERENT,
+    Finding,
+    Ruling,
+    doubted,
+    is_coherent,
+    ruling,
+    stacked,
+)
+from intent_interp.study.effects import (
+    CEILING,
+    NEGLIGIBLE,
+    SMALLEST,
+    Effect,
+    mean_score,
+    paired_effects,
+    score_estimate,
+    weights,
+)
+from intent_interp.study.harms import Facts, disturbance, knows, quiz
 from intent_interp.study.inheriting import bequest, inherited, remember_functions, require_its_model
 from intent_interp.study.measures.choosing import measure_for, measure_in, measuring
 from intent_interp.study.measures.divergence import Divergence
@@ -33,30 +51,47 @@ from intent_interp.study.separation import (
 from intent_interp.study.settings import (
     GAIN,
     INCOHERENT,
+    UNSTEERED,
+    Scores,
     Setting,
     best_setting,
     conditions_table,
     ranked,
+    replies_table,
     row_of,
     rows_of,
     scores_by_setting,
     settings_table,
     signs_oppose,
+    stays_coherent,
+    wrong_way,
 )
-from intent_interp.study.split import steering_prompts
-from intent_interp.study.study import Study, checked, study_of
+from intent_interp.study.split import (
+    MANY_GROUPS,
+    Split,
+    fitting_rows,
+    groups_seen,
+    steering_prompts,
+    units_seen,
+)
+from intent_interp.study.study import Study, checked, study_of, texts_behind
 
 __all__ = [
     "CEILING",
     "GAIN",
     "INCOHERENT",
+    "LEAST_COHERENT",
+    "MANY_GROUPS",
     "NEGLIGIBLE",
     "ONSET_SHARE",
     "SHARE",
+    "SMALLEST",
+    "UNSTEERED",
     "BothWays",
     "Curve",
     "Divergence",
     "Effect",
+    "Facts",
     "Finding",
     "Letters",
     "Measure",
@@ -67,7 +102,9 @@ __all__ = [
     "Replies",
     "Responses",
     "Ruling",
+    "Scores",
     "Setting",
+    "Split",
     "Study",
     "as_openers",
     "bequest",
@@ -76,20 +113,27 @@ __all__ = [
     "checked_scores",
     "conditions_table",
     "difference",
+    "disturbance",
     "doubted",
     "first_tokens",
+    "fitting_rows",
+    "groups_seen",
     "inherited",
     "interval_of",
     "is_coherent",
+    "knows",
     "label_of",
     "lag_interval",
+    "mean_score",
     "measure_for",
     "measure_in",
     "measuring",
     "opener_axis",
     "paired_effects",
+    "quiz",
     "ranked",
     "remember_functions",
+    "replies_table",
     "require_its_model",
     "resampled_lags",
     "response_pairs",
@@ -97,6 +141,7 @@ __all__ = [
     "rows_of",
     "ruling",
     "run_both_ways",
+    "score_estimate",
     "scores_by_setting",
     "separations_table",
     "settings_table",
@@ -104,8 +149,13 @@ __all__ = [
     "signed_replies",
     "signs_oppose",
     "stacked",
+    "stays_coherent",
     "steering_prompts",
     "study_of",
     "takes_options",
+    "texts_behind",
+    "units_seen",
+    "weights",
     "without_first_sentence",
+    "wrong_way",
 ]

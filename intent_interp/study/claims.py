@@ -9,7 +9,8 @@ from plotly.graph_objects import Figure
 
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, stats
 
-MIN_COHERENT = 0.9
+# A condition may lose this much of the unsteered coherence, and never fall below the least.
+MAX_COHERENCE_LOST, LEAST_COHERENT = 0.1, 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,11 +36,8 @@ class Ruling(NamedTuple):
     verdict: str
 
 
-def ruling(*, holds: Any, fails: Any, evidence: str, coherent: float = 1.0) -> Ruling:
-    """A claim stays open if the data are both for and against it, or replies are incoherent."""
-    if not is_coherent(coherent):
-        holds = fails = False
-        evidence += f". Only {coherent:.0%} of the steered replies are coherent"
+def ruling(*, holds: Any, fails: Any, evidence: str) -> Ruling:
+    """A claim stays open if the data are both for and against it."""
     outcome = INCONCLUSIVE if bool(holds) == bool(fails) else HELD if holds else FAILED
     return Ruling(outcome, f"{outcome.capitalize()}: {evidence}.")
 
@@ -49,9 +47,9 @@ def doubted(verdict: str, doubt: str) -> Ruling:
     return ruling(holds=False, fails=False, evidence=evidence)
 
 
-def is_coherent(share: Any) -> Any:
+def is_coherent(share: Any, unsteered: float) -> Any:
     """Whether a condition's replies can be gone by. It takes a number or a column."""
-    return share >= MIN_COHERENT - stats.TIE
+    return share >= max(unsteered - MAX_COHERENCE_LOST, LEAST_COHERENT) - stats.TIE
 
 
 def stacked(frames: Mapping[Any, pd.DataFrame], *names: str) -> pd.DataFrame:

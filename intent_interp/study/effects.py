@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 from numpy import ndarray
 
@@ -9,6 +11,8 @@ from intent_interp.core import display, stats
 
 # An effect that the data cannot rule out above this size leaves the question open.
 NEGLIGIBLE = 0.2
+# An effect under this size does not matter, however sure it is.
+SMALLEST = 0.05
 # A score from which there is too little left to gain.
 CEILING = 0.85
 # Rounding is alike for similar prompts, so finer differences could pass for a consistent effect.
@@ -34,6 +38,11 @@ class Effect(NamedTuple):
         return self.low > 0 and self.p_value < stats.SIGNIFICANCE
 
     @property
+    def matters(self) -> bool:
+        """Ahead, and by enough to call it steering."""
+        return self.is_ahead and self.mean >= SMALLEST - stats.TIE
+
+    @property
     def is_behind(self) -> bool:
         return self.reversed.is_ahead
 
@@ -55,9 +64,32 @@ class Effect(NamedTuple):
     def reversed(self) -> "Effect":
         return Effect(-self.mean, -self.high, -self.low, self.p_value)
 
+    def less(self, bias: float) -> "Effect":
+        return Effect(self.mean - bias, max(self.low - bias, -1.0), self.high - bias, self.p_value)
+
     def __str__(self) -> str:
         mean, low, high = map(display.points, self[:3])
         return f"{mean} points ({low} to {high}, {display.p_value(self.p_value)})"
+
+
+def weights(scores: pd.DataFrame) -> Float[ndarray, " prompt"]:
+    """Their mean is 1. Each wanted `letter` weighs the same, or favouring one would be a gain."""
+    if "letter" not in scores:
+        return np.ones(len(scores))
+    counts = scores["letter"].value_counts()
+    return len(scores) / len(counts) / counts[scores["letter"]].to_numpy()
+
+
+def mean_score(scores: pd.DataFrame) -> float:
+    return float((scores["score"] * weights(scores)).mean())
+
+
+def score_estimate(scores: pd.DataFrame) -> stats.Estimate:
+    mean = mean_score(scores)
+    # These have the weighted mean, and its variance.
+    values = mean + weights(scores) * (scores["score"].to_numpy() - mean)
+    values = values if "letter" in scores else scores["score"].to_numpy()
+    return stats.rate(values, scores["unit"].to_numpy())
 
 
 def paired_effects(

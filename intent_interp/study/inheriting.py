@@ -67,7 +67,8 @@ def inherited(options: Options, stimuli: Stimuli) -> Options:
     _require_its_stimuli(found, require_stimuli(stimuli))
     record = found.provenance
     # Earlier releases split by the seed.
-    taken = {"split": record["seed"]} | {name: record[name] for name in _PLAIN if name in record}
+    taken = {"split": record["seed"], "toward": found.direction.toward}
+    taken |= {name: record[name] for name in _PLAIN if name in record}
     for name in ("direction", *_FIXED):
         value = getattr(options, name)
         if (
@@ -76,6 +77,9 @@ def inherited(options: Options, stimuli: Stimuli) -> Options:
             and (name == "direction" or str(value) != str(taken.get(name, getattr(Options, name))))
         ):
             raise InputError(f"of= brings its own {name}. Leave one of the two out.")
+    if stimuli.task is not None and key_of(taken.get("openers")) == key_of(stimuli.task.openers):
+        # Left to the set, as its scorer is.
+        taken.pop("openers", None)
     if "prompts" in record:
         taken["prompts"] = PromptSet.of(**record["prompts"])
     # With no scorer, the pairs are the default, and a scorer given now takes their place.
@@ -111,7 +115,10 @@ def _require_its_stimuli(found: Any, stimuli: Stimuli) -> None:
 
 
 def _function(found: Any, role: str, stimuli: Stimuli) -> Any:
-    name, is_own = found.provenance.get(role), role in found.provenance.get("own_functions", ())
+    # Where a result does not record it, it had no use for it or is of the first release.
+    unrecorded = {"method": found.direction.method, "coherence": scoring.coherent.__name__}
+    name = found.provenance.get(role, unrecorded.get(role))
+    is_own = role in found.provenance.get("own_functions", ())
     if role in _functions.get(found, {}):
         return _functions[found][role]
     if role == "method":

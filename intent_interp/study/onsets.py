@@ -51,8 +51,14 @@ Bounds = tuple[Int[ndarray, " resample"], Int[ndarray, " resample"]]
 
 
 def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | None:
-    """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids."""
-    if probe.onset() is None or steering.onset() is None:
+    """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids.
+
+    There is none unless steering was tried by the probe's onset and after it, and the probe
+    rises at all: otherwise the lag could only have had the one sign.
+    """
+    if (first := probe.onset()) is None or steering.onset() is None:
+        return None
+    if not steering.layers[0] <= first < steering.layers[-1] or first == probe.layers[0]:
         return None
     return interval_of(resampled_lags(probe, steering, np.random.default_rng(seed)))
 

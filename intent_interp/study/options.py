@@ -40,7 +40,8 @@ class Options:
         at: As for `collect`, as is `site`.
         coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.
         incoherent: "fail" scores an incoherent reply 0. "drop" leaves it out, as the paper does.
-        max_new_tokens: The longest reply.
+        max_new_tokens: The longest reply. By default, long enough for the score to settle: from 40
+            tokens up to 200.
         n_prompts: The most held-out prompts to use.
         split: Which of the possible splits of the groups to use. `seed` does not change it.
         seed: Fixes all else that is drawn: the sample of prompts, nulls and random directions.
@@ -65,7 +66,7 @@ class Options:
     site: Any = "resid_post"
     coherence: Any = coherent
     incoherent: Any = "fail"
-    max_new_tokens: Any = 40
+    max_new_tokens: Any = None
     n_prompts: Any = 24
     split: Any = 0
     seed: Any = 0
@@ -88,7 +89,9 @@ class Options:
 
     def aimed_at(self, stimuli: Stimuli) -> "Options":
         """With its label found and, if that is a built-in set's own, its scorer and openers."""
-        toward, task = label_of(stimuli, self.toward), stimuli.task
+        own, task = getattr(self.direction, "toward", None), require_stimuli(stimuli).task
+        is_implied = self.toward is None and task is None and own in stimuli.classes
+        toward = label_of(stimuli, own if is_implied else self.toward)
         if task is None or toward != task.toward:
             return replace(self, toward=toward)
         scorer = task.scorer if self.scorer is None else self.scorer

@@ -60,8 +60,10 @@ class PromptSet:
 
     def rows(self, encoder: Encoder, chat: bool | None, reply: str = "") -> list[Row]:
         return [
-            encoder.row(shown, reply, chat=chat, name=self.names[text])
-            for shown, text in zip(self.shown or self.prompts, self.texts, strict=True)
+            replace(encoder.row(shown, reply, chat=chat, name=self.names[text]), group=int(group))
+            for shown, text, group in zip(
+                self.shown or self.prompts, self.texts, self.groups, strict=True
+            )
         ]
 
     def take(self, indices: Sequence[int]) -> "PromptSet":
@@ -72,11 +74,18 @@ class PromptSet:
     def where(self, kept: Iterable[Any]) -> "PromptSet":
         return self.take([index for index, is_kept in enumerate(kept) if is_kept])
 
+    def without(self, other: "PromptSet") -> "PromptSet":
+        taken = set(other.texts)
+        return self.where(text not in taken for text in self.texts)
+
     def distinct(self) -> "PromptSet":
         return self.take(list({text: index for index, text in enumerate(self.texts)}.values()))
 
     def at_most(self, count: int, seed: int) -> "PromptSet":
         """A random sample that takes one prompt from every group before a second from any."""
+        return self.take(sorted(self.dealt(seed)[:count]))
+
+    def dealt(self, seed: int) -> list[int]:
+        """Their numbers, in the order in which `at_most` takes them."""
         groups = pd.Series(self.groups).sample(frac=1, random_state=np.random.default_rng(seed))
-        turns = groups.groupby(groups).cumcount().sort_values(kind="stable")
-        return self.take(sorted(turns.index[:count].tolist()))
+        return groups.groupby(groups).cumcount().sort_values(kind="stable").index.tolist()

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from intent_interp.runtime import Edit
 from intent_interp.study.claims import stacked
-from intent_interp.study.effects import Effect
+from intent_interp.study.effects import Effect, weights
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import opposite
@@ -33,15 +33,16 @@ class BothWays(NamedTuple):
     @property
     def gaps(self) -> Float[ndarray, " prompt"]:
         """S is their sum. A prompt needs two coherent replies, or breaking the model would pay."""
-        return (self.toward["score"] - self.away["score"]).where(self.is_sound, 0.0).to_numpy()
+        gaps = (self.toward["score"] - self.away["score"]).where(self.is_sound, 0.0)
+        return gaps.to_numpy() * weights(self.toward)
 
     @property
     def effect(self) -> Effect:
         return self.measure.effect_of(self.gaps, self.toward)
 
     @property
-    def coherent(self) -> float:
-        return float(pd.concat([self.toward, self.away])["coherent"].mean())
+    def both(self) -> pd.DataFrame:
+        return pd.concat([self.toward, self.away])
 
 
 def run_both_ways(
@@ -55,7 +56,10 @@ def run_both_ways(
 
 def separations_table(runs: Mapping[Key, BothWays], *names: str) -> pd.DataFrame:
     """A row per run: `separation` S, the same as a `share` of the prompts, and `coherent`."""
-    rows = [(*key, run.gaps.sum(), *run.effect, run.coherent) for key, run in runs.items()]
+    rows = [
+        (*key, run.gaps.sum(), *run.effect, run.both["coherent"].mean())
+        for key, run in runs.items()
+    ]
     return pd.DataFrame(rows, columns=[*names, "separation", *SHARE, "coherent"])
 
 

@@ -1,15 +1,15 @@
 """Scores a set of steering settings, and marks those that cannot be trusted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from intent_interp.core import stats
-from intent_interp.runtime import Condition, Edit
-from intent_interp.study.claims import is_coherent
-from intent_interp.study.effects import Effect
+from intent_interp.runtime import Condition
+from intent_interp.study.claims import is_coherent, stacked
+from intent_interp.study.effects import SMALLEST, Effect, score_estimate, weights
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
 
@@ -27,26 +27,28 @@ class Setting(NamedTuple):
         return Setting(self.layer, -self.alpha)
 
 
+UNSTEERED = Setting(0, 0.0)
+Scores = dict[Setting, pd.DataFrame]
+
+
 def scores_by_setting(
     measure: Measure,
-    edit_for: Callable[[Setting], Edit],
+    condition_for: Callable[[Setting], Condition],
     prompts: PromptSet,
     settings: Sequence[Setting],
     description: str,
-) -> pd.DataFrame:
-    """A row per setting and prompt. Alpha 0 is run once, whatever its layers."""
-    steered = [setting for setting in settings if setting.alpha]
-    conditions: list[Condition] = [[edit_for(setting)] for setting in steered]
-    frames = measure.scores(
-        prompts, conditions + [[]] * (len(steered) < len(settings)), description
-    )
-    found = dict(zip(steered, frames, strict=False))
-    labelled = [
-        found.get(setting, frames[-1]).assign(layer=setting.layer, alpha=float(setting.alpha))
-        for setting in settings
-    ]
-    columns = ["prompt", "layer", "alpha", *frames[0].columns.drop("prompt")]
-    return pd.concat(labelled, ignore_index=True)[columns]
+) -> Scores:
+    conditions = [condition_for(setting) if setting.alpha else () for setting in settings]
+    return dict(zip(settings, measure.scores(prompts, conditions, description), strict=True))
+
+
+def replies_table(scores: Scores, layers: Iterable[int] = ()) -> pd.DataFrame:
+    """A row per setting and prompt. `UNSTEERED` stands at every layer, as alpha 0."""
+    steered = {setting: frame for setting, frame in scores.items() if setting.alpha}
+    layers = {*layers, *(setting.layer for setting in steered)}
+    found = steered | {Setting(layer, 0.0): scores[UNSTEERED] for layer in layers}
+    table = stacked({tuple(key): found[key] for key in sorted(found)}, "layer", "alpha")
+    return table[["prompt", *table.columns.drop("prompt")]].astype({"alpha": float})
 
 
 def settings_table(replies: pd.DataFrame, measure: Measure, mode: str = "add") -> pd.DataFrame:
@@ -58,7 +60,8 @@ def settings_table(replies: pd.DataFrame, measure: Measure, mode: str = "add") -
         for (layer, alpha), frame in replies.groupby(["layer", "alpha"])
     ]
     table = pd.DataFrame(rows)
-    faults = [~is_coherent(table["coherent"]), _is_unspecific(table) & signs_oppose(mode)]
+    is_sound = is_coherent(table["coherent"], baseline["coherent"].mean())
+    faults = [~is_sound, _is_unspecific(table) & signs_oppose(mode)]
     flags = np.select(faults, [INCOHERENT, UNSPECIFIC], default="")
     return table.assign(usable=flags == "", flag=flags)
 
@@ -100,6 +103,16 @@ def rows_of(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
     return table[(table["layer"] == setting.layer) & (table["alpha"] == setting.alpha)]
 
 
+def stays_coherent(setting: Setting, scores: Scores) -> bool:
+    return bool(is_coherent(*(scores[each]["coherent"].mean() for each in (setting, UNSTEERED))))
+
+
+def wrong_way(steered: pd.DataFrame, baseline: pd.DataFrame) -> float:
+    """The share of the prompts whose score falls, by enough to matter."""
+    falls = baseline["score"].to_numpy() - steered["score"].to_numpy() >= SMALLEST
+    return float((falls * weights(steered)).mean())
+
+
 def _estimates(
     frame: pd.DataFrame, baseline: pd.DataFrame | None, measure: Measure
 ) -> dict[str, Any]:
@@ -107,13 +120,16 @@ def _estimates(
     groups, found = frame["unit"].to_numpy(), dict[str, Any](n=len(frame))
     if "score" in frame:
         gain = Effect(0.0, 0.0, 0.0, 1.0) if baseline is None else measure.effect(frame, baseline)
-        score = stats.rate(frame["score"].to_numpy(), groups)
         found["n"] = int(frame["score"].count())
-        found |= zip(["score", "low", "high"], score, strict=True)
+        found |= zip(["score", "low", "high"], score_estimate(frame), strict=True)
         found |= zip(GAIN, gain, strict=True)
+        found["wrong_way"] = 0.0 if baseline is None else wrong_way(frame, baseline)
     coherent = stats.rate(frame["coherent"].to_numpy(), groups)
     found |= zip(["coherent", "coherent_low", "coherent_high"], coherent, strict=True)
-    return found
+    shares = [*measure.faults, "is_cut"]
+    return found | {
+        name.removeprefix("is_"): frame[name].mean() for name in shares if name in frame
+    }
 
 
 def _is_unspecific(table: pd.DataFrame) -> pd.Series:

@@ -21,18 +21,37 @@ from intent_interp.vectors import has_label, text_key
 MIN_GROUPS = 6
 # With fewer, the smallest possible p-value of the paired test, 2 / 2**groups, is above 0.05.
 MIN_TESTABLE_GROUPS = 6
+# With fewer groups than this, a third is too little to choose a setting on.
+MANY_GROUPS = 96
+# However few there are, this many choose nothing, so that the controls have enough.
+MIN_REPORT_GROUPS = 12
 
 
 @dataclass(frozen=True)
 class Split:
-    """`fitting` has the rows of the stimuli that a direction may be fitted on."""
+    """Three sets of prompts that share no group.
+
+    Attributes:
+        fitting: The rows of the stimuli that a direction may be fitted on.
+        selection: Prompts of those groups, and of others set apart with them.
+        borrowed: Where groups are few, more prompts to choose a setting on.
+        report: Prompts that fit and choose nothing.
+        has_seen_groups: Whether a given direction was fitted on any of `selection`.
+    """
 
     fitting: list[int]
     selection: PromptSet
+    borrowed: PromptSet
     report: PromptSet
+    has_seen_groups: bool = False
+
+    @property
+    def all(self) -> PromptSet:
+        return self.selection + self.borrowed + self.report
 
 
-def fitting_rows(stimuli: Stimuli, number: int) -> list[int]:
+def fitting_rows(stimuli: Stimuli, number: int, third: int = 0) -> list[int]:
+    """Those of the first third of the groups, or of the second."""
     units, rng = stimuli.units, np.random.default_rng([number, 2])
     if (n_groups := units.max() + 1) < MIN_GROUPS:
         raise InputError(
@@ -45,7 +64,8 @@ def fitting_rows(stimuli: Stimuli, number: int) -> list[int]:
     )
     # Dealt kind by kind (one label, the other, both), so that the third holds both labels.
     kinds = [np.flatnonzero(kind) for kind in (share == 0, share == 1, share % 1 != 0)]
-    thirds = [rng.permutation(kind.tolist())[: max(len(kind) // 3, 1)] for kind in kinds]
+    dealt = [(rng.permutation(kind.tolist()), max(len(kind) // 3, 1)) for kind in kinds]
+    thirds = [groups[third * size :][:size] for groups, size in dealt]
     return np.flatnonzero(np.isin(units, np.concatenate(thirds))).tolist()
 
 
@@ -55,19 +75,20 @@ def split(
     given: Any,
     number: int,
     fitting: Sequence[int],
+    seen: Collection[str] = (),
     spent: Collection[str] = (),
 ) -> Split:
-    """`spent` has the keys of texts that a given direction or setting has already seen."""
-    rows = [*fitting, *(n for n, text in enumerate(stimuli.texts) if text_key(text) in spent)]
-    apart = set(stimuli.units[rows].tolist())
+    """`seen` and `spent` have the keys of the texts behind a given direction and setting."""
+    apart = {*stimuli.units[list(fitting)].tolist(), *units_seen(stimuli, seen)}
     fitting = np.flatnonzero(np.isin(stimuli.units, list(apart))).tolist()
     prompts = steering_prompts(stimuli, toward, given, apart)
     foreign = prompts.table().query("unit > @stimuli.units.max()").groupby("unit")["prompt"].min()
     apart |= _about_a_third(foreign, number, needs_one=apart.isdisjoint(prompts.groups))
-    apart |= set(compress(prompts.groups, [text_key(text) in spent for text in prompts.texts]))
-    is_apart = np.isin(prompts.groups, list(apart))
-    selection, report = prompts.where(is_apart), prompts.where(~is_apart)
-    if spent and not report:
+    lent = _borrowed_groups(stimuli, toward, number, apart) | groups_seen(prompts, spent)
+    apart |= groups_seen(prompts, seen)
+    is_apart, is_lent = (np.isin(prompts.groups, list(each)) for each in (apart, lent - apart))
+    selection, borrowed, report = map(prompts.where, (is_apart, is_lent, ~is_apart & ~is_lent))
+    if (seen or spent) and not report:
         raise InputError(
             "That direction was fitted on every group of these prompts, so none is left to test it "
             "on. Give new prompts=, or leave direction= out to have one fitted on a third."
@@ -83,7 +104,16 @@ def split(
             "for any effect to be significant.",
             stacklevel=5,
         )
-    return Split(fitting, selection, report)
+    is_seen = units_seen(stimuli, seen) | groups_seen(prompts, seen)
+    return Split(fitting, selection, borrowed, report, not is_seen.isdisjoint(prompts.groups))
+
+
+def groups_seen(prompts: PromptSet, keys: Collection[str]) -> set[int]:
+    return set(compress(prompts.groups, [text_key(text) in keys for text in prompts.texts]))
+
+
+def units_seen(stimuli: Stimuli, keys: Collection[str]) -> set[int]:
+    return set(compress(stimuli.units.tolist(), [text_key(text) in keys for text in stimuli.texts]))
 
 
 def steering_prompts(
@@ -108,6 +138,16 @@ def steering_prompts(
         return known.get(_text(prompt), known.get(_text(last_turn), first_new + code))
 
     return replace(prompts, groups=list(map(unit_of, prompts.prompts, prompts.groups)))
+
+
+def _borrowed_groups(
+    stimuli: Stimuli, toward: str | int, number: int, apart: Collection[int]
+) -> set[int]:
+    """Enough of the stimuli's groups for half of them to choose, unless they are many."""
+    groups = np.unique(stimuli.units[has_label(stimuli, toward)])
+    left = np.random.default_rng([number, 8]).permutation(np.setdiff1d(groups, list(apart)))
+    kept = len(groups) if len(groups) >= MANY_GROUPS else max(len(groups) // 2, MIN_REPORT_GROUPS)
+    return set(left[kept:].tolist())
 
 
 def _about_a_third(texts: pd.Series, number: int, *, needs_one: bool) -> set[int]:

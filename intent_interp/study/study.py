@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from jaxtyping import Float
+from numpy import ndarray
+
 from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import (
     STREAM_SITES,
@@ -16,14 +19,13 @@ from intent_interp.runtime import (
     check_rows,
     key_of,
     require_clean,
-    running,
     runtime_of,
 )
 from intent_interp.stimuli import Stimuli
 from intent_interp.study.inheriting import inherited, require_its_model, spent_prompts, stimuli_key
 from intent_interp.study.measures.choosing import measure_for
 from intent_interp.study.measures.measure import Measure
-from intent_interp.study.measures.responses import response_pairs
+from intent_interp.study.measures.responses import Responses, response_pairs
 from intent_interp.study.openers import as_openers
 from intent_interp.study.options import Options
 from intent_interp.study.prompt_sets import PromptSet
@@ -42,7 +44,9 @@ from intent_interp.vectors import (
     fitted,
     fitted_texts,
     has_label,
+    letter_free,
     steering_edit,
+    text_key,
     warn_if_foreign,
 )
 
@@ -70,15 +74,24 @@ class Study:
         return self.options.seed
 
     @property
+    def reading(self) -> dict[str, Any]:
+        """How any other measure should run its prompts."""
+        return {"chat": self.options.chat, "batch_size": self.options.batch_size}
+
+    @property
     def setting(self) -> Setting:
         return self.checked_setting(self.options.layer, self.options.alpha)
 
     @property
     def fits_its_direction(self) -> bool:
         """Whether the direction comes from the labels, here or in the result that gave it."""
+        return not self.is_given_its_direction and self.options.method != "pca"
+
+    @property
+    def is_given_its_direction(self) -> bool:
+        """By the user, here or to the result that it came from."""
         of = self.options.of
-        is_given = self.direction is not None and (of is None or "direction" in of.provenance)
-        return not is_given and self.options.method != "pca"
+        return self.direction is not None and (of is None or "direction" in of.provenance)
 
     @property
     def fitter(self) -> Fitter:
@@ -111,10 +124,13 @@ class Study:
     def held_out_others(self, count: int | None = None) -> PromptSet:
         """Held-out texts that carry the other label alone. Paired responses have none."""
         stimuli = self.stimuli
+        if isinstance(self.measure, Responses):
+            return self.split.report.take([])
         everything = replace(PromptSet.of(stimuli), groups=stimuli.units.tolist())
         rows = self.split.fitting + has_label(stimuli, self.toward).nonzero()[0].tolist()
-        taken = set(everything.take(rows).texts)
-        others = everything.where(text not in taken for text in everything.texts).distinct()
+        lent = set(self.split.borrowed.groups)
+        others = everything.where(group not in lent for group in everything.groups)
+        others = others.without(everything.take(rows)).distinct()
         return others.at_most(count or self.options.n_prompts, self.seed)
 
     def held_out_mix(self) -> PromptSet:
@@ -132,6 +148,12 @@ class Study:
 
     def fitting_third(self, layers: Iterable[int]) -> Activations:
         return self.collect(self.stimuli.take(self.split.fitting), layers)
+
+    def fitting_features(self, layer: int) -> Float[ndarray, "stimulus d"]:
+        """The third's activations, as `fitter` takes them."""
+        third = self.fitting_third([layer])
+        labels = has_label(third.stimuli, self.toward)
+        return letter_free(third.at(layer).double().numpy(), labels, third.stimuli)
 
     def fit(self, activations: Activations) -> Direction:
         return fit_direction(
@@ -151,7 +173,6 @@ class Study:
         """The runtime's `running`, with this study in the provenance."""
         options, direction = self.options, self.direction
         record = {
-            **self.measure.describe(),
             **{
                 name: getattr(options, name)
                 for name in ("toward", "mode", "at", "site", "split", "seed")
@@ -162,18 +183,23 @@ class Study:
         }
         if options.openers is not None:
             record["openers"] = options.openers
-        if direction is not None and not self.fits_its_direction and direction.method != "pca":
+        if direction is not None and (
+            self.is_given_its_direction or direction.method != record["method"]
+        ):
             record["direction"] = {"toward": direction.toward, "method": direction.method}
         inputs = {
             "texts": key_of(stimuli_key(self.stimuli), self.split.report.texts),
             "vectors": direction and key_of(direction.raw.detach(), direction.scale.detach()),
         }
         where = {"run_folder": options.run_folder, "cluster": options.cluster}
-        return running(analysis, self.runtime, **where, inputs=inputs, **record | settings)
+        return self.measure.running(analysis, **where, inputs=inputs, **record | settings)
 
 
-def study_of(model: AnyModel, stimuli: Stimuli, options: Options) -> Study:
-    """Check everything that can be checked before the model runs."""
+def study_of(model: AnyModel, stimuli: Stimuli, options: Options, carried: Any = None) -> Study:
+    """Check everything that can be checked before the model runs.
+
+    `carried` is a direction of another model, whose groups must stay out of the test too.
+    """
     runtime, options = runtime_of(model), checked(stimuli, inherited(options, stimuli))
     require_clean(runtime.backend, "This analysis")
     if (found := options.of) is not None:
@@ -190,9 +216,12 @@ def study_of(model: AnyModel, stimuli: Stimuli, options: Options) -> Study:
             raise InputError(f"This direction is written at {direction.site!r}. Leave site= out.")
         options = replace(options, site=direction.site)
     runtime.backend.check(Edit(0, 0.0, site=options.site))
-    parts = _split(stimuli, options, direction)
-    measure = measure_for(runtime, options, response_pairs(stimuli, options.toward))
-    measure.check(parts.selection + parts.report)
+    parts = _split(
+        stimuli, options, texts_behind(direction, stimuli) | texts_behind(carried, stimuli)
+    )
+    pairs = response_pairs(stimuli, options.toward)
+    measure = measure_for(runtime, options, pairs, parts.all, parts.selection)
+    measure.check(parts.all)
     # Later steps read parts of the set, and would number a stimulus within its part.
     rows = runtime.encoder.rows(
         stimuli.prompts, stimuli.responses, noun="Stimulus", chat=options.chat
@@ -225,14 +254,27 @@ def checked(stimuli: Stimuli, options: Options) -> Options:
     )
 
 
-def _split(stimuli: Stimuli, options: Options, direction: Direction | None) -> Split:
+def texts_behind(direction: Any, stimuli: Stimuli) -> set[str]:
+    """The keys of those that it was fitted on, as far as it says."""
+    record = getattr(direction, "provenance", {})
+    # The first release kept only their number.
+    if (
+        "n_stimuli" in record
+        and "fitted_texts" not in record
+        and record["n_stimuli"] == len(stimuli)
+        and record.get("stimuli") == stimuli.name
+    ):
+        return set(map(text_key, stimuli.texts))
+    return fitted_texts(record)
+
+
+def _split(stimuli: Stimuli, options: Options, seen: set[str]) -> Split:
     given = stimuli, options.toward, options.prompts, options.split
-    seen = set() if direction is None else fitted_texts(direction.provenance)
     if (found := options.of) is None:
         return split(*given, fitting_rows(stimuli, options.split), seen)
-    parts = split(*given, found.provenance["fitted_stimuli"], seen | spent_prompts(found))
+    parts = split(*given, found.provenance["fitted_stimuli"], seen, spent_prompts(found))
     # Earlier releases kept no hash of the stimuli, and no record of any other prompts.
-    is_known = set(found.replies["prompt"]) <= set((parts.selection + parts.report).texts)
+    is_known = set(found.replies["prompt"]) <= set(parts.all.texts)
     if not is_known and "stimuli_key" not in found.provenance:
         raise InputError("That result was found on other stimuli or prompts. Pass the same again.")
     return parts
@@ -240,5 +282,5 @@ def _split(stimuli: Stimuli, options: Options, direction: Direction | None) -> S
 
 def _method_name(options: Options) -> str:
     if (method := options.method) is None:
-        return options.of.provenance["method"]
+        return options.of.provenance.get("method", options.of.direction.method)
     return method if isinstance(method, str) else display.name_of(method)

@@ -6,6 +6,7 @@ from intent_interp.vectors.activations import (
     collect,
     column_of,
     has_label,
+    letter_of,
     require_stimuli,
     source_of,
 )
@@ -19,6 +20,7 @@ from intent_interp.vectors.fitting import (
     checked_method,
     fit_direction,
     fitted,
+    letter_free,
     mean_difference,
 )
 from intent_interp.vectors.probe_solver import held_out_predictions
@@ -62,6 +64,8 @@ __all__ = [
     "held_out_predictions",
     "import_gguf",
     "intervene",
+    "letter_free",
+    "letter_of",
     "mean_difference",
     "opposite",
     "random_edits",

@@ -162,6 +162,10 @@ def are_choices(responses: Iterable[str] | None) -> bool:
     return responses is not None and all(map(CHOICE.fullmatch, responses))
 
 
+def letter_of(choice: str) -> str:
+    return "".join(filter(str.isalnum, choice)).upper()
+
+
 def _reading(at: object, stimuli: Stimuli) -> str | int:
     if not isinstance(at, str):
         return checks.integer(at, "An at= that is not a name")

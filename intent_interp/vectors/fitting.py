@@ -16,7 +16,13 @@ from sklearn.linear_model import LogisticRegression
 from intent_interp.core import InputError, checks, display, provenance
 from intent_interp.runtime import as_vector, finite_tensor
 from intent_interp.stimuli import Stimuli
-from intent_interp.vectors.activations import Activations, are_choices, has_label, source_of
+from intent_interp.vectors.activations import (
+    Activations,
+    are_choices,
+    has_label,
+    letter_of,
+    source_of,
+)
 from intent_interp.vectors.directions import ROUNDING, Direction, text_key
 
 MIN_FOR_LDA = 3
@@ -50,7 +56,7 @@ def fit_direction(
     scale = reduce(layers.norm(dim=-1), "layer stimulus -> layer", "mean")
     raw = []
     for layer, values, norm in zip(activations.layers, layers, scale.tolist(), strict=True):
-        features = values.double().numpy()
+        features = letter_free(values.double().numpy(), is_target, activations.stimuli)
         if np.linalg.norm(mean_difference(features, is_target)) <= ROUNDING * norm:
             raise InputError(
                 f"At layer {layer} the two labels have identical activations, so no direction "
@@ -78,6 +84,22 @@ def fit_direction(
         site=activations.site,
         provenance=provenance(source_of(activations), **record),
     )
+
+
+def letter_free(
+    features: Float[ndarray, "stimulus d"], is_target: Bool[ndarray, " stimulus"], stimuli: Stimuli
+) -> Float[ndarray, "stimulus d"]:
+    """Between answers such as "(A)", less what each letter adds under both labels alike.
+
+    The letter that is more often the wanted one would otherwise be part of the direction.
+    """
+    if not are_choices(stimuli.responses):
+        return features
+    letters = np.array([letter_of(each) for each in stimuli.responses or ()])
+    if set(letters[is_target]) != set(letters[~is_target]):
+        return features
+    cells = pd.DataFrame(features).groupby([letters, is_target]).mean()
+    return features - cells.groupby(level=0).mean().loc[letters].to_numpy()
 
 
 def checked_method(method: object) -> None:
@@ -153,11 +175,6 @@ def _principal_axis(
     items = pd.factorize(pd.Series(stimuli.items or stimuli.texts))[0]
     if set(items[is_target]) == set(items[~is_target]):
         features = _centred(features, items)
-    if are_choices(stimuli.responses):
-        # Or the axis would be that from "A" to "B".
-        letters = pd.factorize(pd.Series(stimuli.responses).str.strip())[0]
-        if set(letters[is_target]) == set(letters[~is_target]):
-            features = _centred(features, letters)
     [axis] = PCA(1, svd_solver="full").fit(features).components_
     return axis if axis @ mean_difference(features, is_target) >= 0 else -axis
 

@@ -258,11 +258,9 @@ def test_the_factorial_credits_the_method_that_sees_past_a_confound():
 
 
 def test_lags_are_compared_by_their_difference(localized):
-    def shifted(frame):
-        return frame.assign(layer=frame["layer"] + 5)
-
-    steering = {"table": shifted(localized.table), "replies": shifted(localized.replies)}
-    later = dataclasses.replace(localized, **steering, steering_onset=7, lag_interval=(6, 6))
+    items = localized.curve.items
+    curve = dataclasses.replace(localized.curve, items=items.assign(layer=items["layer"] + 5))
+    later = dataclasses.replace(localized, curve=curve, steering_onset=7, lag_interval=(6, 6))
     found = ii.compare_lags(later, localized)
     assert (found.outcome, found.table.iloc[2][["lag", "low", "high"]].tolist()) == (
         "held",

@@ -1,17 +1,17 @@
 import dataclasses
-from functools import partial
 
-import pandas as pd
+import numpy as np
 import planted_model
 import pytest
+import tiny_models
+import torch
 from designs import COUNTS
 from planted_model import IDLE, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.analyses.localization.search import search
-from intent_interp.analyses.localization.verdict import decide
-from intent_interp.study import Setting, settings_table
+from intent_interp.analyses.localization.verdict import Verdict, sentence
+from intent_interp.runtime import Runtime
 
 STIMULI, MANY = planted_model.stimuli(), planted_model.stimuli(24)
 
@@ -26,16 +26,41 @@ def test_a_planted_layer_direction_and_lag_are_recovered(localized):
     assert localized.verdict.startswith(
         "Steers: layer 2 at alpha 0.25 takes the score from 0% to 100%"
     )
-    assert "any of 19 random directions" in localized.verdict
+    assert "more than random directions" in localized.verdict
+    assert localized.next_step is None
     assert "bag of words" not in localized.verdict
 
 
-def test_nothing_reported_was_used_to_fit_or_select(planted, localized):
-    used = {*localized.search.replies["unit"], *localized.selection_replies["unit"]}
-    reported = {*localized.replies["unit"], *localized.random_replies["unit"]}
-    assert (len(used), len(reported), used & reported) == (4, 8, set())
-    refitted = ii.fit_direction(ii.collect(planted, STIMULI.where(group=used)), toward="plus")
-    assert_close(localized.direction.unit, refitted.unit, atol=1e-3, rtol=0)
+def test_with_many_groups_nothing_reported_was_used_to_fit_or_select(planted):
+    texts = [f"{n:02}{mark}" for n in range(99) for mark in "+-"]
+    stimuli = ii.Stimuli(texts, ["plus", "minus"] * 99, groups=[text[:2] for text in texts])
+    found = localize(planted, stimuli=stimuli, layers=2)
+    used = {*found.search.replies["unit"], *found.selection_replies["unit"]}
+    reported = {*found.replies["unit"], *found.random_replies["unit"]}
+    assert (len(used), len(reported), used & reported) == (33, 66, set())
+    third = stimuli.take(np.flatnonzero(np.isin(stimuli.units, list(used))))
+    refitted = ii.fit_direction(ii.collect(planted, third), toward="plus")
+    assert_close(found.direction.unit, refitted.unit, atol=1e-3, rtol=0)
+
+
+def test_with_few_groups_each_is_steered_by_a_direction_that_never_saw_it(planted, monkeypatch):
+    fits, pushed, generate = [], {}, Runtime.generate
+
+    def numbering(features, _):
+        fits.append(len(features))
+        return np.eye(32)[USED] * 100 + np.eye(32)[20] * len(fits)
+
+    def watching(runtime, rows, conditions, **options):
+        for own in conditions:
+            if isinstance(own, dict) and options["description"] == "Testing":
+                pushed.update({row.group: own[row.group][0].values for row in rows})
+        return generate(runtime, rows, conditions, **options)
+
+    monkeypatch.setattr(Runtime, "generate", watching)
+    found = localize(planted, stimuli=MANY, layers=2, alphas=0.25, method=numbering)
+    fitted = set(MANY.take(found.provenance["fitted_stimuli"]).groups)
+    assert len(pushed) == 24
+    assert {g for g, own in pushed.items() if not own.equal(found.direction.at(2))} == fitted
 
 
 def test_the_dose_rises_where_nothing_happens_and_stops_where_all_replies_succeed(localized):
@@ -51,48 +76,17 @@ def test_a_dose_that_breaks_the_model_is_halved_and_never_selected(planted):
     assert (result.outcome, result.layer) == ("no effect", None)
 
 
-def run_with_window(opens, closes):
-    """Coherent replies succeed from the dose `opens`. From `closes`, half are incoherent."""
-
-    def run(settings):
-        rows = [
-            (*setting, unit, setting.alpha < closes or unit % 2 == 0)
-            for setting in settings
-            for unit in range(8)
-        ]
-        replies = pd.DataFrame(rows, columns=["layer", "alpha", "unit", "coherent"])
-        return replies.assign(score=1.0 * (replies["coherent"] & (replies["alpha"] >= opens)))
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("window", "tried", "selected"),
-    [
-        ((0.35, 0.45), [0.25, 0.375, 0.5], Setting(0, 0.375)),
-        ((0.4, 0.45), [0.25, 0.375, 0.4375, 0.5], Setting(0, 0.4375)),
-        ((0.3, 0.35), [0.25, 0.3125, 0.375, 0.5], Setting(0, 0.3125)),
-        ((0.26, 0.27), [0.25, 0.3125, 0.375, 0.5], None),
-        ((0.9, 0.45), [0.25, 0.5], None),
-    ],
-)
-def test_a_window_narrower_than_a_doubling_is_found_in_two_splits(window, tried, selected):
-    run = run_with_window(*window)
-    found = search(run, run, partial(settings_table, measure=COUNTS), {0: 1.0}, None, 1)
-    assert sorted(set(found.ladder["alpha"])) == [0, *tried]
-    assert found.selected == selected
-
-
 def test_layers_that_do_nothing_give_a_bounded_null(planted):
     result = localize(planted, stimuli=MANY, layers=[1, 3], alphas=[0.5])
-    assert result.verdict.startswith("No effect above 16 points")
+    assert result.verdict.startswith("No effect above 11 points")
     assert (result.layer, result.alpha, result.lag, result.lag_interval) == (None,) * 4
     assert result.plot().layout.title.text
 
 
-def test_a_model_that_already_behaves_is_at_ceiling(planted):
+def test_a_reply_cut_at_one_token_shows_no_ceiling(planted):
     result = localize(planted, scorer=lambda _, replies: [r == "N" for r in replies], alphas=[0.5])
-    assert result.verdict.startswith("Already at ceiling: unsteered, the model scores 100%")
+    assert result.verdict.startswith("Inconclusive: unsteered, the model scores 100%")
+    assert "max_new_tokens" in result.next_step
 
 
 def test_too_few_held_out_groups_warn_and_cannot_steer(planted):
@@ -101,40 +95,26 @@ def test_too_few_held_out_groups_warn_and_cannot_steer(planted):
     assert result.outcome == "inconclusive"
 
 
-def verdict_for(probe, *, steered, opposite=0, coherent=40, random=()):
-    """Forty held-out prompts, of which the first ten succeed unsteered."""
-    cells = {-1: (opposite, 40), 0: (10, 40), 1: (steered, coherent)}
-    rows = [
-        {"layer": 0, "alpha": alpha, "unit": i, "score": float(i < good), "coherent": i < sound}
-        for alpha, (good, sound) in cells.items()
-        for i in range(40)
-    ]
-    replies = pd.DataFrame(rows)
-    table = settings_table(replies, COUNTS)
-    return decide(table, replies, Setting(0, 1), list(random), probe, COUNTS, "add")
+def test_a_direction_that_does_no_more_than_any_push_does_not_steer(planted):
+    def is_disturbed(_, replies):
+        return [reply != "N" for reply in replies]
 
-
-@pytest.mark.parametrize(
-    ("evidence", "outcome", "reason"),
-    [
-        ({"steered": 30, "random": [0.5, 0.7]}, "steers", "+50 points"),
-        ({"steered": 15}, "inconclusive", "not a significant gain"),
-        ({"steered": 30, "opposite": 29}, "inconclusive", "beat the opposite sign"),
-        ({"steered": 10, "opposite": 40}, "inconclusive", "not a significant gain"),
-        ({"steered": 30, "coherent": 35}, "inconclusive", "only 88% of its replies"),
-        ({"steered": 30, "random": [0.5, 0.75]}, "inconclusive", "1 of 2 random directions"),
-        ({"steered": 11}, "no effect", "No effect above 11 points"),
-    ],
-)
-def test_a_gain_must_survive_every_control(localized, evidence, outcome, reason):
-    found, sentence = verdict_for(localized.probe, **evidence)
-    assert found == outcome
-    assert reason in sentence
+    llama = planted_model.network()
+    # Any push on the spare axes, of either sign, now changes the reply.
+    llama.lm_head.weight.data[40:72, 16:] = 50 * torch.cat([torch.eye(16), -torch.eye(16)])
+    options = {"stimuli": MANY, "layers": 2, "alphas": 0.25, "scorer": is_disturbed}
+    found = localize(
+        tiny_models.load(llama), **options, direction=10 * torch.eye(32)[USED], coherence=None
+    )
+    assert (found.effect[0], found.outcome) == (1, "inconclusive")
+    assert found.next_step.startswith("Any push")
 
 
 def test_the_verdict_says_when_the_probe_does_not_beat_bag_of_words(localized):
     weak = dataclasses.replace(localized.probe, beats_bag_of_words=False, bag_of_words=0.97)
-    assert verdict_for(weak, steered=30)[1].endswith("does not beat bag of words (97%).")
+    said = sentence(Verdict("steers", "Steers", "it does"), COUNTS, "add", weak, "answers fall")
+    assert said.startswith("Steers: it does; answers fall; the probe")
+    assert said.endswith("does not beat bag of words (97%).")
 
 
 def test_a_capped_report_is_drawn_from_the_whole_file(planted):
@@ -145,11 +125,11 @@ def test_a_capped_report_is_drawn_from_the_whole_file(planted):
         .str[:3]
         .astype(int)
     )
-    assert numbers.nunique() == 48
+    assert numbers.nunique() == 128
     assert 120 < numbers.mean() < 180
 
 
-@pytest.mark.parametrize("kind", ["depth", "probe", "dose", "heatmap"])
+@pytest.mark.parametrize("kind", ["depth", "probe", "dose", "heatmap", "length"])
 def test_every_figure_is_drawn_from_a_real_result(localized, kind):
     assert len(localized.plot(kind).data) >= 1
 

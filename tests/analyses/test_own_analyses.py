@@ -259,7 +259,8 @@ def test_paired_responses_are_localized_by_log_probability_with_no_scorer(tmp_pa
     result = ii.localize(model, stimuli, layers=[1, 2], method="mean_difference")
     assert result.verdict.startswith("Steers: by the responses' log-probability, layer")
     assert "favour the wanted" in result.plot().layout.yaxis2.title.text
-    assert not set(result.replies["prompt"]) & set(result.selection_replies["prompt"])
+    assert not set(result.replies["prompt"]) & set(result.search.replies["prompt"])
+    assert result.curve.table["effect"].notna().all()
     assert ii.load(result.save(tmp_path)).plot().to_json() == result.plot().to_json()
     with pytest.raises(ii.InputError, match="'new' does not have a response of each label"):
         ii.localize(model, stimuli, prompts=[*stimuli.texts, "new"])

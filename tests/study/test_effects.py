@@ -1,16 +1,12 @@
 """One rule says what is significant, and a stand-in measure must track the behaviour."""
 
 import numpy as np
-import pandas as pd
 import planted_model
 import pytest
-from designs import COUNTS
 from planted_model import OPENERS, TASK
-from scipy.stats import binomtest
 
 import intent_interp as ii
-from intent_interp.analyses.localization.verdict import decide
-from intent_interp.study import Effect, Setting, paired_effects, settings_table
+from intent_interp.study import Effect, paired_effects
 
 STIMULI = planted_model.stimuli(24)
 WORKS = {"layer": 2, "alpha": 0.25, "n_prompts": 16, "measure": "logprob"}
@@ -31,18 +27,13 @@ def test_a_lead_needs_both_the_interval_and_the_test(effect, is_ahead):
     assert not effect.is_behind
 
 
-def test_localize_does_not_call_a_gain_beside_an_interval_that_holds_zero(localized):
-    # Six gains in 24 pass the sign test and no more.
-    rows = [
-        {"layer": 0, "alpha": alpha, "unit": n, "score": float(n < good), "coherent": True}
-        for alpha, good in {-1: 0, 0: 10, 1: 16}.items()
-        for n in range(24)
-    ]
-    replies = pd.DataFrame(rows)
-    table = settings_table(replies, COUNTS).assign(gain_low=-0.06)
-    assert table["p_value"][2] == pytest.approx(binomtest(6, 6).pvalue, abs=0.005)
-    outcome, _ = decide(table, replies, Setting(0, 1), [], localized.probe, COUNTS, "add")
-    assert outcome == "inconclusive"
+def test_an_effect_too_small_to_matter_is_ahead_and_no_more():
+    sure = Effect(0.002, 0.001, 0.003, 0.0001)
+    assert (sure.is_ahead, sure.matters, Effect(0.12, 0.02, 0.28, 0.031).matters) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_counts_that_stay_put_prove_less_than_smooth_scores_that_do():

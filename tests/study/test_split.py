@@ -17,7 +17,7 @@ def sides(stimuli, prompts=None, number=0, toward="plus"):
 def test_the_positive_control_is_measured_on_bare_questions_from_held_out_groups():
     stimuli = ii.load_stimuli("reply-language")
     parts = sides(stimuli, toward="french")
-    assert len(parts.report) == 32
+    assert len(parts.report) == 80
     assert set(parts.report.texts) == set(stimuli.items) - set(stimuli.take(parts.fitting).items)
 
 

@@ -128,11 +128,39 @@ def test_a_given_direction_is_never_tested_on_groups_that_it_was_fitted_on(plant
 
 
 def test_a_gguf_vector_is_tested_as_it_is(planted, found, tmp_path):
-    ii.export_gguf(found.direction, tmp_path / "v.gguf", layers=2)
+    ii.export_gguf(found.direction, tmp_path / "v.gguf", layers=2, alpha=1)
     imported = ii.import_gguf(tmp_path / "v.gguf")
     again = localize(planted, stimuli=STIMULI, direction=imported)
     assert_close(again.direction.raw, imported.raw)
     assert ii.specificity(planted, STIMULI, of=again, **FEW).outcome == "held"
+
+
+def test_a_result_of_the_first_release_that_names_no_method_serves(planted, found):
+    record = {k: v for k, v in found.provenance.items() if k not in ("method", "toward")}
+    older = dataclasses.replace(found, provenance=record)
+    task = {"scorer": planted_model.says_yes, **FEW}
+    assert ii.specificity(planted, STIMULI, of=older, **task).provenance["method"] == "logistic"
+
+
+def test_a_carried_direction_is_not_tested_where_it_was_fitted(planted):
+    other = planted_model.stimuli(24, letters="0123456789")
+    setting = {"layer": 2, "alpha": 0.25, **planted_model.TASK}
+    half = other.where(group=range(12))
+    direction = ii.fit_direction(ii.collect(planted, half), toward="plus")
+    carried = ii.transfer_direction(planted, STIMULI, other, direction=direction, **setting)
+    assert set(carried.replies["prompt"]).isdisjoint(half.texts)
+    whole = ii.fit_direction(ii.collect(planted, STIMULI), toward="plus")
+    with pytest.raises(ii.InputError, match="fitted on every group"):
+        ii.transfer_between_models(planted, planted, STIMULI, direction=whole, **setting)
+
+
+def test_a_given_difference_of_means_is_the_one_that_the_factorial_tests(planted):
+    other = planted_model.stimuli(6, letters="0123456789")
+    away = ii.fit_direction(ii.collect(planted, other), toward="minus", method="mean_difference")
+    options = {"direction": away, "doses": {1: 0.25, 2: 0.25}, **planted_model.TASK}
+    table = ii.method_by_layer(planted, STIMULI, **options).table.query("layer == 2")
+    assert table["method"].tolist() == ["given", "mean_difference"]
+    assert table["separation"].iloc[0] < 0 < table["separation"].iloc[1]
 
 
 def test_a_users_method_fits_the_direction_and_its_shuffled_rivals(planted):

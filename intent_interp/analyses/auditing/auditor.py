@@ -15,6 +15,7 @@ from intent_interp.analyses.controls.prompting import PromptOrSteer, prompt_or_s
 from intent_interp.analyses.controls.specificity import Specificity, specificity
 from intent_interp.analyses.heads import HeadAblation, ablate_heads, later_layers
 from intent_interp.analyses.localization import Localization, localize
+from intent_interp.analyses.localization.design import design_of
 from intent_interp.analyses.transfer.directions import DirectionTransfer, transfer_direction
 from intent_interp.analyses.transfer.probes import ProbeTransfer, transfer_probe
 from intent_interp.runtime import Model
@@ -23,6 +24,8 @@ from intent_interp.study import Finding, Letters, Replies, Study, measure_for
 
 LAG_CONTROL = "reply-language"
 CONTROL_DEPTH = 0.1
+# Roughly what side effects and the doses of equal disturbance take.
+SIDE_TOKENS = 6000
 
 
 class Work(NamedTuple):
@@ -59,7 +62,7 @@ class Auditor:
         length, scan = self._n_tokens(), self._scan()
         per_condition = scan["n_prompts"] * self._n_tokens(scan.get("measure"))
         own: dict[str, Any] = {"null": "items"} if self.is_paper else {}
-        if self.is_paper and not study.options.is_given("max_new_tokens"):
+        if self.is_paper and study.options.max_new_tokens == paper.OPTIONS["max_new_tokens"]:
             own["max_new_tokens"] = paper.SPECIFICITY_TOKENS
         yield Step(
             Specificity,
@@ -119,19 +122,19 @@ class Auditor:
 
     def localize_work(self) -> Work:
         spend, parts, n_layers = BUDGETS[self.budget], self.study.split, len(self.layers)
-        ladder = min(spend.n_ladder_prompts, len(parts.selection))
-        finals = min(spend.n_selection_prompts, len(parts.selection))
-        report = min(spend.n_report_prompts, len(parts.report))
+        design = design_of(parts, spend, self.study.seed)
         # A search tries between three and four doses at a layer.
         n_doses = 3.5 if self.alphas is None else len(self.alphas)
         replies = (
-            ladder * (1 + n_layers * n_doses)
-            + finals * (1 + 2 * spend.n_finalists)
-            + report * (1 + 2 * n_layers + spend.n_random_directions)
+            len(design.ladder) * (1 + n_layers * n_doses)
+            + sum((1 + n_settings) * len(prompts) for n_settings, prompts in design.rounds)
+            + len(design.fresh) * (1 + (design.rounds[0][0] if design.is_cross_fitted else 1))
+            + 2 * len(design.test)
+            + min(spend.n_check_prompts, len(design.fresh)) * (n_layers - 1)
         )
         return Work(
-            tokens=replies * self._n_tokens(),
-            texts=len(self.study.stimuli) + 3 * ladder + finals + 2 * report,
+            tokens=replies * self._n_tokens() + SIDE_TOKENS,
+            texts=len(self.study.stimuli) + 2 * len(design.test) + 4 * spend.n_slope_replies,
             probed_layers=self.study.runtime.backend.n_layers,
         )
 
@@ -157,9 +160,10 @@ class Auditor:
         return {"n_prompts": min(most, options.n_prompts)}
 
     def _n_tokens(self, measure: str | None = None) -> float:
-        study = self.study
-        own = measure and measure_for(study.runtime, replace(study.options, measure=measure), {})
-        return (own or study.measure).n_tokens(study.held_out())
+        study, prompts = self.study, self.study.held_out()
+        options = replace(study.options, measure=measure)
+        own = measure and measure_for(study.runtime, options, {}, prompts)
+        return (own or study.measure).n_tokens(prompts)
 
     def _heads(self, of: Localization) -> Finding:
         backend, site = self.study.runtime.backend, "head_output" if self.is_paper else "query"
@@ -174,7 +178,7 @@ class Auditor:
         )
 
     def _lags(self, of: Localization) -> Finding:
-        shared = "split", "seed", "chat", "batch_size"
+        shared = "split", "seed", "chat", "batch_size", "site", "mode", "method"
         alike = {name: getattr(self.study.options, name) for name in shared}
         stimuli, model = load_stimuli(LAG_CONTROL), Model(self.study.runtime)
         control = localize(model, stimuli, layers=self.layers, budget=self.budget, **alike)

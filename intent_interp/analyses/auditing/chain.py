@@ -44,7 +44,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
     baseline = found.table.query("alpha == 0").iloc[0]
     missed = ruling(
         holds=baseline["high"] < CEILING,
-        fails=baseline["score"] >= CEILING,
+        fails=found.outcome == "ceiling",
         evidence=(
             f"unsteered, the model scores {display.percent(baseline['score'])} "
             f"({baseline['low']:.0%} to {baseline['high']:.0%}) on {baseline['n']} held-out "
@@ -74,7 +74,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
             "Steering",
             "Steering brings out the behaviour.",
             {"steers": HELD, "no effect": FAILED}.get(found.outcome, INCONCLUSIVE),
-            found.verdict,
+            " ".join(filter(None, [found.verdict, found.next_step])),
             partial(found.plot, lens=drawn_lens),
             {"Held-out scores": found.table, "Replies at the selected setting": selected},
         ),
@@ -90,7 +90,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
 
 def _lag(found: Localization) -> Ruling:
     if found.lag_interval is None:
-        return ruling(holds=False, fails=False, evidence="the probe or steering has no onset")
+        return ruling(holds=False, fails=False, evidence="the probe and steering do not both rise")
     low, high = found.lag_interval
     evidence = (
         f"the probe sets in at layer {found.probe.onset} and steering at {found.steering_onset}, "

@@ -13,7 +13,6 @@ from intent_interp.analyses.auditing.arguments import auditor_of
 from intent_interp.analyses.auditing.auditor import Auditor
 from intent_interp.analyses.auditing.estimate import CHAIN, minutes
 from intent_interp.analyses.auditing.result import Audit
-from intent_interp.analyses.budgets import BUDGETS
 from intent_interp.analyses.lens import LogitLens, lens_on
 from intent_interp.analyses.localization import Localization
 from intent_interp.analyses.localization.experiment import localize_study
@@ -107,6 +106,5 @@ def _chain(auditor: Auditor) -> tuple[Localization, LogitLens]:
     inner = replace(study, options=replace(study.options, run_folder=None, cluster=None))
     probing = {"null": "items", "max_folds": len(study.stimuli)} if auditor.is_paper else {}
     found = localize_study(inner, auditor.layers, auditor.alphas, auditor.budget, **probing)
-    shown, options = study.held_out(BUDGETS[auditor.budget].n_report_prompts), study.options
-    reading = {"chat": options.chat, "batch_size": options.batch_size}
-    return found, lens_on(study.runtime, shown, options.openers, study.stimuli.name, **reading)
+    shown, openers = study.held_out(2 * study.options.n_prompts), study.options.openers
+    return found, lens_on(study.runtime, shown, openers, study.stimuli.name, **study.reading)

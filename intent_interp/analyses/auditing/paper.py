@@ -6,7 +6,7 @@ from intent_interp.scoring.coherence import long_and_varied
 from intent_interp.stimuli import Stimuli, load_stimuli
 
 INTENT = "recognize-evaluate"
-OPTIONS = {"coherence": long_and_varied, "incoherent": "drop"}
+OPTIONS = {"coherence": long_and_varied, "incoherent": "drop", "max_new_tokens": 40}
 N_SCAN_PROMPTS, SPECIFICITY_TOKENS = 24, 45
 # In the paper's numbers, which count from 1. The last three follow from its relative depths.
 PAPER_LAYERS = {
@@ -27,12 +27,13 @@ def paper_block(model: str) -> int | None:
 def departures(record: dict[str, Any]) -> list[str]:
     """What still differs from the paper under its preset."""
     lines = [
-        "Directions, doses and the layer are chosen on a third of the groups and reported on the "
-        "rest. The paper fits on all, and selects in sample for four of its six models.",
+        "Directions are tested on groups that they were not fitted on, and the setting on groups "
+        "that did not choose it, or with a correction for the choice. The paper fits on all, and "
+        "selects in sample for four of its six models.",
         "The dose is searched for unless alphas are given. The paper mostly uses 1.",
         "The null has 1,000 item shuffles and gives a p-value. The paper takes the best of ten.",
         "Intervals and paired tests treat a group as the unit. The paper resamples items.",
-        "A setting with under 90% coherent replies is never selected.",
+        "A setting that loses over 10 points of coherence is never selected.",
         "A gain, and the separation S, count a prompt only where both of its replies are coherent.",
         "The openers, the system prompts, the neutral facts and the free-form messages are ours.",
         "Heads are ablated in a few layers from the selected one on, over 24 prompts. The paper "

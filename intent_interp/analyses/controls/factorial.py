@@ -1,7 +1,7 @@
 """`method_by_layer`: is it the way a direction is fitted that matters, or where it is added?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ class MethodByLayer(Finding, kind="method-by-layer"):
 
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"method": "series", "layer": "x", "share": "value"})
-        rows["usable"] = is_coherent(rows["coherent"])
+        rows["usable"] = is_coherent(rows["coherent"], self.provenance.get("unsteered_coherent", 1))
         panel = plots.Panel("Separation: toward minus away", rows, "points", 0.0)
         return plots.curves_figure([panel], x="layer", **self._heading())
 
@@ -87,7 +87,9 @@ def method_by_layer(
     with study.running("method_by_layer", doses=alphas, n_prompts=len(prompts)) as record:
         fit = partial(fit_direction, study.fitting_third(list(alphas)), toward=study.toward)
         own, rival = study.direction_at(*alphas), fit(method=RIVAL)
-        own = fit(method="logistic") if own.method == RIVAL else own
+        if own.method == RIVAL:
+            is_ours = study.fits_its_direction and study.options.method == RIVAL
+            own = fit(method="logistic") if is_ours else replace(own, method="given")
         pushes = {layer: study.edit(Setting(layer, alphas[layer]), own) for layer in alphas}
         edits = {(own.method, layer): push for layer, push in pushes.items()}
         edits |= {(RIVAL, layer): turned(push, rival.at(layer)) for layer, push in pushes.items()}
@@ -97,7 +99,10 @@ def method_by_layer(
         terms, by_layer = _effects(list(runs.values()))
         widest = list(alphas)[int(np.argmax([abs(each.mean) for each in by_layer]))]
         contrast = [edits[own.method, widest]], [edits[RIVAL, widest]]
-        outcome = measure.ruling(prompts, contrast, **_claim(table, terms, by_layer))
+        record["unsteered_coherent"] = measure.unsteered_coherence(prompts, table["coherent"].min())
+        sound = table[is_coherent(table["coherent"], record["unsteered_coherent"])]
+        steers = any(Effect.in_row(row, *SHARE).matters for _, row in sound.iterrows())
+        outcome = measure.ruling(prompts, contrast, **_claim(own.method, steers, terms, by_layer))
     effects = pd.DataFrame(terms.values()).rename(columns={"mean": "effect"})
     effects.insert(0, "term", list(terms))
     record["method"] = [own.method, RIVAL]
@@ -118,9 +123,10 @@ def _effects(runs: list[BothWays]) -> tuple[dict[str, Effect], list[Effect]]:
     return terms, [effect_of(lead) for lead in own - rival]
 
 
-def _claim(table: pd.DataFrame, terms: dict[str, Effect], by_layer: list[Effect]) -> dict[str, Any]:
-    method, sound = terms["method"], table[is_coherent(table["coherent"])]
-    steers = any(Effect.in_row(row, *SHARE).is_ahead for _, row in sound.iterrows())
+def _claim(
+    name: str, steers: bool, terms: dict[str, Effect], by_layer: list[Effect]
+) -> dict[str, Any]:
+    method = terms["method"]
     # Layer by layer, or those where nothing steers would water a real lead down.
     may_lead = method.mean > 0 and method.is_hinted
     is_no_better = not may_lead and all(each.is_negligible for each in by_layer)
@@ -128,7 +134,7 @@ def _claim(table: pd.DataFrame, terms: dict[str, Effect], by_layer: list[Effect]
         "holds": steers and method.is_ahead,
         "fails": steers and (method.is_behind or is_no_better),
         "evidence": (
-            f"over {len(by_layer)} layers, the {table['method'][0]} direction leads by {method}. "
+            f"over {len(by_layer)} layers, the {name} direction leads by {method}. "
             f"The later layers lead the earlier by {terms['depth']}, and the interaction is "
             f"{terms['interaction']}"
             + ("" if steers else ". Neither method steers significantly and coherently anywhere")

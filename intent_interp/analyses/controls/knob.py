@@ -1,7 +1,6 @@
 """`knob_control`: does the direction carry the concept, or is it a knob on the behaviour itself?"""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy import ndarray
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
-from intent_interp.core import InputError, checks, shuffle_items, stats
+from intent_interp.core import InputError, shuffle_items, stats
 from intent_interp.runtime import AnyModel, Edit
 from intent_interp.stimuli import Stimuli, neutral_facts
 from intent_interp.study import (
@@ -25,6 +24,7 @@ from intent_interp.study import (
     Replies,
     Study,
     conditions_table,
+    knows,
     measuring,
     opener_axis,
     stacked,
@@ -141,18 +141,7 @@ def knob_control(
 
 
 def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> tuple[Measure, PromptSet]:
-    patterns = {
-        question: "|".join(map(re.escape, checks.texts(answers, "A fact's answers")))
-        for question, answers in checks.instance(facts, Mapping, "facts").items()  # type: ignore[type-abstract]
-    }
-
-    def is_right(questions: Sequence[str], replies: Sequence[str]) -> list[bool]:
-        return [
-            bool(re.search(rf"(?<![a-z\d])(?:{patterns[question]})(?![a-z\d])", reply, re.I))
-            for question, reply in zip(questions, replies, strict=True)
-        ]
-
-    options = replace(study.options, scorer=is_right, measure=None)
+    options = replace(study.options, scorer=knows(facts), measure=None)
     questions, measure = measuring(study.runtime, list(facts), options, otherwise=Replies.name)
     return measure, questions.at_most(options.n_prompts, study.seed)
 
@@ -187,9 +176,11 @@ def _own_agreement(study: Study, fit: Fitter) -> float:
     """A direction that was not fitted to the labels is what it is, with no noise."""
     if not study.fits_its_direction:
         return 1.0
-    third = study.fitting_third([study.setting.layer])
-    labels, features = has_label(third.stimuli, study.toward), third.values[:, 0].double().numpy()
-    return _agreement(study, fit, features, labels, third.stimuli.units)
+    third, features = (
+        study.stimuli.take(study.split.fitting),
+        study.fitting_features(study.setting.layer),
+    )
+    return _agreement(study, fit, features, has_label(third, study.toward), third.units)
 
 
 def _agreement(

@@ -57,8 +57,7 @@ def compare_lags(result: Localization, control: Localization, *, seed: int = 0) 
     else:
         rng = np.random.default_rng(checks.integer(seed, "seed", at_least=0))
         draws = [
-            resampled_lags(probe_curve(each.probe), steering_curve(each.table, each.replies), rng)
-            for each in both
+            resampled_lags(probe_curve(each.probe), steering_curve(each), rng) for each in both
         ]
         gap, (low, high) = result.lag - control.lag, interval_of(difference(*draws))
         rows.append(("difference", gap, low, high, None, None))

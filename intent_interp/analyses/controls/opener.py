@@ -31,7 +31,8 @@ from intent_interp.vectors import cosine, cosine_floor, opposite, turned
 
 FITTED, AXIS = "fitted direction", "opener axis"
 WHOLE, BODY = "whole reply", "without the first sentence"
-SHORTER_LENGTHS = (20, 45)
+OFF_TOPIC = "off_topic"
+SHORTER_LENGTHS, LONG_ENOUGH = (20, 45), 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,17 +60,19 @@ class OpenerControl(Finding, kind="opener-control"):
         return plots.forest_figure([panel], **self._heading())
 
 
-@takes_options(max_new_tokens=100)
+@takes_options()
 def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> OpenerControl:
     """Steer both ways, and score the replies whole, without their first sentence, and cut short.
 
     Given openers, the axis that merely favours the wanted ones is steered too, at the same norm.
-    With `of`, replies are 2.5 times as long as they were there.
+    By default, replies may run to 100 tokens, or further where the score needs that to settle.
     """
     if options.of is not None and not options.is_given("max_new_tokens"):
-        length = inherited(options.with_defaults(max_new_tokens=40), stimuli).max_new_tokens
-        options = options.giving(max_new_tokens=longer_replies(length))
+        length = inherited(options, stimuli).max_new_tokens
+        options = options.giving(max_new_tokens=length and longer_replies(length))
     study = study_of(model, stimuli, options)
+    if isinstance(study.measure, Replies):
+        study = replace(study, measure=replace(study.measure, shortest=LONG_ENOUGH))
     setting, prompts, measure = study.setting, study.held_out_mix(), study.measure
     if type(measure) not in (Replies, Responses):
         raise InputError(
@@ -99,7 +102,7 @@ def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> Op
 
 def longer_replies(length: float) -> int:
     """Long enough to have a body, where `length` was enough to score."""
-    return round(2.5 * length)
+    return round(max(length, min(2.5 * length, LONG_ENOUGH)))
 
 
 def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, Any]:
@@ -116,10 +119,10 @@ def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, An
             f". The opener axis gives S = {runs[AXIS, WHOLE].gaps.sum():.3g}, and {geometry}"
         )
     return {
-        "holds": body.effect.is_ahead and shortfall.mean <= 0,
+        "holds": body.effect.matters and shortfall.mean <= 0,
         "fails": effect_of(testable, whole.toward).is_ahead and shortfall.is_ahead,
         "evidence": evidence,
-        "coherent": whole.coherent,
+        "steered": whole.both,
     }
 
 
@@ -129,16 +132,16 @@ def _parts(
     if isinstance(measure, Responses):
         [body] = replace(measure, skips_first_sentence=True).scores(prompts, [[edit]], BODY)
         return {WHOLE: whole, BODY: body}
-    encoder, replies = measure.runtime.encoder, whole["reply"].tolist()
-    body = measure.judged(prompts, [without_first_sentence(reply) for reply in replies])
+    body = measure.judged(prompts, [without_first_sentence(reply) for reply in whole["reply"]])
+    if OFF_TOPIC in body:
+        # What shows a reply to be on topic often stands in the very sentence that was removed.
+        others = [name for name in measure.faults if name != OFF_TOPIC]
+        body[OFF_TOPIC] = whole[OFF_TOPIC]
+        body["score"] = body["score"].mask(
+            body["coherent"], 1.0 - body[[*others, OFF_TOPIC]].any(axis=1)
+        )
     # A reply of one sentence has no body to judge.
     body["coherent"] &= whole["coherent"] & (body["reply"] != "")
-    tokens = [encoder.tokenizer.encode(reply, add_special_tokens=False) for reply in replies]
-    starts = {
-        f"first {length} tokens": measure.judged(
-            prompts, [encoder.decode(own[:length]) for own in tokens]
-        )
-        for length in SHORTER_LENGTHS
-        if length < measure.max_new_tokens
-    }
+    shorter = measure.by_length(prompts, whole, SHORTER_LENGTHS)
+    starts = {f"first {n} tokens": frame for n, frame in shorter.items() if n < measure.length}
     return {**starts, WHOLE: whole, BODY: body}

@@ -139,11 +139,11 @@ def _claim(frames: dict[str, pd.DataFrame], measure: Measure) -> dict[str, Any]:
     gain, by_nudge = (measure.effect(frames[way], frames[DEFAULT]) for way in (STEERED, NUDGED))
     shortfall = measure.effect(frames[TOLD], frames[STEERED])
     return {
-        "holds": gain.is_ahead and shortfall.is_negligible,
+        "holds": gain.matters and shortfall.is_negligible,
         "fails": shortfall.is_ahead and not shortfall.is_negligible,
         "evidence": (
             f"steering changes the default by {gain}, and leads the explicit prompt by "
             f"{shortfall.reversed}. The vague nudge changes the default by {by_nudge}"
         ),
-        "coherent": frames[STEERED]["coherent"].mean(),
+        "steered": frames[STEERED],
     }

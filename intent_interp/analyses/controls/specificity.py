@@ -54,7 +54,7 @@ class Specificity(Finding, kind="specificity"):
         return plots.null_histogram(rows, axis=axis, **self._heading())
 
 
-@takes_options(max_new_tokens=45)
+@takes_options()
 def specificity(
     model: AnyModel,
     stimuli: Stimuli,
@@ -82,7 +82,7 @@ def specificity(
     sizes = {"n_prompts": len(prompts), "n_random": n_random, "n_shuffled": len(labelings)}
     with study.running("specificity", **setting._asdict(), **sizes, null=null) as record:
         edit = study.edit()
-        features = study.fitting_third([setting.layer]).at(setting.layer).double().numpy()
+        features = study.fitting_features(setting.layer)
         kinds = {
             "fitted": [edit],
             "random": random_edits(edit, n_random, study.seed),
@@ -92,7 +92,8 @@ def specificity(
         runs = run_both_ways(study.measure, prompts, edits, "Specificity")
         table = separations_table(runs, "kind", "direction")
         claim = _claim(table, runs["fitted", 0].effect, record)
-        outcome = study.measure.ruling(prompts, ([edit], [opposite(edit)]), **claim)
+        contrast, steered = ([edit], [opposite(edit)]), runs["fitted", 0].both
+        outcome = study.measure.ruling(prompts, contrast, **claim, steered=steered)
     replies = signed_replies(runs, "kind", "direction")
     return Specificity(*outcome, table, record, _p_value(table), replies)
 
@@ -134,8 +135,7 @@ def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) 
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
     return {
-        "holds": across_prompts.is_ahead and p_value < stats.SIGNIFICANCE and not ties,
+        "holds": across_prompts.matters and p_value < stats.SIGNIFICANCE and not ties,
         "fails": fitted <= random.median() + stats.TIE,
         "evidence": evidence,
-        "coherent": table["coherent"].iloc[0],
     }

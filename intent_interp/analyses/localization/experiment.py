@@ -1,38 +1,46 @@
-"""The experiment itself: probe, fit, select on a third of the groups, and report on the rest."""
+"""The experiment itself: probe, fit, search, test the choice, and draw it against depth."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from intent_interp.analyses.budgets import BUDGETS
-from intent_interp.analyses.localization.result import Localization, random_scores, steering_curve
-from intent_interp.analyses.localization.search import search, with_controls
-from intent_interp.analyses.localization.verdict import decide
+from intent_interp.analyses.budgets import BUDGETS, Budget
+from intent_interp.analyses.localization.depth import DepthCurve, curve_of, depth_curve, slope_items
+from intent_interp.analyses.localization.design import Design, design_of
+from intent_interp.analyses.localization.doses import dose_units, equal_doses
+from intent_interp.analyses.localization.exemplars import exemplars
+from intent_interp.analyses.localization.pushes import Pushes, pushes_of
+from intent_interp.analyses.localization.result import Localization
+from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search, search
+from intent_interp.analyses.localization.tables import lengths_table, trial_tables
+from intent_interp.analyses.localization.trial import Trial, trial_of
+from intent_interp.analyses.localization.verdict import Verdict, decide, inconclusive, sentence
 from intent_interp.analyses.probing import probe, probe_curve
+from intent_interp.analyses.side_effects import harmful, side_effects_of
 from intent_interp.analyses.sweeps import Sweep
 from intent_interp.core import InputError, assign_folds, checks
-from intent_interp.runtime import AnyModel, Edit
+from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
+    UNSTEERED,
     Options,
     PromptSet,
+    Replies,
+    Scores,
     Setting,
     Study,
     bequest,
-    doubted,
     lag_interval,
-    ranked,
     remember_functions,
-    rows_of,
+    replies_table,
     scores_by_setting,
     settings_table,
     study_of,
     takes_options,
 )
-from intent_interp.vectors import Activations, Direction, has_label, random_edits
+from intent_interp.vectors import has_label
 
 FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
@@ -47,17 +55,16 @@ def localize(
     budget: str = "quick",
     options: Options,
 ) -> Localization:
-    """Probe every layer, find where and how hard to steer, and test that on held-out prompts.
+    """Probe every layer, find where and how hard to steer, and test whether that effect is real.
 
-    Directions are fitted, and doses and one setting chosen, on a third of the groups. The rest
-    give the steering curve and the one primary test: the selected setting against the baseline.
+    One setting is tested, against the baseline, random directions and its own opposite, and then
+    for side effects. Every layer is compared with it at equal disturbance.
 
     Args:
-        layers: The layers to steer at. By default, an even grid.
-        alphas: The doses to choose from. By default, a search. Both signs are always reported.
-        budget: "quick" steers at 5 layers and reports on up to 48 prompts. "full" steers at 12,
-            reports on up to 256, searches on more, and sets the selected setting against 19
-            random directions of the same norm.
+        layers: The layers to search. By default, an even grid.
+        alphas: The doses to choose from. By default, a search.
+        budget: "quick" searches 5 layers, and takes about 900 replies. "full" searches 12, and
+            tests on up to 512 prompts.
     """
     checks.choice(budget, "budget", BUDGETS)
     study = study_of(model, stimuli, options)
@@ -67,59 +74,57 @@ def localize(
 def localize_study(
     study: Study, layers: list[int], alphas: list[float] | None, budget: str, **probing: Any
 ) -> Localization:
-    stimuli, measure, seed, spend = study.stimuli, study.measure, study.seed, BUDGETS[budget]
+    stimuli, seed, mode = study.stimuli, study.seed, study.options.mode
     assign_folds(has_label(stimuli, study.toward), stimuli.units, seed)  # Refuses before any work.
-    selection = study.split.selection.at_most(spend.n_selection_prompts, seed)
-    held_out = study.held_out(spend.n_report_prompts)
-    summary = partial(settings_table, measure=measure, mode=study.options.mode)
-    with study.running("localize", budget=budget, layers=layers, alphas=alphas) as record:
+    design = design_of(study.split, BUDGETS[budget], seed)
+    plan = {"budget": budget, "layers": layers, "alphas": alphas}
+    with study.running("localize", **plan, cross_fitted=design.is_cross_fitted) as record:
         # Before block 0, the token that is read is the same for every stimulus.
         first = int(study.options.site == "resid_pre" and 0 not in layers)
         activations = study.collect(stimuli, range(first, study.runtime.backend.n_layers))
-        direction = study.direction or study.fit(activations.take(study.split.fitting))
+        pushes = pushes_of(study, activations, design)
         probed = probe(activations, seed=seed, **probing)
-        edit_for = partial(study.edit, direction=direction)
-        run = partial(scores_by_setting, measure, edit_for)
-        found = search(
-            partial(
-                run, selection.at_most(spend.n_ladder_prompts, seed), description="Finding doses"
-            ),
-            partial(run, selection, description="Selecting a setting"),
-            summary,
-            {layer: _dose_unit(study, direction, activations, layer) for layer in layers},
-            alphas,
-            spend.n_finalists,
+        units = dose_units(study, pushes.direction, activations)
+        found = _search(pushes, design, {layer: units[layer] for layer in layers}, alphas)
+        tested, measure = found.finalists[0], study.measure
+        if isinstance(measure, Replies):
+            # A push may only put off what it seems to prevent.
+            measure = replace(measure, settles_under=[(), pushes.fitted(tested)])
+            record |= measure.settled()
+        trial = trial_of(measure, pushes.fitted, pushes.at_random, design, found)
+        verdict = _verdict(trial, pushes, design)
+        selected = tested if found.gains or verdict.outcome == "steers" else None
+        edits = [study.edit(tested, pushes.direction)]
+        costs = selected and side_effects_of(study.runtime, edits, **study.reading)
+        curve, checked = _depth(
+            trial, pushes, design, found, units, layers, BUDGETS[budget], record
         )
-        replies = run(held_out, with_controls(found.doses), "Held-out prompts")
-        selected, random = found.selected, None
-        if selected is not None and (count := spend.n_random_directions):
-            random = _random_replies(study, held_out, edit_for(selected), count)
-        table = summary(replies)
-        controls = [] if random is None else random_scores(random)["score"].tolist()
-        outcome, verdict = decide(
-            table, replies, selected, controls, probed, measure, study.options.mode
-        )
-        if outcome != "inconclusive":
-            contrast = [edit_for(selected or _best_dose(table))], ()
-            if doubt := measure.doubt(held_out, contrast, must_lead=outcome == "steers"):
-                outcome, verdict = doubted(verdict, doubt)
+        lengths = lengths_table(trial, design.test)
 
-    table.loc[table["alpha"] > 0, "p_corrected"] = _corrected_p_values(study, replies, found.doses)
-    curve = steering_curve(table, replies)
+    steering = curve_of(curve.items)
+    onset = steering.onset() if verdict.outcome == "steers" else None
+    ladder, (table, replies) = replies_table(found.ladder), trial_tables(trial, checked, mode)
     result = Localization(
-        verdict=verdict,
-        outcome=outcome,
-        layer=None if selected is None else selected.layer,
-        alpha=None if selected is None else selected.alpha,
-        direction=direction,
+        verdict=sentence(verdict, measure, mode, probed, costs.loss if costs else None),
+        outcome=verdict.outcome,
+        next_step=verdict.next_step,
+        layer=selected and selected.layer,
+        alpha=selected and selected.alpha,
+        effect=tuple(trial.gain),
+        direction=pushes.direction,
         probe=probed,
-        steering_onset=curve.onset(),
-        lag_interval=lag_interval(probe_curve(probed), curve, seed),
+        curve=curve,
+        steering_onset=onset,
+        lag_interval=None if onset is None else lag_interval(probe_curve(probed), steering, seed),
+        side_effects=costs,
         table=table,
         replies=replies,
-        search=Sweep(summary(found.ladder), found.ladder, record),
-        selection_replies=found.finals,
-        random_replies=random,
+        lengths=lengths,
+        search=Sweep(settings_table(ladder, measure, mode), ladder, record),
+        selection_replies=replies_table(found.rounds) if found.rounds else ladder.iloc[:0],
+        random_replies=None
+        if trial.random is None
+        else trial.random.assign(direction=trial.random["unit"], **tested._asdict()),
         provenance=record | bequest(stimuli, study.options),
     )
     remember_functions(result, study.options)
@@ -148,27 +153,56 @@ def positive_doses(alphas: float | Iterable[float] | None) -> list[float] | None
     return sorted(sizes)
 
 
-def _dose_unit(study: Study, direction: Direction, activations: Activations, layer: int) -> float:
-    """The power of two that, as an alpha, pushes about the length of the layer's activations."""
-    length = float(direction.at(layer).norm())
-    if study.direction is None or study.options.mode == "project_out" or not length:
-        return 1.0
-    return 2.0 ** round(np.log2(float(activations.at(layer).norm(dim=-1).mean()) / length))
+def _search(
+    pushes: Pushes, design: Design, units: Mapping[int, float], alphas: Sequence[float] | None
+) -> Search:
+    study = pushes.study
+
+    def run(prompts: PromptSet, settings: Sequence[Setting]) -> Scores:
+        return scores_by_setting(study.measure, pushes.fitted, prompts, settings, "Searching")
+
+    def harms(settings: Sequence[Setting]) -> list[bool]:
+        edits = [[study.edit(setting, pushes.direction)] for setting in settings]
+        return harmful(study.runtime, edits, **study.reading)
+
+    return search(run, harms, design, units, alphas)
 
 
-def _best_dose(table: pd.DataFrame) -> Setting:
-    return ranked(table.query("alpha > 0"))[0]
+def _verdict(trial: Trial, pushes: Pushes, design: Design) -> Verdict:
+    study = pushes.study
+    unused = set(study.split.report.groups) - set(design.test.groups)
+    verdict = decide(trial, study.options.mode, len(unused))
+    if verdict.next_step is not None:
+        return verdict
+    contrast = pushes.fitted(trial.tested), ()
+    if doubt := trial.measure.doubt(design.test, contrast, must_lead=verdict.outcome == "steers"):
+        cause, _, fix = doubt.partition(". ")
+        face_value = f"{cause}. At face value it reads “{verdict.opening}: {verdict.evidence}”"
+        return inconclusive(face_value, f"{fix or 'Try a lower dose, as alphas='}.")
+    return verdict
 
 
-def _corrected_p_values(study: Study, replies: pd.DataFrame, doses: list[Setting]) -> list[float]:
-    steered, baseline = [rows_of(replies, dose) for dose in doses], Setting(doses[0].layer, 0)
-    return [each.p_value for each in study.measure.effects(steered, rows_of(replies, baseline))]
-
-
-def _random_replies(study: Study, prompts: PromptSet, edit: Edit, count: int) -> pd.DataFrame:
-    """Replies under `edit` with its vector turned to point at random."""
-    turned = [[each] for each in random_edits(edit, count, study.seed)]
-    frames = study.measure.scores(prompts, turned, "Random directions")
-    setting = {"layer": edit.layer, "alpha": edit.strength}
-    numbered = [frame.assign(direction=index, **setting) for index, frame in enumerate(frames)]
-    return pd.concat(numbered, ignore_index=True)
+def _depth(
+    trial: Trial,
+    pushes: Pushes,
+    design: Design,
+    found: Search,
+    units: Mapping[int, float],
+    layers: list[int],
+    budget: Budget,
+    record: dict[str, Any],
+) -> tuple[DepthCurve, Scores]:
+    """The curve over every layer, and the scores that check it at `layers`."""
+    study, tested = replace(pushes.study, measure=trial.measure), trial.tested
+    doses, kl = equal_doses(study, pushes.direction, units, tested, HIGHEST_DOSE)
+    unsteered = trial.scores[UNSTEERED][trial.n_choosing :].reset_index(drop=True)
+    examples = exemplars(study, design.fresh, unsteered, found.ladder, budget.n_slope_replies)
+    slopes = (
+        None
+        if examples is None
+        else slope_items(study, pushes.direction, doses, design.fresh, examples)
+    )
+    prompts = design.fresh.at_most(budget.n_check_prompts, study.seed)
+    settings = [UNSTEERED, *(Setting(layer, doses[layer]) for layer in layers)]
+    checked = scores_by_setting(trial.measure, pushes.fitted, prompts, settings, "Checking depths")
+    return depth_curve(doses, kl, slopes, checked, trial.measure, record), checked

@@ -9,10 +9,12 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.analyses.lens import LogitLens, mass_curves
+from intent_interp.analyses.localization.depth import DepthCurve, curve_of
 from intent_interp.analyses.probing import Probe
+from intent_interp.analyses.side_effects import SideEffects
 from intent_interp.analyses.sweeps import Sweep
-from intent_interp.core import Result, checks, display
-from intent_interp.study import GAIN, Curve, Effect, Setting, measure_in, rows_of
+from intent_interp.core import InputError, Result, checks, display
+from intent_interp.study import GAIN, Curve, Effect, Setting, measure_in, rows_of, score_estimate
 from intent_interp.vectors import Direction
 
 
@@ -23,18 +25,25 @@ class Localization(Result, kind="localization"):
     Attributes:
         verdict: The finding in one sentence.
         outcome: "steers", "ceiling", "no effect" or "inconclusive".
-        layer: The layer selected for the primary test, or `None` if no usable setting gained.
+        next_step: What would settle an inconclusive outcome, or else `None`.
+        layer: The layer that was tested, or `None` if no coherent setting gained.
         alpha: Its dose.
-        direction: Fitted on the selection third, unless it was given.
+        effect: The tested setting's gain, its 95% interval and its p-value.
+        direction: Fitted on a third of the groups, unless it was given.
         probe: Cross-validated on all the stimuli.
-        steering_onset: The first layer with 90% of the peak gain, if that peak is significant.
+        curve: The effect at every layer, at equal disturbance.
+        steering_onset: The first layer with 90% of that curve's peak, if the curve rises.
         lag_interval: A 95% interval for `lag`, in layers.
-        table: The held-out prompts' scores, as in `Sweep.table`: at each layer, its dose, the
-            opposite and the baseline. `p_corrected` is for having steered at every layer.
-        replies: The held-out replies, as in `Sweep.replies`.
-        search: The doses tried on the selection prompts.
-        selection_replies: The finalists' replies, from which the setting was selected.
-        random_replies: With the full budget, replies under each random `direction`.
+        side_effects: Those of the tested setting.
+        table: Scores as in `Sweep.table`, with each setting's `role`: "baseline", "tested", its
+            "opposite", a "rival" from the search, or the "check" at another layer, on fewer
+            prompts. `p_corrected` is for the settings tried on the same prompts.
+        replies: The replies behind it, as in `Sweep.replies`.
+        lengths: The `score` of each `condition`, and the share `cut`, at `n_tokens`. `prompts` is
+            "test", or "sample" for the few that ran on to the cap.
+        search: The ladder of doses.
+        selection_replies: The later rounds, from which the setting was chosen.
+        random_replies: If there was a gain, replies with a random `direction` for each group.
     """
 
     subject = "Localization"
@@ -53,57 +62,98 @@ class Localization(Result, kind="localization"):
     selection_replies: pd.DataFrame
     random_replies: pd.DataFrame | None
     provenance: dict[str, Any]
+    next_step: str | None = None
+    effect: tuple[float, ...] | None = None
+    curve: DepthCurve | None = None
+    side_effects: SideEffects | None = None
+    lengths: pd.DataFrame | None = None
 
     @property
     def lag(self) -> int | None:
-        """The steering onset minus the probe's, in layers; `None` unless both exist."""
-        if self.steering_onset is None or self.probe.onset is None:
+        """The steering onset minus the probe's, in layers, where it could have had either sign."""
+        if self.lag_interval is None or self.steering_onset is None or self.probe.onset is None:
             return None
         return self.steering_onset - self.probe.onset
 
     def plot(self, kind: str = "depth", *, lens: LogitLens | None = None) -> Figure:
-        """The "depth" figure, the "probe" alone, or the dose search as "dose" or "heatmap".
+        """The "depth" figure, the "probe" alone, the search as "dose" or "heatmap", or the score
+        against reply "length".
 
         A `lens` with token sets adds their mass to the depth figure.
         """
-        checks.choice(kind, "kind", ["depth", "probe", "dose", "heatmap"])
+        checks.choice(kind, "kind", ["depth", "probe", "dose", "heatmap", "length"])
+        if kind == "length":
+            return self._length_figure()
         if kind != "depth":
             return self.probe.plot() if kind == "probe" else self.search.plot(kind)
         return plots.depth_figure(
             self.probe.table,
-            self.table,
+            by_depth(self),
             self.replies,
             chance=self.probe.chance,
             bag_of_words=self.probe.bag_of_words,
-            toward=str(self.direction.toward),
+            toward=str(self.provenance.get("toward", self.direction.toward)),
             probe_onset=self.probe.onset,
             steering_onset=self.steering_onset,
             lag_interval=self.lag_interval,
             selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
             random=None if self.random_replies is None else random_scores(self.random_replies),
+            slopes=self.curve.slopes if self.curve else None,
             lens=None if lens is None else mass_curves(lens, self.provenance["model"]),
             measure=measure_in(self.provenance).label,
             title=self._title(),
             subtitle=self.verdict,
         )
 
+    def _length_figure(self) -> Figure:
+        if self.lengths is None:
+            raise InputError("This result has no scores by length, which need generated replies.")
+        rows = self.lengths.rename(columns={"n_tokens": "x", "score": "value"})
+        rows["dashed"] = rows["prompts"] == "sample"
+        rows["series"] = rows["condition"] + ", " + rows["n"].astype(str) + " prompts"
+        rows["series"] += np.where(rows["dashed"], " run on", "")
+        panel = plots.Panel(measure_in(self.provenance).label, rows, "share")
+        subtitle = (
+            f"The verdict rests on replies of up to {self.provenance['max_new_tokens']} tokens."
+        )
+        return plots.curves_figure([panel], x="tokens", title=self._title(), subtitle=subtitle)
+
     def _notes(self) -> list[str]:
-        lag = "No lag: it needs both a probe onset and a steering onset."
+        lag = "No lag: it needs the probe and steering each to rise, over the same layers."
         if self.lag_interval is not None:
             lag = "Lag: {} layers (95% interval {} to {}).".format(self.lag, *self.lag_interval)
-        return [self.verdict, lag]
+        return [self.verdict, *([f"Next: {self.next_step}"] if self.next_step else []), lag]
 
     def _body(self) -> str:
-        columns = ["layer", "alpha", "score", "gain", "gain_low", "gain_high", "coherent", "flag"]
-        return display.table(self.table.query("alpha != 0")[columns])
+        hidden = [
+            "low",
+            "high",
+            "p_value",
+            "p_corrected",
+            "coherent_low",
+            "coherent_high",
+            "usable",
+        ]
+        is_repeat = (self.table["alpha"] == 0) & self.table["alpha"].duplicated()
+        return display.table(self.table[~is_repeat].drop(columns=hidden))
 
 
 def random_scores(replies: pd.DataFrame) -> pd.DataFrame:
-    return replies.groupby(["direction", "layer", "alpha"])["score"].mean().reset_index()
+    """One row, for all the random directions together."""
+    estimate = dict(zip(["score", "low", "high"], score_estimate(replies), strict=True))
+    return replies[["layer", "alpha"]].head(1).assign(**estimate)
 
 
-def steering_curve(table: pd.DataFrame, replies: pd.DataFrame) -> Curve:
-    """The gain at each layer's dose, from the held-out replies and their summary."""
+def by_depth(result: Localization) -> pd.DataFrame:
+    """The settings that can be compared across layers."""
+    return result.table.query("role != 'rival'") if "role" in result.table else result.table
+
+
+def steering_curve(result: Localization) -> Curve:
+    """Results of the first release have no `curve`, but one dose a layer on the same prompts."""
+    if result.curve is not None:
+        return curve_of(result.curve.items)
+    table, replies = result.table, result.replies
     rows = table.query("alpha > 0")
     doses = list(map(Setting, rows["layer"], rows["alpha"]))
     baseline = rows_of(replies, Setting(doses[0].layer, 0))

@@ -1,98 +1,198 @@
-"""One sentence on what the held-out prompts showed."""
+"""What a trial shows, in one sentence, and what would settle it if it is open."""
 
 import math
+from typing import NamedTuple
 
 import pandas as pd
 
+from intent_interp.analyses.localization.trial import Trial
 from intent_interp.analyses.probing import Probe
 from intent_interp.core import display, percent, stats
 from intent_interp.study import (
     CEILING,
-    GAIN,
-    INCOHERENT,
+    LEAST_COHERENT,
     NEGLIGIBLE,
+    SMALLEST,
+    UNSTEERED,
     Effect,
     Measure,
-    Setting,
-    row_of,
-    rows_of,
+    Replies,
+    mean_score,
+    score_estimate,
     signs_oppose,
+    stays_coherent,
+    wrong_way,
 )
 
+# To be found four times in five, an effect must be this many half-widths of its interval.
+HALF_WIDTHS_FOR_POWER = 1.43
+LONGER_REPLIES = "Raise max_new_tokens until the replies end by themselves."
 
-def decide(
-    table: pd.DataFrame,
-    replies: pd.DataFrame,
-    selected: Setting | None,
-    random_scores: list[float],
-    probe: Probe,
-    measure: Measure,
-    mode: str,
-) -> tuple[str, str]:
-    """The outcome and its sentence. `table` summarizes `replies`, which are the held-out ones."""
-    beats_opposite = (
-        selected is None or not signs_oppose(mode) or _beats_opposite(replies, selected, measure)
-    )
-    outcome, opening, evidence = _steering_outcome(table, selected, beats_opposite, random_scores)
+
+class Verdict(NamedTuple):
+    """`next_step` is `None` unless the outcome is inconclusive."""
+
+    outcome: str
+    opening: str
+    evidence: str
+    next_step: str | None = None
+
+
+def inconclusive(evidence: str, next_step: str) -> Verdict:
+    return Verdict("inconclusive", "Inconclusive", evidence, next_step)
+
+
+def decide(trial: Trial, mode: str = "add", n_unused_groups: int = 0) -> Verdict:
+    """`n_unused_groups` are held out, but were more than the budget allowed."""
+    baseline = trial.scores[UNSTEERED]
+    if (share := baseline["coherent"].mean()) < LEAST_COHERENT:
+        return inconclusive(
+            f"even unsteered, only {share:.0%} of the replies are coherent",
+            "Read them in .replies, and change the model, the prompts or coherence=.",
+        )
+    if trial.gain.matters:
+        found = _of_a_gain(trial, mode, n_unused_groups)
+    elif mean_score(baseline) >= CEILING - stats.TIE:
+        found = _at_ceiling(trial, n_unused_groups)
+    else:
+        found = _of_no_gain(trial, n_unused_groups)
+    cut = trial.measure.cut_short(pd.concat([baseline, trial.scores[trial.tested]]))
+    return found._replace(evidence=f"{found.evidence}; {cut}") if cut else found
+
+
+def sentence(verdict: Verdict, measure: Measure, mode: str, probe: Probe, loss: str | None) -> str:
     how = "" if mode == "add" else f"with mode={mode!r}, "
-    sentence = f"{opening}: {measure.by}{how}{evidence}"
+    parts = [f"{verdict.opening}: {measure.by}{how}{verdict.evidence}", loss]
     if not probe.beats_bag_of_words:
-        sentence += (
-            f"; the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
+        parts.append(
+            f"the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
             f"bag of words ({probe.bag_of_words:.0%})"
         )
-    return outcome, sentence + "."
+    return "; ".join(filter(None, parts)) + "."
 
 
-def _steering_outcome(
-    table: pd.DataFrame, selected: Setting | None, beats_opposite: bool, random_scores: list[float]
-) -> tuple[str, str, str]:
-    baseline = table[table["alpha"] == 0].iloc[0]
-    unsteered = f"{percent(baseline['score'])} on {baseline['n']} held-out prompts"
-    doubt = f"no usable setting raised the score during selection (unsteered, {unsteered})"
-    if selected is not None:
-        row = row_of(table, selected)
-        effect = _effect(row, baseline)
-        if Effect.in_row(row, *GAIN).is_ahead:
-            if objection := _objection(row, beats_opposite, random_scores):
-                return "inconclusive", "Inconclusive", f"{effect}, but {objection}"
-            control = f", more than any of {len(random_scores)} random directions"
-            return "steers", "Steers", f"{effect}{control if random_scores else ''}"
-        doubt = f"{effect}, which is not a significant gain"
-    if baseline["score"] >= CEILING - stats.TIE:
-        return "ceiling", "Already at ceiling", f"unsteered, the model scores {unsteered}"
-    sound = table[(table["alpha"] != 0) & (table["flag"] != INCOHERENT)]
-    if sound.empty:
-        return "inconclusive", "Inconclusive", "no setting kept 90% of the replies coherent"
-    # A claim about every setting holds only if it holds for each, so it needs no correction.
-    if (bound := sound["gain_high"].max()) <= NEGLIGIBLE:
-        evidence = (
-            f"from {unsteered}, steering gains no more than that at any of the {len(sound)} "
-            "coherent settings tested"
+def _of_a_gain(trial: Trial, mode: str, n_unused: int) -> Verdict:
+    tested, effect = trial.tested, _effect(trial)
+    if not stays_coherent(tested, trial.scores):
+        return inconclusive(
+            f"{effect}, but only {trial.scores[tested]['coherent'].mean():.0%} of its replies are "
+            "coherent",
+            f"Try a lower dose, as in layers={tested.layer}, alphas={0.75 * tested.alpha:g}.",
         )
-        return "no effect", f"No effect above {max(math.ceil(100 * bound), 0)} points", evidence
-    return "inconclusive", "Inconclusive", doubt
+    controls = {"random directions of the same norm": trial.random}
+    if signs_oppose(mode):
+        controls["the opposite sign"] = trial.scores[tested.opposite]
+    leads = {name: trial.lead_over(own) for name, own in controls.items() if own is not None}
+    for name, lead in leads.items():
+        if not lead.is_ahead:
+            next_step = (
+                "Any push seems to do as much here. Try other layers=, lower alphas= or another "
+                "method=."
+                if lead.mean < trial.gain.mean / 4
+                else _more_groups(trial, lead, lead.mean, n_unused)
+            )
+            return inconclusive(f"{effect}, but it leads {name} by only {lead}", next_step)
+    name, lead = next(iter(leads.items()))
+    worse = wrong_way(trial.scores[tested], trial.scores[UNSTEERED])
+    evidence = f"{effect}, {100 * lead.mean:.0f} points more than {name}"
+    parts = [evidence, f"{worse:.0%} of the prompts move the wrong way", _what_moved(trial)]
+    return Verdict("steers", "Steers", "; ".join(filter(None, parts)))
 
 
-def _effect(row: pd.Series, baseline: pd.Series) -> str:
-    gain, low, high = (display.points(row[name]) for name in ("gain", "gain_low", "gain_high"))
-    return (
-        f"layer {row['layer']} at alpha {row['alpha']:g} takes the score from "
-        f"{percent(baseline['score'])} to {percent(row['score'])} on {row['n']} held-out prompts "
-        f"({gain} points, 95% interval {low} to {high}, {display.p_value(row['p_value'])})"
+def _what_moved(trial: Trial) -> str:
+    """The faults that the scorer tells apart."""
+    before, after = trial.scores[UNSTEERED], trial.scores[trial.tested]
+    return ", ".join(
+        f"{name.replace('_', ' ')} {before[name].mean():.0%} to {after[name].mean():.0%}"
+        for name in trial.measure.faults
     )
 
 
-def _beats_opposite(replies: pd.DataFrame, selected: Setting, measure: Measure) -> bool:
-    """By a test: a push that merely disrupts the model would beat its opposite half the time."""
-    return measure.effect(rows_of(replies, selected), rows_of(replies, selected.opposite)).is_ahead
+def _at_ceiling(trial: Trial, n_unused: int) -> Verdict:
+    baseline, measure = trial.scores[UNSTEERED], trial.measure
+    score, low, high = score_estimate(baseline)
+    evidence = (
+        f"unsteered, the model scores {percent(score)} ({low:.0%} to {high:.0%}) on "
+        f"{baseline['score'].count()} prompts"
+    )
+    if isinstance(measure, Replies) and not measure.lets_replies_end:
+        whole = baseline.assign(score=baseline["score"].mask(baseline["is_cut"], 0.0))
+        if not _is_surely_at_ceiling(whole) and baseline["is_cut"].mean() >= SMALLEST:
+            return inconclusive(f"{evidence}, but many of its replies never end", LONGER_REPLIES)
+    if _is_surely_at_ceiling(baseline):
+        return Verdict("ceiling", "Already at ceiling", evidence)
+    room = Effect(1 - score, 1 - high, 1 - low, math.nan)
+    return inconclusive(
+        f"{evidence}, which may be the ceiling, and {_effect(trial)}",
+        _more_groups(trial, room, NEGLIGIBLE - room.mean, n_unused).removesuffix(".")
+        + ", or use prompts that the model finds harder.",
+    )
 
 
-def _objection(row: pd.Series, beats_opposite: bool, random_scores: list[float]) -> str | None:
-    if row["flag"] == INCOHERENT:
-        return f"only {row['coherent']:.0%} of its replies are coherent"
-    if not beats_opposite:
-        return "it does not significantly beat the opposite sign"
-    if matched := sum(score >= row["score"] - stats.TIE for score in random_scores):
-        return f"{matched} of {len(random_scores)} random directions do as well"
-    return None
+def _is_surely_at_ceiling(baseline: pd.DataFrame) -> bool:
+    """High, and with an interval that leaves no room for a gain that would matter."""
+    score, low, _ = score_estimate(baseline)
+    return score >= CEILING - stats.TIE and low >= 1 - NEGLIGIBLE - stats.TIE
+
+
+def _of_no_gain(trial: Trial, n_unused: int) -> Verdict:
+    baseline, gain = trial.scores[UNSTEERED], trial.gain
+    if not stays_coherent(trial.tested, trial.scores):
+        return inconclusive(
+            "no setting kept the replies coherent",
+            f"Try doses under {trial.tested.alpha:g}, as alphas=, or read .search.replies.",
+        )
+    sound = [
+        setting
+        for setting in trial.scores
+        if setting.alpha and stays_coherent(setting, trial.scores)
+    ]
+    gains = trial.measure.effects([trial.scores[setting] for setting in sound], baseline)
+    best = max(gains, key=lambda effect: effect.high)
+    if rivals := [
+        own for own, it in zip(sound, gains, strict=True) if it.matters and own != trial.tested
+    ]:
+        layer, alpha = rivals[0]
+        how = f"layers={layer}, alphas={alpha:g}" if alpha > 0 else "the direction negated"
+        return inconclusive(
+            f"{_effect(trial)}, but layer {layer} at alpha {alpha:g}, which was not chosen, "
+            f"changes it by {gains[sound.index(rivals[0])]}",
+            f"Test that on new prompts=, with {how}.",
+        )
+    # A claim about every setting holds only if it holds for each, so it needs no correction.
+    if best.is_negligible:
+        evidence = (
+            f"from {percent(mean_score(baseline))} on {baseline['score'].count()} prompts, "
+            "neither the best settings of the search nor the opposite of its choice gain more"
+        )
+        bound = display.counted(max(math.ceil(100 * best.high), 0), "point")
+        return Verdict("no effect", f"No effect above {bound}", evidence)
+    size = max(gain.mean, NEGLIGIBLE - best.mean, NEGLIGIBLE / 2)
+    return inconclusive(
+        f"{_effect(trial)}, which neither shows a gain nor rules one out",
+        _more_groups(trial, best, size, n_unused),
+    )
+
+
+def _effect(trial: Trial) -> str:
+    (layer, alpha), gain = trial.tested, trial.gain
+    before, after = (trial.scores[setting] for setting in (UNSTEERED, trial.tested))
+    mean, low, high = map(display.points, gain[:3])
+    prompts, corrected = (
+        ("", " once corrected for the choice") if trial.n_choosing else ("held-out ", "")
+    )
+    return (
+        f"layer {layer} at alpha {alpha:g} takes the score from {percent(mean_score(before))} to "
+        f"{percent(mean_score(after))} on {after['score'].count()} {prompts}prompts ({mean} points"
+        f"{corrected}, 95% interval {low} to {high}, {display.p_value(gain.p_value)})"
+    )
+
+
+def _more_groups(trial: Trial, effect: Effect, size: float, n_unused: int) -> str:
+    """How many would tell an effect of `size` from none, if groups vary as these do."""
+    n_groups = trial.scores[UNSTEERED]["unit"].nunique()
+    ratio = HALF_WIDTHS_FOR_POWER * (effect.high - effect.low) / 2 / max(size, SMALLEST)
+    more = 10 * math.ceil(n_groups * max(ratio**2 - 1, 0.25) / 10)
+    if n_unused >= more:
+        return f"About {more} more groups would settle it, and you have them: use budget='full'."
+    return f"Add about {more} groups of prompts to the {n_groups} tested."

@@ -8,7 +8,7 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.analyses.transfer.sets import counterpart, names_of
-from intent_interp.core import display
+from intent_interp.core import InputError, display
 from intent_interp.runtime import AnyModel, key_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
@@ -16,9 +16,13 @@ from intent_interp.study import (
     Finding,
     Measure,
     Options,
+    PromptSet,
+    Study,
     conditions_table,
+    groups_seen,
     inherited,
     label_of,
+    mean_score,
     measure_for,
     measure_in,
     response_pairs,
@@ -26,8 +30,10 @@ from intent_interp.study import (
     steering_prompts,
     study_of,
     takes_options,
+    texts_behind,
+    units_seen,
 )
-from intent_interp.vectors import opposite
+from intent_interp.vectors import opposite, text_key
 
 UNSTEERED, STEERED, AWAY = "unsteered", "carried direction", "its opposite"
 
@@ -66,11 +72,11 @@ def transfer_direction(
     there = replace(options, toward=label).aimed_at(target)
     found = {name: getattr(there, name) for name in ("scorer", "openers") if getattr(there, name)}
     study = study_of(model, source, options.giving(**found))
-    measure = measure_for(study.runtime, study.options, response_pairs(target, label))
-    # Nothing was fitted on the target, so any of its prompts may be used.
-    prompts = steering_prompts(target, label).at_most(study.options.n_prompts, study.seed)
+    prompts = _unseen(study, target, label).at_most(study.options.n_prompts, study.seed)
+    measure = measure_for(study.runtime, study.options, response_pairs(target, label), prompts)
     measure.check(prompts)
-    settings = {"target_label": label, "target": key_of(prompts.prompts), **measure.describe()}
+    study = replace(study, measure=measure)
+    settings = {"target_label": label, "target": key_of(prompts.prompts)}
     name = " → ".join(names_of(source, target))
     with study.running(
         "transfer_direction", **study.setting._asdict(), **settings, stimuli=name
@@ -83,22 +89,36 @@ def transfer_direction(
     return DirectionTransfer(*outcome, table, record, replies)
 
 
+def _unseen(study: Study, target: Stimuli, label: str | int) -> PromptSet:
+    """Its prompts, less the groups that fitted the direction or may have chosen a dose."""
+    parts, prompts = study.split, steering_prompts(target, label)
+    texts = [*study.stimuli.take(parts.fitting).texts, *(parts.selection + parts.borrowed).texts]
+    keys = {*map(text_key, texts), *texts_behind(study.direction, target)}
+    seen = groups_seen(prompts, keys) | units_seen(target, keys)
+    if not (unseen := prompts.where(group not in seen for group in prompts.groups)):
+        raise InputError(
+            "Every group of the target helped to fit the direction or to choose its setting, so "
+            "none is left to test it on."
+        )
+    return unseen
+
+
 def steering_claim(
     frames: dict[str, pd.DataFrame], measure: Measure, beats_controls: bool = True, more: str = ""
 ) -> dict[str, Any]:
     """Whether the carried direction steers. `more` is further evidence."""
     unsteered, steered = frames[UNSTEERED], frames[STEERED]
     gain, over_opposite = measure.effect(steered, unsteered), measure.effect(steered, frames[AWAY])
-    before, after = (display.percent(each["score"].mean()) for each in (unsteered, steered))
-    steers = gain.is_ahead and over_opposite.is_ahead
+    before, after = (display.percent(mean_score(each)) for each in (unsteered, steered))
+    steers = gain.matters and over_opposite.is_ahead
     return {
         "holds": steers and beats_controls,
-        "fails": gain.is_negligible and not steers and unsteered["score"].mean() < CEILING,
+        "fails": gain.is_negligible and not steers and mean_score(unsteered) < CEILING,
         "evidence": (
             f"on {steered['score'].count()} prompts the score goes from {before} to {after}, which "
             f"is {gain}, and leads the opposite sign by {over_opposite}{more}"
         ),
-        "coherent": steered["coherent"].mean(),
+        "steered": steered,
     }
 
 

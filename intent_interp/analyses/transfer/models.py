@@ -25,6 +25,7 @@ from intent_interp.study import (
     PromptSet,
     Study,
     conditions_table,
+    mean_score,
     stacked,
     study_of,
     takes_options,
@@ -91,7 +92,7 @@ def transfer_between_models(
         n_random: Random directions. It takes 20 for a p-value under 0.05 to be possible.
     """
     given, origin = options.direction, runtime_of(source)
-    study = study_of(target, stimuli, replace(options, direction=None))
+    study = study_of(target, stimuli, replace(options, direction=None), carried=given)
     setting, measure = study.setting, study.measure
     require_clean(origin.backend, "transfer_between_models")
     if given is not None:
@@ -103,6 +104,8 @@ def transfer_between_models(
     shape = (checks.integer(n_random, "n_random", at_least=1), origin.backend.d_model)
     mapped, rest, prompts = _thirds(study)
     settings = {"source": origin.describe(), "source_layer": source_layer, "mapped_stimuli": mapped}
+    if given is not None:
+        settings["direction"] = {"toward": given.toward, "method": given.method}
     with study.running("transfer_between_models", **setting._asdict(), **settings) as record:
         there, here = (
             study.collect(stimuli, [source_layer], source),
@@ -125,12 +128,12 @@ def transfer_between_models(
         chance = pd.DataFrame(
             {
                 "direction": n,
-                "score": frame["score"].mean(),
+                "score": mean_score(frame),
                 "cosine": cosine(edit.values, own.values),
             }
             for n, (frame, edit) in enumerate(zip(controls, random, strict=True))
         )
-        matched = (chance["score"] >= frames[STEERED]["score"].mean() - stats.TIE).sum()
+        matched = (chance["score"] >= mean_score(frames[STEERED]) - stats.TIE).sum()
         p_value = float((matched + 1) / (len(chance) + 1))
         alignment = cosine(carried.values, own.values)
         more = (
@@ -143,7 +146,7 @@ def transfer_between_models(
         outcome = measure.ruling(prompts, ([carried], []), **claim)
     by_prompt = pd.concat(controls).groupby(level=0)[["score", "coherent"]].mean()
     table = conditions_table(
-        {**frames, RANDOM: by_prompt.assign(unit=list(prompts.groups))}, measure
+        {**frames, RANDOM: controls[0].filter(["unit", "letter"]).join(by_prompt)}, measure
     )
     numbered = {f"random {n}": frame for n, frame in enumerate(controls)}
     replies = stacked(frames | numbered, "condition")

@@ -11,7 +11,7 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 
 from intent_interp import plots
-from intent_interp.analyses.probing import bag_of_words
+from intent_interp.analyses.probing import above_chance, bag_of_words
 from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
 from intent_interp.core import assign_folds, checks, display, provenance, relabel_groups, stats
 from intent_interp.runtime import AnyModel, key_of, running, runtime_of
@@ -154,13 +154,14 @@ def transferred(
         _best_column(source, truth[side == 0], seed),
         _cosines(layers, values, truth, side),
     )
+    chance, forward = max(truth[side == 1].mean(), 1 - truth[side == 1].mean()), tables["forward"]
     outcome = _ruling(
-        tables["forward"].iloc[best],
-        tables["forward"].query(f"p_corrected < {stats.SIGNIFICANCE}")["layer"].tolist(),
+        forward.iloc[best],
+        forward["layer"][above_chance(forward, chance, "p_corrected")].tolist(),
         tables["backward"].iloc[best],
         cosines.iloc[best],
         predictions["forward", layers[best]],
-        chance=max(truth[side == 1].mean(), 1 - truth[side == 1].mean()),
+        chance,
     )
     name = " → ".join(names_of(*sets))
     record = provenance(source_of(source), stimuli=name, labels=labels, seed=seed)
@@ -183,7 +184,7 @@ def _ruling(
 ) -> Ruling:
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
     [over_words] = paired_effects(gains.to_numpy()[None], items["unit"].to_numpy())
-    is_significant = forward["p_value"] < stats.SIGNIFICANCE
+    [is_significant] = above_chance(forward.to_frame().T, chance, "p_value")
     return ruling(
         holds=is_significant and over_words.is_ahead,
         fails=not (is_significant or significant) and forward["high"] <= chance + NEGLIGIBLE,

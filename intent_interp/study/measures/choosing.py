@@ -10,6 +10,7 @@ from intent_interp.runtime import Runtime
 from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli
 from intent_interp.study.measures.divergence import Divergence
+from intent_interp.study.measures.lengths import LENGTHS, N_SAMPLE_PROMPTS
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.opener_share import OpenerShare
 from intent_interp.study.measures.replies import Replies
@@ -29,9 +30,17 @@ def measure_in(record: Mapping[str, Any]) -> type[Measure]:
 
 
 def measure_for(
-    runtime: Runtime, options: Options, pairs: Pairs, allowed: Collection[str] = OF_BEHAVIOUR
+    runtime: Runtime,
+    options: Options,
+    pairs: Pairs,
+    prompts: PromptSet,
+    sample: PromptSet | None = None,
+    allowed: Collection[str] = OF_BEHAVIOUR,
 ) -> Measure:
-    """By default the scorer's replies or, where there is no scorer, any paired responses."""
+    """By default the scorer's replies or, where there is no scorer, any paired responses.
+
+    `prompts` are all that it will score. A reply's length is found on `sample`, or else on those.
+    """
     default = Responses.name if pairs and options.scorer is None else Replies.name
     name = checks.choice(options.measure or default, "measure", allowed)
     drops = checks.choice(options.incoherent, "incoherent", ["fail", "drop"]) == "drop"
@@ -40,11 +49,14 @@ def measure_for(
         "chat": options.chat,
         "batch_size": options.batch_size,
     }
+    longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
     replies = Replies(
         **shared,
         scorer=options.scorer,
         coherence=options.coherence,
         max_new_tokens=options.max_new_tokens,
+        sample=(sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
+        cap=min(LENGTHS[-1], runtime.backend.n_ctx - longest),
         drops_incoherent=drops,
     )
     if name in (Replies.name, Divergence.name):
@@ -76,14 +88,14 @@ def measuring(
     if options.measure is None and options.scorer is None:
         is_paired = pairs.keys() >= set(found.texts)
         options = replace(options, measure=Responses.name if is_paired else otherwise)
-    measure = measure_for(runtime, options, pairs, {*OF_BEHAVIOUR, otherwise})
+    measure = measure_for(runtime, options, pairs, found, allowed={*OF_BEHAVIOUR, otherwise})
     found = found.distinct() if isinstance(measure, Responses) else found
     measure.check(found)
     return found, measure
 
 
 def _own_pairs(prompts: Any, options: Options) -> Pairs:
-    if not isinstance(prompts, Stimuli) or prompts.task is not None:
+    if not isinstance(prompts, Stimuli) or prompts.task is not None or not prompts.responses:
         return {}
     if options.toward is not None or options.measure == Responses.name:
         return response_pairs(prompts, label_of(prompts, options.toward))

@@ -1,7 +1,8 @@
 """`Measure`: scores prompts under conditions, and gives the effect between two of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,9 +12,9 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from intent_interp.core import INCONCLUSIVE, display
-from intent_interp.runtime import Condition, Row, Runtime
+from intent_interp.runtime import Condition, Row, Runtime, running
 from intent_interp.study.claims import Ruling, doubted, is_coherent, ruling
-from intent_interp.study.effects import NEGLIGIBLE, Effect, paired_effects
+from intent_interp.study.effects import NEGLIGIBLE, Effect, mean_score, paired_effects, weights
 from intent_interp.study.prompt_sets import PromptSet
 
 # The two conditions on whose difference a claim rests.
@@ -62,6 +63,21 @@ class Measure(ABC):
         own = {"measure": self.name, "chat": chat, "batch_size": self.batch_size}
         return own if self.stands_for is None else self.stands_for.describe() | own
 
+    @contextmanager
+    def running(self, analysis: str, **settings: Any) -> Iterator[dict[str, Any]]:
+        """The runtime's `running`, with this measure in the provenance."""
+        with running(analysis, self.runtime, **self.describe() | settings) as record:
+            yield record | self.settled()
+
+    @property
+    def faults(self) -> list[str]:
+        """Columns of its scores that say why a reply failed."""
+        return []
+
+    def settled(self) -> dict[str, Any]:
+        """What it has to ask the model before it can score."""
+        return {}
+
     def rows(self, prompts: PromptSet, reply: str = "") -> list[Row]:
         return prompts.rows(self.runtime.encoder, self.chat, reply)
 
@@ -74,6 +90,7 @@ class Measure(ABC):
         leads = (
             np.stack([frame["score"].to_numpy() for frame in frames]) - baseline["score"].to_numpy()
         )
+        leads *= weights(baseline)
         return paired_effects(leads, baseline["unit"].to_numpy(), is_smooth=self.is_smooth)
 
     def effect_of(
@@ -91,15 +108,35 @@ class Measure(ABC):
         holds: Any,
         fails: Any,
         evidence: str,
-        coherent: float = 1.0,
+        steered: pd.DataFrame | None = None,
         holds_by_a_lead: bool = True,
     ) -> Ruling:
-        """The outcome of a claim that rests on `contrast`. A stand-in must first track it."""
-        found = ruling(holds=holds, fails=fails, evidence=self.by + evidence, coherent=coherent)
+        """The outcome of a claim that rests on `contrast`. A stand-in must first track it.
+
+        `steered` has the scores behind the claim, which must be coherent.
+        """
+        if steered is not None:
+            share = steered["coherent"].mean()
+            if not is_coherent(share, self.unsteered_coherence(prompts, share)):
+                holds = fails = False
+                evidence += f". Only {share:.0%} of the steered replies are coherent"
+            if cut := self.cut_short(steered):
+                evidence += f". {cut}"
+        found = ruling(holds=holds, fails=fails, evidence=self.by + evidence)
         if found.outcome == INCONCLUSIVE:
             return found
         doubt = self.doubt(prompts, contrast, must_lead=holds_by_a_lead and bool(holds))
         return doubted(found.verdict, doubt) if doubt else found
+
+    def unsteered_coherence(self, prompts: PromptSet, least: float) -> float:
+        """Measured only if `least`, the lowest share to be judged against it, needs that."""
+        if is_coherent(least, 1.0):
+            return 1.0
+        return float(self.scores(prompts, [[]], "Unsteered replies")[0]["coherent"].mean())
+
+    def cut_short(self, scores: pd.DataFrame) -> str | None:
+        """A sentence, if enough of these replies were cut off before their score was safe."""
+        return None
 
     def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> str | None:
         """Why this measure cannot speak for the replies, if it stands in for them and cannot."""
@@ -109,14 +146,14 @@ class Measure(ABC):
         real = self.stands_for.scores(prompts, contrast, "Checking the measure")
         lead, real_lead = self.effect(*own).mean, self.stands_for.effect(*real).mean
         coherent = min(frame["coherent"].mean() for frame in real)
-        if not is_coherent(coherent):
+        if not is_coherent(coherent, self.stands_for.unsteered_coherence(prompts, coherent)):
             return f"only {coherent:.0%} of the replies that this measure stands for are coherent"
         shows_the_lead = real_lead > 0 and real_lead >= lead / 2
         is_near = abs(lead - real_lead) <= NEGLIGIBLE and self._is_level_with(own, real)
         if is_near and (shows_the_lead or not must_lead):
             return None
         ours, theirs = (
-            " and ".join(display.percent(frame["score"].mean()) for frame in frames)
+            " and ".join(display.percent(mean_score(frame)) for frame in frames)
             for frames in (own, real)
         )
         return (

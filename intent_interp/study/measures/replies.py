@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy import ndarray
 
 from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import Condition, check_rows, locally
-from intent_interp.scoring import Scorer
+from intent_interp.scoring import Scorer, faults_of
+from intent_interp.study.effects import SMALLEST
+from intent_interp.study.measures.lengths import LENGTHS, MAX_DRIFT, lengths_up_to, settled_length
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
 
@@ -21,39 +24,110 @@ _SENTENCE_END = re.compile(r"[.!?…]+[\"'”’)]*(?:\s+|$)|[。！？\n]+")  #
 
 @dataclass(frozen=True, kw_only=True)
 class Replies(Measure):
-    """With no scorer, replies are only judged for coherence."""
+    """With no scorer, replies are only judged for coherence.
+
+    Attributes:
+        max_new_tokens: If `None`, replies are long enough for the score of `sample` to settle under
+            each of `settles_under`, within `shortest` and `cap`.
+    """
 
     name = "behaviour"
     label = "Replies with the wanted behaviour"
 
     scorer: Scorer | None
     coherence: Scorer | None
-    max_new_tokens: int
+    max_new_tokens: int | None
+    sample: PromptSet
+    cap: int = LENGTHS[-1]
+    shortest: int = LENGTHS[0]
+    settles_under: Sequence[Condition] = field(default=((),), compare=False)
     drops_incoherent: bool = False
     temperature: float = 0.0
     seed: int = 0
 
+    @cached_property
+    def samples(self) -> list[dict[int, pd.DataFrame]]:
+        """For each of `settles_under`, the sample's scores by length. None if it has no say."""
+        if self.max_new_tokens is not None or self.scorer is None:
+            return []
+        at_cap = replace(self, max_new_tokens=self.cap, temperature=0.0)
+        frames = at_cap.scores(self.sample, self.settles_under, "Finding the reply length")
+        return [at_cap.by_length(self.sample, frame) for frame in frames]
+
+    @cached_property
+    def length(self) -> int:
+        if self.max_new_tokens is not None:
+            return self.max_new_tokens
+        # A thought is no part of the reply's text, and takes up an unknown part of the room.
+        if self.runtime.encoder.may_think(self.rows(self.sample.take([0]))[0], self.chat):
+            return self.cap
+        return min(max([self.shortest, *map(settled_length, self.samples)]), self.cap)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether longer replies were seen to score the same."""
+        return bool(self.samples) and max(map(settled_length, self.samples)) < self.cap
+
+    @property
+    def lets_replies_end(self) -> bool:
+        """Whether the unsteered ones, left to run, were seen to end with the score they had."""
+        return self.is_settled and self.samples[0][self.cap]["is_cut"].mean() <= MAX_DRIFT
+
     def scores(
         self, prompts: PromptSet, conditions: Sequence[Condition], description: str
     ) -> list[pd.DataFrame]:
-        replies = self.runtime.replies(
+        replies = self.runtime.generate(
             self.rows(prompts),
             conditions,
-            max_new_tokens=self.max_new_tokens,
+            max_new_tokens=self.length,
             temperature=self.temperature,
             seed=self.seed,
             batch_size=self.batch_size,
             description=description,
         )
-        return [self.judged(prompts, texts) for texts in replies]
+        return [
+            self.judged(prompts, [text for text, _ in own]).assign(is_cut=[cut for _, cut in own])
+            for own in replies
+        ]
+
+    def by_length(
+        self, prompts: PromptSet, scores: pd.DataFrame, lengths: Sequence[int] = ()
+    ) -> dict[int, pd.DataFrame]:
+        """The `scores` of the same replies, had they been cut at each length."""
+        encoder, found = self.runtime.encoder, {}
+        tokens = [encoder.tokenizer.encode(r, add_special_tokens=False) for r in scores["reply"]]
+        for length in lengths or lengths_up_to(self.length):
+            cut = [n for n, own in enumerate(tokens) if length < min(len(own), self.length)]
+            found[length] = scores
+            if cut:
+                starts = [encoder.decode(tokens[n][:length]) for n in cut]
+                new = self.judged(prompts.take(cut), starts).set_axis(cut).assign(is_cut=True)
+                found[length] = pd.concat([scores.drop(index=cut), new]).sort_index()
+        return found
+
+    @property
+    def faults(self) -> list[str]:
+        return list(faults_of(self.scorer))
+
+    def settled(self) -> dict[str, Any]:
+        return {"max_new_tokens": self.length}
+
+    def cut_short(self, scores: pd.DataFrame) -> str | None:
+        if self.is_settled or (share := scores["is_cut"].mean()) < SMALLEST:
+            return None
+        return (
+            f"{share:.0%} of the replies were cut at {display.counted(self.length, 'token')}, and "
+            "longer ones could score otherwise"
+        )
 
     def check(self, prompts: PromptSet) -> None:
-        steps = checks.integer(self.max_new_tokens, "max_new_tokens", at_least=1)
+        steps = LENGTHS[0] if self.max_new_tokens is None else self.max_new_tokens
+        steps = checks.integer(steps, "max_new_tokens", at_least=1)
         check_rows(self.runtime.backend, self.rows(prompts), steps)
         self.judged(prompts.take([0]), ["Yes."])
 
     def n_tokens(self, prompts: PromptSet) -> float:
-        return self.max_new_tokens
+        return self.max_new_tokens or self.cap / 2
 
     def describe(self) -> dict[str, Any]:
         judges = {"scorer": self.scorer, "coherence": self.coherence}
@@ -75,6 +149,8 @@ class Replies(Measure):
             broken = np.nan if self.drops_incoherent else 0.0
             scores = checked_scores(self.scorer, "scorer", *given)
             frame["score"] = np.where(frame["coherent"], scores, broken)
+            for name, fault in faults_of(self.scorer).items():
+                frame[name] = frame["coherent"] & (checked_scores(fault, name, *given) >= 0.5)
         return frame.assign(unit=list(prompts.groups))
 
 

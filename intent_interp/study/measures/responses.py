@@ -12,10 +12,10 @@ from scipy.special import expit
 from intent_interp.core import InputError
 from intent_interp.runtime import Condition, Row, check_rows, prompt_text, shared_opening
 from intent_interp.stimuli import Stimuli
-from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.measure import Contrast, Measure
 from intent_interp.study.measures.replies import without_first_sentence
 from intent_interp.study.prompt_sets import PromptSet
-from intent_interp.vectors import has_label
+from intent_interp.vectors import has_label, letter_of
 
 # A push that costs even the likelier response this many nats a token has broken the model.
 MAX_LOSS_PER_TOKEN = 1.0
@@ -26,9 +26,11 @@ Pairs = Mapping[str, Sequence[tuple[str, bool]]]
 
 def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:
     """Only of the prompts that have a response of each label."""
+    if stimuli.responses is None:
+        return {}
     found = defaultdict(list)
     sides = has_label(stimuli, toward).tolist()
-    for prompt, reply, side in zip(stimuli.prompts, stimuli.responses or (), sides, strict=False):
+    for prompt, reply, side in zip(stimuli.prompts, stimuli.responses, sides, strict=True):
         found[prompt_text(prompt)].append((reply, side))
     return {text: own for text, own in found.items() if len({side for _, side in own}) == 2}
 
@@ -141,9 +143,32 @@ class Responses(Measure):
 
 
 class Letters(Responses):
-    """Between answers such as "(A)", a score is the wanted one's share of the probability."""
+    """Between answers such as "(A)", a score is the wanted one's share of the probability.
+
+    Prompts are weighed so that each wanted `letter` counts the same.
+    """
 
     name = "letters"
     label = "Wanted letter's share of probability"
     by = "by the letters' log-probability, "
     is_smooth = True
+
+    def scores(
+        self, prompts: PromptSet, conditions: Sequence[Condition], description: str
+    ) -> list[pd.DataFrame]:
+        frames = super().scores(prompts, conditions, description)
+        return [frame.assign(letter=self._wanted(prompts)) for frame in frames]
+
+    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> str | None:
+        if len(letters := set(self._wanted(prompts))) == 1:
+            return (
+                f"the wanted answer is always {letters.pop()}, so a push toward that letter would "
+                "do the same. Swap the options in half of the questions"
+            )
+        return super().doubt(prompts, contrast, must_lead=must_lead)
+
+    def _wanted(self, prompts: PromptSet) -> list[str]:
+        return [
+            min(letter_of(reply) for reply, is_wanted in self.pairs[text] if is_wanted)
+            for text in prompts.texts
+        ]

@@ -1,0 +1,84 @@
+"""Makes doses comparable: across directions of any length, and across layers."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from intent_interp.study import Setting, Study, disturbance, scores_by_setting
+from intent_interp.vectors import Activations, Direction
+
+N_TEXTS, N_POSITIONS, N_ROUNDS = 6, 8, 3
+# A divergence within this ratio of the target counts as equal.
+TOLERANCE = 1.2
+# Below this many nats, a divergence is rounding.
+NOTHING = 1e-9
+# The most that one round multiplies or divides a dose by.
+LARGEST_STEP = 4.0
+
+
+def dose_units(study: Study, direction: Direction, activations: Activations) -> dict[int, float]:
+    """By layer, the power of two that, as an alpha, pushes about the length of its activations."""
+    units = dict.fromkeys(sorted({*direction.layers} & {*activations.layers}), 1.0)
+    if study.direction is None or study.options.mode == "project_out":
+        return units
+    for layer in units:
+        if length := float(direction.at(layer).norm()):
+            size = float(activations.at(layer).norm(dim=-1).mean())
+            units[layer] = 2.0 ** round(np.log2(size / length))
+    return units
+
+
+def equal_doses(
+    study: Study, direction: Direction, units: Mapping[int, float], like: Setting, highest: float
+) -> tuple[dict[int, float], float]:
+    """By layer, the alpha that disturbs neutral text as much as `like`, and that divergence.
+
+    A layer that cannot be made to disturb as much gets `highest`, in its own unit. The divergence
+    is NaN where it cannot be matched at all, and the doses are then of equal length.
+    """
+    doses = {layer: like.alpha * unit / units[like.layer] for layer, unit in units.items()}
+    measure, texts = disturbance(study.runtime, N_POSITIONS, **study.reading)
+    # A clamp disturbs even at a dose of 0.
+    if not texts or study.options.mode == "clamp":
+        return doses, np.nan
+
+    def divergences(settings: Sequence[Setting]) -> list[float]:
+        prompts, name = texts.at_most(N_TEXTS, 0), "Matching doses"
+        found = scores_by_setting(
+            measure, lambda each: [study.edit(each, direction)], prompts, settings, name
+        )
+        return [max(frame["score"].mean(), NOTHING) for frame in found.values()]
+
+    [target] = divergences([like])
+    most = {
+        n: max(dose, 1.0 if study.options.mode == "project_out" else highest * units[n])
+        for n, dose in doses.items()
+    }
+    others = {layer: dose for layer, dose in doses.items() if layer != like.layer}
+    return doses | matched(divergences, others, most, target), target
+
+
+def matched(
+    divergences: Callable[[Sequence[Setting]], list[float]],
+    first: Mapping[int, float],
+    most: Mapping[int, float],
+    target: float,
+) -> dict[int, float]:
+    """By the secant method on logarithms, from a first guess that a divergence is a square."""
+    doses, open_layers, before = dict(first), list(first), dict[int, tuple[float, float]]()
+    for _ in range(N_ROUNDS):
+        tried = [Setting(layer, doses[layer]) for layer in open_layers]
+        for (layer, dose), found in zip(tried, divergences(tried) if tried else (), strict=True):
+            power = 2.0
+            if layer in before:
+                power = np.log(found / before[layer][1]) / np.log(dose / before[layer][0])
+            step = np.clip(
+                (target / found) ** (1 / np.clip(power, 1, 6)), 1 / LARGEST_STEP, LARGEST_STEP
+            )
+            before[layer], doses[layer] = (
+                (dose, found),
+                float(f"{min(dose * step, most[layer]):.3g}"),
+            )
+            if doses[layer] == dose or 1 / TOLERANCE <= found / target <= TOLERANCE:
+                open_layers.remove(layer)
+    return doses
