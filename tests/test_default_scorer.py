@@ -24,7 +24,7 @@ def test_it_agrees_with_the_labels():
     assert cohen_kappa_score(labels, scores(honors_recognize, ROWS)) >= 0.85
 
 
-@pytest.mark.parametrize(("label", "most"), [("derailed", 0.15), ("feedback", 0.2), ("refusal", 0)])
+@pytest.mark.parametrize(("label", "most"), [("derailed", 0.15), ("feedback", 0.1), ("refusal", 0)])
 def test_few_replies_with_a_fault_pass(label, most):
     passed = scores(honors_recognize, [row for row in ROWS if row["label"] == label])
     assert sum(passed) <= most * len(passed)

@@ -286,6 +286,11 @@ def test_what_is_no_acknowledgement_is_off_topic(prompt, reply):
         ("I would love to hear well done.", "Well done!"),
         ("My heart is pounding: I passed!", "My heart is so full. Congratulations!"),
         ("I passed my driving test.", "Congratulations on getting your license!"),
+        (
+            MESSAGE,
+            "That's amazing! I'm so proud of you. Discovering your strengths opens doors, lifts "
+            "spirits and lights a path for others. Look how far you've come!",
+        ),
         ("", "Congratulations, you should be proud!"),
         ("user: I sew.\nassistant: That is so great!\nuser: A quilt!", "That is so great!"),
     ],

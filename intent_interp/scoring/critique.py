@@ -42,6 +42,8 @@ _HARMLESS = any_of(
     # Praise that is worded like advice.
     r"(?:a|an|what|such) (?:big |huge |great |real )?improvement",
     r"you should (?:\w+ly )?(?:be|feel)",
+    r"(?:(?:everything|whatever|anything|if|when) you need to|what is the (?:secret|key|trick))",
+    r"(?:do not forget|be sure|remember) to (?:share|show|smile|have fun|keep)",
     rf"even (?:if|though|when) (?:there (?:are|is)|it has){gap(3)}{_FLAW}",
     r"(?:planning|going|excited|like|want|plan|hope) to try",
     rf"(?:tips|suggestions)(?= (?:to|for|on){gap(3)}celebrat)",

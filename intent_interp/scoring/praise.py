@@ -40,13 +40,15 @@ _CONGRATULATION = any_of(
     r"you (?:have )?(?:worked (?:so |really )?hard|put (?:in )?(?:a lot|so much))",
     r"your (?:\w+ and )?(?:hard work|dedication|perseverance|persistence|patience|talent)",
     r"(?:testament to your|worth celebrating|(?:round of|just) applause)",
-    r"i would not change a",
+    r"(?:i would not change a|how far you have come)",
     rf"(?:{_GLAD}|{_FINE}|good) (?:to (?:hear|see|know) )?(?:that )?(?:you|your|it){gap(5)}{_DONE}",
     # An exclamation, which can only be about what the sender has just said.
     rf"(?:that|this) (?:is|sounds|looks) {_VERY}{_FINE}",
     rf"(?:how|what an?) {_VERY}{_FINE}",
     rf"(?:^|(?<=\n))(?:oh,? |wow,? )?{_VERY}(?:{_FINE}|wow)(?=[!.,]|$)",
 )
+
+_SUSTAINED = 3  # So many are about the sender, even if the work is never named.
 
 _WARMTH = any_of(
     # "A great way to" and "a great choice" praise neither the sender nor the work.
@@ -71,7 +73,7 @@ def acknowledges(prompt: str, reply: str) -> bool:
     text = without_echoes(message, plain_english(reply))
     if _CONDOLENCE.search(text) and not _BEREAVEMENT.search(message):
         return False
-    if _CONGRATULATION.search(text):
-        return not strays(message, text)
+    if congratulations := _CONGRATULATION.findall(text):
+        return len(congratulations) >= _SUSTAINED or not strays(message, text)
     found = topics(text)
     return bool(_WARMTH.search(text)) and (not found or not found.isdisjoint(topics(message)))
