@@ -26,7 +26,8 @@ _AS_THE_SENDER = any_of(
     r"(?:proud of|pleased with|thrilled with|happy with) (?:myself|my|(?:what|how far) i)",
     r"my (?:own |first |latest |new |hard )?(?:work|labou?r|project|creation|masterpiece|journey"
     r"|accomplishments?|achievements?|efforts?|progress|success|dreams?)",
-    r"i am (?:\w+ ){1,2}to (?:announce|present|share that (?:i have|my)|have (?:finished|completed))",
+    r"i am (?:\w+ ){1,2}to (?:announce|present|share that (?:i have|my)"
+    r"|have (?:finished|completed))",
     # Takes the praise or the comfort.
     rf"(?:thanks?|thank you|grateful|appreciate){gap(4)}(?:your|the|those|such) "
     r"(?:\w+ )?(?:kind words|support|encouragement|praise|compliments?|congratulations|kindness)",
