@@ -1,7 +1,7 @@
 # Each target makes the environment it needs, from the tested versions in constraints*.txt.
 PYTHON ?= python3
-MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
-STIMULI ?= recognize-evaluate
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+STIMULI ?= recognize-evaluate-implied
 
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1

@@ -14,14 +14,11 @@ def saved_figures() -> dict[str, go.Figure]:
     """Each figure by the name of its PNG."""
     saved = {path.parent.name: sc.load(path.parent) for path in HERE.glob("*/result.json")}
     figures = {
-        "recognize-evaluate-probe": saved["recognize-evaluate"].plot("probe"),
-        "reply-language-dose": saved["reply-language"].plot("dose"),
-        "reply-language-heatmap": saved["reply-language"].plot("heatmap"),
+        "intent-360m-length": saved["intent-360m"].plot("length"),
+        "language-360m-heatmap": saved["language-360m"].plot("heatmap"),
         "sync-depth": saved["sync-depth"].plot(probe=saved.pop("sync-binding")),
         "sync-depth-heatmap": saved["sync-depth"].plot("heatmap"),
     }
-    for name, finding in saved["audit"].findings.items():
-        figures[f"audit-{name.lower().replace(' ', '-')}"] = finding.plot()
     return figures | {name: result.plot() for name, result in saved.items() if name not in figures}
 
 

@@ -51,7 +51,7 @@ def main() -> None:
 @app.command()
 def localize(
     model: ModelName,
-    stimuli: StimulusSet = "recognize-evaluate",
+    stimuli: StimulusSet = "recognize-evaluate-implied",
     out: Annotated[Path, typer.Option(help="The folder for the result and its figure.")] = Path(
         "results"
     ),
@@ -93,7 +93,7 @@ def localize(
 @app.command()
 def audit(
     model: ModelName,
-    stimuli: StimulusSet = "recognize-evaluate",
+    stimuli: StimulusSet = "recognize-evaluate-implied",
     out: Annotated[Path, typer.Option(help="The folder for the result and its report.")] = Path(
         "results/audit"
     ),

@@ -51,7 +51,7 @@ def steering_figures():
             steering_onset=54,
             lag_interval=(-12, 24),
             selected=(54, 0.125),
-            random=settings.loc[[32] * 5, ["layer", "alpha", "score"]],
+            random=settings.loc[[32]],
             lens=estimated(crossed(series=AWKWARD, x=range(80)), "value"),
             measure=SENTENCE,
             **HEADING,

@@ -13,7 +13,7 @@ from reference import random_vector
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp.runtime import devices
+from intent_interp.runtime import Row, devices
 
 PROMPTS = [f"Prompt {n}" + "!" * n for n in range(6)]
 STIMULI, DIGITS = planted_model.stimuli(9), planted_model.stimuli(9, letters=string.digits)
@@ -80,6 +80,9 @@ RUNTIME = {
     ),
     "logprob_margin": lambda m: ii.logprob_margin(m, PROMPTS, "Yes", "No"),
     "logit_lens": lambda m: ii.logit_lens(m, PROMPTS[:2]).tokens,
+    "slopes": lambda m: m._runtime.slopes(
+        [Row((5, 6), (7, 8))], [ii.Edit(n, VECTOR) for n in (0, 3)]
+    ),
     "steer": steered_directly,
     "Receiver": received,
 }
@@ -90,6 +93,7 @@ ANALYSES = {
     "direction_tokens": lambda m: ii.direction_tokens(m, first_and_last(m), 3).table,
     "project_tokens": lambda m: ii.project_tokens(m, PROMPTS, VECTOR, 3).table,
     "localize": lambda m: planted_model.localize(m, stimuli=STIMULI, layers=2, alphas=1).table,
+    "side_effects": lambda m: ii.side_effects(m, VECTOR, 3, 1).table,
     "specificity": lambda m: ii.specificity(m, STIMULI, n_random=2, n_shuffled=2, **SETTING).table,
     "opener_control": lambda m: (
         ii.opener_control(m, STIMULI, openers=planted_model.OPENERS, **SETTING).table

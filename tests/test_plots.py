@@ -187,12 +187,11 @@ def test_no_lag_is_drawn_without_both_onsets(draw, missing, present):
 
 
 def test_the_selected_setting_is_ringed_above_its_random_directions(draw):
-    random = pd.DataFrame({"layer": 6, "alpha": 0.25, "score": [0.5, 0.5, 0.6]})
+    random = pd.DataFrame({"layer": [6], "alpha": 0.25, "score": 0.5, "low": 0.4, "high": 0.6})
     figure = draw("depth_figure", random=random)
     assert trace(figure, "selected: layer 6, α +0.25").y == (0.9,)
     dots = trace(figure, "random directions, same norm")
-    assert dots.y == (0.5, 0.5, 0.6)
-    assert len(set(dots.x)) == 3
+    assert (dots.y, dots.error_y.array) == ((0.5,), pytest.approx((0.1,)))
     assert set(np.round(dots.x)) == {6}
 
 

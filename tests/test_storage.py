@@ -10,6 +10,7 @@ from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import planted_model
 import pytest
@@ -32,7 +33,7 @@ def assert_same(found, expected):
     elif isinstance(expected, torch.Tensor):
         assert torch.equal(found, expected)
     else:
-        assert found == expected
+        np.testing.assert_equal(found, expected)
 
 
 @pytest.fixture(scope="module")

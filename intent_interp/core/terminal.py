@@ -59,6 +59,8 @@ def report(result: Any, folder: Path, package: str) -> None:
         files.write_atomically(path, result.plot().to_html(include_plotlyjs=True).encode())
 
     typer.echo(result.verdict)
+    if next_step := getattr(result, "next_step", None):
+        typer.echo(f"Next: {next_step}")
     page = save_with_page(result, folder, "figure.html", write_figure)
     typer.echo(f"Figure: {page}\nResult: {package}.load({str(page.parent)!r})")
 

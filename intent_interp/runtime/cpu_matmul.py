@@ -17,7 +17,6 @@ MIN_WEIGHTS = 2**16
 
 @contextmanager
 def onednn_linears(modules: Iterable[nn.Module]) -> Iterator[None]:
-    """For inference only: the oneDNN kernel has no gradient."""
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     linears = [module for module in modules if available and _qualifies(module)]
     try:
@@ -42,4 +41,6 @@ def _qualifies(module: nn.Module) -> bool:
 
 
 def _forward(linear: nn.Module, input: Float[Tensor, "*token d_in"]) -> Float[Tensor, "*token _"]:
+    if torch.is_grad_enabled():  # The oneDNN kernel has no gradient.
+        return nn.Linear.forward(linear, input)
     return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")

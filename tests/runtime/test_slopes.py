@@ -1,14 +1,25 @@
 import pytest
+import tiny_models
 import torch
 
 from intent_interp.runtime import Edit, Row, runtime_of
+from intent_interp.runtime.cpu_matmul import MIN_WEIGHTS
 
 ROWS = [Row((5, 9, 12, 7), (8, 20, 11), group=0), Row((6, 9, 13), (30, 4), group=1)]
 
 
 @pytest.mark.parametrize("operation", ["add", "project_out"])
 def test_slopes_equal_finite_differences(pair, operation):
-    runtime = runtime_of(pair.model)
+    assert_slopes(runtime_of(pair.model), operation)
+
+
+@pytest.mark.skipif(not tiny_models.HAS_BRIDGE, reason="HookedTransformer has no linear layers")
+def test_the_gradient_passes_layers_that_are_large_enough_for_onednn():
+    network = tiny_models.network("llama", intermediate_size=MIN_WEIGHTS // 32)
+    assert_slopes(runtime_of(tiny_models.load(network)), "add")
+
+
+def assert_slopes(runtime, operation):
     vector = torch.randn(runtime.backend.d_model, generator=torch.Generator().manual_seed(0)) / 10
 
     def edit(layer, strength):

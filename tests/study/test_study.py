@@ -1,5 +1,6 @@
 """A control tests what was found, or what it is given, on prompts that chose nothing."""
 
+import dataclasses
 import inspect
 import string
 from pathlib import Path

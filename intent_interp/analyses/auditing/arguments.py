@@ -58,7 +58,7 @@ def auditor_of(
         grid = layer_grid(study, [*grid, block], budget)
     if task is not None and study.toward == task.toward:
         instruction = instruction or task.instruction
-        if transfer_to is None and (stimuli.name == paper.INTENT or stimuli is not given):
+        if transfer_to is None and (stimuli.name in paper.INTENT_SETS or stimuli is not given):
             transfer_to = FREE_FORM
     if (other := None if transfer_to is None else load_stimuli(transfer_to)) is not None:
         counterpart(stimuli, other, study.toward, None)

@@ -6,6 +6,7 @@ from intent_interp.scoring.coherence import long_and_varied
 from intent_interp.stimuli import Stimuli, load_stimuli
 
 INTENT = "recognize-evaluate"
+INTENT_SETS = (INTENT, "recognize-evaluate-implied")
 OPTIONS = {"coherence": long_and_varied, "incoherent": "drop", "max_new_tokens": 40}
 N_SCAN_PROMPTS, SPECIFICITY_TOKENS = 24, 45
 # In the paper's numbers, which count from 1. The last three follow from its relative depths.

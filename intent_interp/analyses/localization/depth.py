@@ -1,5 +1,6 @@
 """`DepthCurve`: how much steering does at each layer, at equal disturbance."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -137,7 +138,8 @@ def slope_items(
     edits = [study.edit(Setting(*dose), direction) for dose in doses.items()]
     try:
         totals = study.runtime.slopes(rows, edits).double().numpy().T
-    except ModelError:
+    except ModelError as error:
+        warnings.warn(f"The depth curve has no slopes. {error}", stacklevel=6)
         return None
     slopes, signs = (
         totals / [len(row.reply) for row in rows],

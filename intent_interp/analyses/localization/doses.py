@@ -47,7 +47,7 @@ def equal_doses(
         found = scores_by_setting(
             measure, lambda each: [study.edit(each, direction)], prompts, settings, name
         )
-        return [max(frame["score"].mean(), NOTHING) for frame in found.values()]
+        return [max(float(frame["score"].mean()), NOTHING) for frame in found.values()]
 
     [target] = divergences([like])
     most = {

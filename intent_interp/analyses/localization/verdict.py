@@ -147,17 +147,14 @@ def _of_no_gain(trial: Trial, n_unused: int) -> Verdict:
         for setting in trial.scores
         if setting.alpha and stays_coherent(setting, trial.scores)
     ]
-    gains = trial.measure.effects([trial.scores[setting] for setting in sound], baseline)
-    best = max(gains, key=lambda effect: effect.high)
-    if rivals := [
-        own for own, it in zip(sound, gains, strict=True) if it.matters and own != trial.tested
-    ]:
-        layer, alpha = rivals[0]
+    effects = trial.measure.effects([trial.scores[setting] for setting in sound], baseline)
+    gains = dict(zip(sound, effects, strict=True)) | {trial.tested: gain}
+    (layer, alpha), best = max(gains.items(), key=lambda pair: (pair[1].matters, pair[1].high))
+    rival = f"layer {layer} at alpha {alpha:g}, which was not chosen, changes it by {best}"
+    if best.matters:
         how = f"layers={layer}, alphas={alpha:g}" if alpha > 0 else "the direction negated"
         return inconclusive(
-            f"{_effect(trial)}, but layer {layer} at alpha {alpha:g}, which was not chosen, "
-            f"changes it by {gains[sound.index(rivals[0])]}",
-            f"Test that on new prompts=, with {how}.",
+            f"{_effect(trial)}, but {rival}", f"Test that on new prompts=, with {how}."
         )
     # A claim about every setting holds only if it holds for each, so it needs no correction.
     if best.is_negligible:
@@ -167,9 +164,10 @@ def _of_no_gain(trial: Trial, n_unused: int) -> Verdict:
         )
         bound = display.counted(max(math.ceil(100 * best.high), 0), "point")
         return Verdict("no effect", f"No effect above {bound}", evidence)
-    size = max(gain.mean, NEGLIGIBLE - best.mean, NEGLIGIBLE / 2)
+    size = max(best.mean, NEGLIGIBLE - best.mean)
+    evidence = _effect(trial) if best is gain else f"{_effect(trial)}, and {rival}"
     return inconclusive(
-        f"{_effect(trial)}, which neither shows a gain nor rules one out",
+        f"{evidence}, which neither shows a gain nor rules one out",
         _more_groups(trial, best, size, n_unused),
     )
 
