@@ -80,6 +80,11 @@ def test_the_lags_interval_is_no_finer_than_the_layer_grid():
     assert lag_interval(probe, curve([2, 6, 10], [0, 0, 0]), seed=0) is None
 
 
+@pytest.mark.parametrize("means", [[0.5] * 12, [0] * 11 + [0.5], [0] + [0.5] * 11])
+def test_there_is_no_lag_where_it_could_have_had_one_sign_only(means):
+    assert lag_interval(curve(list(range(12)), means), curve([2, 6, 10], [0, 0, 0.5]), 0) is None
+
+
 def test_an_item_left_out_counts_for_nothing():
     values, groups = np.array([1, 0, np.nan, 1, 1, np.nan]), np.array([0, 0, 1, 2, 3, 3])
     kept = ~np.isnan(values)

@@ -41,6 +41,8 @@ def _numbers(row: Any) -> str:
 
 def _example(row: Any) -> str:
     prompt = plain(str(row.prompt), frame.HOVER_LENGTH, max_lines=2)
+    if not hasattr(row, "reply"):
+        return f"<i>{prompt}</i><br>score {row.score:.2g}"
     reply = plain(str(row.reply), frame.HOVER_LENGTH, max_lines=4) or "(empty)"
     notes = [f"score {row.score:.2g}"] if hasattr(row, "score") else []
     notes += [] if row.coherent else ["incoherent"]

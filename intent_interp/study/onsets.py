@@ -53,12 +53,13 @@ Bounds = tuple[Int[ndarray, " resample"], Int[ndarray, " resample"]]
 def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | None:
     """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids.
 
-    There is none unless steering was tried by the probe's onset and after it, and the probe
-    rises at all: otherwise the lag could only have had the one sign.
+    There is none unless steering was tried both before the probe's onset and after it:
+    otherwise the lag could only have had the one sign.
     """
     if (first := probe.onset()) is None or steering.onset() is None:
         return None
-    if not steering.layers[0] <= first < steering.layers[-1] or first == probe.layers[0]:
+    tried = np.array(steering.layers)[steering.eligible]
+    if not tried[0] < first < tried[-1]:
         return None
     return interval_of(resampled_lags(probe, steering, np.random.default_rng(seed)))
 

@@ -7,6 +7,7 @@ from designs import COUNTS
 
 from benchmarks.verdicts import Scenario, split_of, summary
 from intent_interp.analyses.budgets import BUDGETS
+from intent_interp.analyses.localization.depth import curve_of, depth_curve
 from intent_interp.analyses.localization.design import Design, Round, design_of
 from intent_interp.analyses.localization.doses import matched
 from intent_interp.analyses.localization.search import search
@@ -140,8 +141,30 @@ def test_a_verdict_follows_the_evidence_and_an_open_one_has_a_next_step(evidence
 
 def test_as_many_groups_as_the_next_step_asks_for_settle_it():
     asked = verdict_for(0.4, n=20).next_step
-    assert asked.startswith("Add about ")
-    assert verdict_for(0.4, n=20 + int(asked.split()[2])).outcome == "steers"
+    assert "add about " in asked
+    assert verdict_for(0.4, n=int(asked.split()[4])).outcome == "steers"
+
+
+def test_a_rival_that_gains_at_some_cost_in_coherence_forbids_no_effect():
+    scores = {UNSTEERED: frame(0.1), PUSH: frame(0.1), Setting(1, 1): frame(0.8, sound=0.85)}
+    assert decide(Trial(COUNTS, [PUSH], scores)).outcome == "inconclusive"
+
+
+def test_a_sure_but_tiny_lead_over_random_directions_is_not_steering():
+    scores = {UNSTEERED: frame(0.1, n=2000), PUSH: frame(0.5, n=2000)}
+    scores[PUSH.opposite], random = frame(0, n=2000), frame(0.48, n=2000)
+    assert decide(Trial(COUNTS, [PUSH], scores, random=random)).next_step.startswith("Any push")
+
+
+@pytest.mark.parametrize(
+    ("first", "onset"), [(frame(0), 5), (frame(0.8), None), (frame(0, sound=0), None)]
+)
+def test_a_flat_curve_has_no_onset_even_after_a_layer_that_breaks(first, onset):
+    doses = dict.fromkeys([2, 5, 8], 1.0)
+    checks = {UNSTEERED: frame(0), Setting(2, 1): first}
+    checks |= {Setting(layer, 1): frame(0.8) for layer in (5, 8)}
+    curve = depth_curve(doses, doses, 1.0, None, checks, COUNTS, {})
+    assert curve_of(curve.items).onset() == onset
 
 
 def test_the_best_of_many_settings_that_do_nothing_is_corrected_to_nothing():
@@ -166,6 +189,6 @@ def test_doses_are_matched_whatever_the_power_law_and_stop_at_their_limit():
     def divergences(settings):
         return [laws[layer][0] * alpha ** laws[layer][1] for layer, alpha in settings]
 
-    doses = matched(divergences, dict.fromkeys(laws, 0.5), dict.fromkeys(laws, 2), 0.25)
-    assert doses.pop(4) == 2
+    doses, reached = matched(divergences, dict.fromkeys(laws, 0.5), dict.fromkeys(laws, 2), 0.25)
+    assert (doses.pop(4), reached[4]) == (2, pytest.approx(4e-4))
     assert divergences(list(doses.items())) == pytest.approx([0.25] * 4, rel=0.05)

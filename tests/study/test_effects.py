@@ -64,6 +64,8 @@ def test_openers_decide_only_where_the_replies_bear_them_out(
 
 def test_localize_does_not_steer_by_openers_that_replies_belie(planted):
     options = {"measure": "logprob", "openers": OPENERS, "layers": 2, "alphas": 0.25}
-    assert planted_model.localize(planted, **options).outcome == "steers"
+    found = planted_model.localize(planted, **options)
+    assert (found.outcome, "cut at 1 token" in found.verdict) == ("steers", True)
+    assert found.plot().data
     belied = planted_model.localize(planted, **options, scorer=lambda _, r: [0] * len(r))
     assert (belied.outcome, "does not track" in belied.verdict) == ("inconclusive", True)

@@ -79,6 +79,14 @@ def test_a_ceiling_is_claimed_only_of_replies_that_end(planted, speaks, reply, l
     assert ("max_new_tokens" in (found.next_step or "")) == (outcome == "inconclusive")
 
 
+def test_a_control_speaks_of_the_cut_unless_the_length_was_seen_to_settle(planted, speaks):
+    speaks("!" + "a" * 300, "a" * 300)
+    found = localize(planted)
+    options = {"of": found, "instruction": "Be kind.", "n_seeds": 0}
+    assert "cut at" not in ii.prompt_or_steer(planted, STIMULI, **options).verdict
+    assert "cut at 9" in ii.prompt_or_steer(planted, STIMULI, **options, max_new_tokens=9).verdict
+
+
 def test_the_default_length_fits_a_short_context(model):
     found = ii.sweep(model, ["x" * 150, "y"], torch.ones(32), layers=1, alphas=1, scorer=no_advice)
     assert 40 <= found.provenance["max_new_tokens"] <= 256 - 150

@@ -39,9 +39,9 @@ class DepthCurve(Result, kind="depth-curve"):
     """Every layer's first-order effect, each at a dose that disturbs neutral text equally.
 
     Attributes:
-        table: A row per `layer`, with that dose, `alpha`. `effect` (`low`, `high`, `p_corrected`)
-            is by how much it raises the log-probability of wanted replies over that of unwanted
-            ones, in nats a token. It is NaN if there were no such replies to compare.
+        table: A row per `layer`, with that dose, `alpha`, and the `kl` that it reaches.
+            `effect` (`low`, `high`, `p_corrected`) is by how much it raises the log-probability
+            of wanted replies over that of unwanted ones, in nats a token, or NaN with no replies.
         kl: That disturbance, in nats a token, or NaN if the doses could not be matched.
         correlation: Of `effect` with the gain in scored replies, over the layers checked.
         decided_by: "slopes" if they follow the scored replies and rest on no steered ones, and
@@ -69,9 +69,11 @@ class DepthCurve(Result, kind="depth-curve"):
     def slopes(self) -> plots.Panel | None:
         rows = self.table.dropna(subset="effect").rename(columns={"layer": "x", "effect": "value"})
         name = "slope" if self.decided_by == "slopes" else "slope, a guide only"
-        return (
-            plots.Panel(SLOPE_LABEL, rows.assign(series=name), "number", 0.0) if len(rows) else None
-        )
+        panel = plots.Panel(SLOPE_LABEL, rows.assign(series=name), "number", 0.0)
+        return panel if len(rows) else None
+
+    def without_onset(self) -> "DepthCurve":
+        return replace(self, items=self.items.assign(is_significant=False))
 
     def plot(self) -> Figure:
         doses = self.table.assign(x=self.table["layer"], value=self.table["alpha"], series="")
@@ -84,6 +86,7 @@ class DepthCurve(Result, kind="depth-curve"):
 
 def depth_curve(
     doses: Mapping[int, float],
+    kls: Mapping[int, float],
     kl: float,
     slopes: pd.DataFrame | None,
     checks: Scores,
@@ -92,12 +95,13 @@ def depth_curve(
 ) -> DepthCurve:
     """`checks` has the baseline and a few layers, at their `doses`, on the same prompts."""
     table = pd.DataFrame({"layer": list(doses), "alpha": list(doses.values())})
+    table["kl"] = table["layer"].map(kls)
     replies, correlation = _reply_items(checks, measure), np.nan
     if slopes is None:
         table[list(EFFECT)] = np.nan
     else:
-        curve = curve_of(slopes)
-        table[list(EFFECT)] = _slope_effects(curve.gains, curve.groups)
+        by_item = curve_of(slopes)
+        table[list(EFFECT)] = _slope_effects(by_item.gains, by_item.groups)
         gains = replies[replies["is_eligible"]].groupby("layer")["gain"].mean()
         effects = table.set_index("layer")["effect"][gains.index]
         if len(gains) >= LEAST_CHECKED_LAYERS and min(gains.std(), effects.std()) > 0:
@@ -105,9 +109,8 @@ def depth_curve(
     name, items = "replies", replies
     if slopes is not None and slopes["is_eligible"].all() and correlation >= LEAST_CORRELATION:
         name, items = "slopes", slopes
-    if np.isnan(kl):
-        items = items.assign(is_significant=False)
-    return DepthCurve(table, kl, correlation, name, items, record)
+    curve = DepthCurve(table, kl, correlation, name, items, record)
+    return curve.without_onset() if np.isnan(kl) else curve
 
 
 def curve_of(items: pd.DataFrame) -> Curve:
@@ -141,10 +144,8 @@ def slope_items(
     except ModelError as error:
         warnings.warn(f"The depth curve has no slopes. {error}", stacklevel=6)
         return None
-    slopes, signs = (
-        totals / [len(row.reply) for row in rows],
-        np.where(exemplars["is_wanted"], 2, -2),
-    )
+    slopes = totals / [len(row.reply) for row in rows]
+    signs = np.where(exemplars["is_wanted"], 2, -2)
     # The two kinds are equally many, so the mean of these is the difference of their means.
     gains = signs * (slopes - slopes.mean(axis=1, keepdims=True))
     groups = np.array([row.group for row in rows])
@@ -166,13 +167,14 @@ def _reply_items(checks: Scores, measure: Measure) -> pd.DataFrame:
     baseline, settings = checks[UNSTEERED], sorted(each for each in checks if each.alpha)
     frames = [checks[setting] for setting in settings]
     gains = np.stack([(frame["score"] - baseline["score"]) * weights(baseline) for frame in frames])
+    is_sound = [stays_coherent(setting, checks) for setting in settings]
     return _items(
         [setting.layer for setting in settings],
         gains,
         baseline["unit"].to_numpy(),
         measure.effects(frames, baseline),
-        measure.effects(frames, frames[0]),
-        [stays_coherent(setting, checks) for setting in settings],
+        measure.effects(frames, frames[int(np.argmax(is_sound))]),
+        is_sound,
     )
 
 
@@ -184,7 +186,7 @@ def _items(
     rises: list[Effect],
     eligible: list[bool],
 ) -> pd.DataFrame:
-    """A flat curve has no onset, so a layer must rise above the first as well as above zero."""
+    """A flat curve has no onset, so a layer must rise above the first eligible one too."""
     return pd.concat(
         [
             pd.DataFrame(

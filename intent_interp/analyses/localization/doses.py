@@ -30,8 +30,8 @@ def dose_units(study: Study, direction: Direction, activations: Activations) -> 
 
 def equal_doses(
     study: Study, direction: Direction, units: Mapping[int, float], like: Setting, highest: float
-) -> tuple[dict[int, float], float]:
-    """By layer, the alpha that disturbs neutral text as much as `like`, and that divergence.
+) -> tuple[dict[int, float], dict[int, float]]:
+    """By layer, the alpha that disturbs neutral text as much as `like`, and its divergence.
 
     A layer that cannot be made to disturb as much gets `highest`, in its own unit. The divergence
     is NaN where it cannot be matched at all, and the doses are then of equal length.
@@ -40,7 +40,7 @@ def equal_doses(
     measure, texts = disturbance(study.runtime, N_POSITIONS, **study.reading)
     # A clamp disturbs even at a dose of 0.
     if not texts or study.options.mode == "clamp":
-        return doses, np.nan
+        return doses, dict.fromkeys(doses, np.nan)
 
     def divergences(settings: Sequence[Setting]) -> list[float]:
         prompts, name = texts.at_most(N_TEXTS, 0), "Matching doses"
@@ -55,7 +55,8 @@ def equal_doses(
         for n, dose in doses.items()
     }
     others = {layer: dose for layer, dose in doses.items() if layer != like.layer}
-    return doses | matched(divergences, others, most, target), target
+    found, reached = matched(divergences, others, most, target)
+    return doses | found, reached | {like.layer: target}
 
 
 def matched(
@@ -63,22 +64,20 @@ def matched(
     first: Mapping[int, float],
     most: Mapping[int, float],
     target: float,
-) -> dict[int, float]:
-    """By the secant method on logarithms, from a first guess that a divergence is a square."""
-    doses, open_layers, before = dict(first), list(first), dict[int, tuple[float, float]]()
+) -> tuple[dict[int, float], dict[int, float]]:
+    """Doses, by the secant method on logarithms, and the divergences that it expects of them."""
+    doses, reached, open_layers = dict(first), dict[int, float](), list(first)
+    before = dict[int, tuple[float, float]]()
     for _ in range(N_ROUNDS):
         tried = [Setting(layer, doses[layer]) for layer in open_layers]
         for (layer, dose), found in zip(tried, divergences(tried) if tried else (), strict=True):
-            power = 2.0
+            power = 2.0  # Near 0, a divergence grows as the square of the dose.
             if layer in before:
-                power = np.log(found / before[layer][1]) / np.log(dose / before[layer][0])
-            step = np.clip(
-                (target / found) ** (1 / np.clip(power, 1, 6)), 1 / LARGEST_STEP, LARGEST_STEP
-            )
-            before[layer], doses[layer] = (
-                (dose, found),
-                float(f"{min(dose * step, most[layer]):.3g}"),
-            )
+                slope = np.log(found / before[layer][1]) / np.log(dose / before[layer][0])
+                power = float(np.clip(slope, 1, 6))
+            step = np.clip((target / found) ** (1 / power), 1 / LARGEST_STEP, LARGEST_STEP)
+            doses[layer] = float(f"{min(dose * step, most[layer]):.3g}")
+            before[layer], reached[layer] = (dose, found), found * (doses[layer] / dose) ** power
             if doses[layer] == dose or 1 / TOLERANCE <= found / target <= TOLERANCE:
                 open_layers.remove(layer)
-    return doses
+    return doses, reached

@@ -14,9 +14,9 @@ from intent_interp.analyses.localization.exemplars import exemplars
 from intent_interp.analyses.localization.pushes import Pushes, pushes_of
 from intent_interp.analyses.localization.result import Localization
 from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search, search
-from intent_interp.analyses.localization.tables import lengths_table, trial_tables
+from intent_interp.analyses.localization.tables import lengths_table, random_table, trial_tables
 from intent_interp.analyses.localization.trial import Trial, trial_of
-from intent_interp.analyses.localization.verdict import Verdict, decide, inconclusive, sentence
+from intent_interp.analyses.localization.verdict import Means, Verdict, borne_out, decide, sentence
 from intent_interp.analyses.probing import probe, probe_curve
 from intent_interp.analyses.side_effects import harmful, side_effects_of
 from intent_interp.analyses.sweeps import Sweep
@@ -79,7 +79,6 @@ def localize_study(
     design = design_of(study.split, BUDGETS[budget], seed)
     plan = {"budget": budget, "layers": layers, "alphas": alphas}
     with study.running("localize", **plan, cross_fitted=design.is_cross_fitted) as record:
-        # Before block 0, the token that is read is the same for every stimulus.
         first = int(study.options.site == "resid_pre" and 0 not in layers)
         activations = study.collect(stimuli, range(first, study.runtime.backend.n_layers))
         pushes = pushes_of(study, activations, design)
@@ -92,7 +91,7 @@ def localize_study(
             measure = replace(measure, settles_under=[(), pushes.fitted(tested)])
             record |= measure.settled()
         trial = trial_of(measure, pushes.fitted, pushes.at_random, design, found)
-        verdict = _verdict(trial, pushes, design)
+        verdict = _verdict(trial, pushes, design, budget)
         selected = tested if found.gains or verdict.outcome == "steers" else None
         edits = [study.edit(tested, pushes.direction)]
         costs = selected and side_effects_of(study.runtime, edits, **study.reading)
@@ -101,8 +100,9 @@ def localize_study(
         )
         lengths = lengths_table(trial, design.test)
 
+    if verdict.outcome != "steers":
+        curve = curve.without_onset()
     steering = curve_of(curve.items)
-    onset = steering.onset() if verdict.outcome == "steers" else None
     ladder, (table, replies) = replies_table(found.ladder), trial_tables(trial, checked, mode)
     result = Localization(
         verdict=sentence(verdict, measure, mode, probed, costs.loss if costs else None),
@@ -114,17 +114,15 @@ def localize_study(
         direction=pushes.direction,
         probe=probed,
         curve=curve,
-        steering_onset=onset,
-        lag_interval=None if onset is None else lag_interval(probe_curve(probed), steering, seed),
+        steering_onset=steering.onset(),
+        lag_interval=lag_interval(probe_curve(probed), steering, seed),
         side_effects=costs,
         table=table,
         replies=replies,
         lengths=lengths,
         search=Sweep(settings_table(ladder, measure, mode), ladder, record),
         selection_replies=replies_table(found.rounds) if found.rounds else ladder.iloc[:0],
-        random_replies=None
-        if trial.random is None
-        else trial.random.assign(direction=trial.random["unit"], **tested._asdict()),
+        random_replies=random_table(trial),
         provenance=record | bequest(stimuli, study.options),
     )
     remember_functions(result, study.options)
@@ -134,7 +132,9 @@ def localize_study(
 def layer_grid(study: Study, layers: int | Iterable[int] | None, budget: str) -> list[int]:
     """By default, evenly deep ones among those that the direction has."""
     n_layers, count = study.runtime.backend.n_layers, BUDGETS[budget].n_layers
-    held = range(n_layers) if study.direction is None else study.direction.layers
+    # Before block 0, the token that is read is the same for every stimulus.
+    fitted = range(study.options.site == "resid_pre", n_layers)
+    held = fitted if study.direction is None else study.direction.layers
     if layers is None:
         even = (round(depth * n_layers) for depth in np.linspace(FIRST_DEPTH, LAST_DEPTH, count))
         nearest = [held[int(np.abs(np.subtract(held, layer)).argmin())] for layer in even]
@@ -168,18 +168,10 @@ def _search(
     return search(run, harms, design, units, alphas)
 
 
-def _verdict(trial: Trial, pushes: Pushes, design: Design) -> Verdict:
+def _verdict(trial: Trial, pushes: Pushes, design: Design, budget: str) -> Verdict:
     study = pushes.study
-    unused = set(study.split.report.groups) - set(design.test.groups)
-    verdict = decide(trial, study.options.mode, len(unused))
-    if verdict.next_step is not None:
-        return verdict
-    contrast = pushes.fitted(trial.tested), ()
-    if doubt := trial.measure.doubt(design.test, contrast, must_lead=verdict.outcome == "steers"):
-        cause, _, fix = doubt.partition(". ")
-        face_value = f"{cause}. At face value it reads “{verdict.opening}: {verdict.evidence}”"
-        return inconclusive(face_value, f"{fix or 'Try a lower dose, as alphas='}.")
-    return verdict
+    verdict = decide(trial, study.options.mode, Means(len(set(study.split.all.groups)), budget))
+    return borne_out(verdict, trial.measure, design.test, pushes.fitted(trial.tested))
 
 
 def _depth(
@@ -194,15 +186,15 @@ def _depth(
 ) -> tuple[DepthCurve, Scores]:
     """The curve over every layer, and the scores that check it at `layers`."""
     study, tested = replace(pushes.study, measure=trial.measure), trial.tested
-    doses, kl = equal_doses(study, pushes.direction, units, tested, HIGHEST_DOSE)
+    doses, kls = equal_doses(study, pushes.direction, units, tested, HIGHEST_DOSE)
     unsteered = trial.scores[UNSTEERED][trial.n_choosing :].reset_index(drop=True)
     examples = exemplars(study, design.fresh, unsteered, found.ladder, budget.n_slope_replies)
-    slopes = (
-        None
-        if examples is None
-        else slope_items(study, pushes.direction, doses, design.fresh, examples)
-    )
+    slopes = None
+    if examples is not None:
+        slopes = slope_items(study, pushes.direction, doses, design.fresh, examples)
     prompts = design.fresh.at_most(budget.n_check_prompts, study.seed)
     settings = [UNSTEERED, *(Setting(layer, doses[layer]) for layer in layers)]
     checked = scores_by_setting(trial.measure, pushes.fitted, prompts, settings, "Checking depths")
-    return depth_curve(doses, kl, slopes, checked, trial.measure, record), checked
+    return depth_curve(
+        doses, kls, kls[tested.layer], slopes, checked, trial.measure, record
+    ), checked

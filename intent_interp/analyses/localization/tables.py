@@ -20,10 +20,8 @@ KEYS = ["layer", "alpha"]
 def trial_tables(trial: Trial, checked: Scores, mode: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The summary and the replies. A setting that was in the trial is given on all its prompts."""
     tested, measure = trial.tested, trial.measure
-    replies, checks = (
-        replies_table(trial.scores, [s.layer for s in checked if s.alpha]),
-        replies_table(checked),
-    )
+    checks = replies_table(checked)
+    replies = replies_table(trial.scores, checks["layer"])
     table = pd.concat([settings_table(each, measure, mode) for each in (replies, checks)])
     table = table.drop_duplicates(KEYS).sort_values(KEYS, ignore_index=True)
     roles = dict.fromkeys(trial.scores, "rival") | dict.fromkeys(checked, "check")
@@ -36,14 +34,15 @@ def trial_tables(trial: Trial, checked: Scores, mode: str) -> tuple[pd.DataFrame
     settings = list(map(Setting, table["layer"], table["alpha"]))
     table["p_corrected"] = [p_values.get(setting, float("nan")) for setting in settings]
     table["role"] = [roles[setting] if setting.alpha else "baseline" for setting in settings]
-    is_new = [
-        s.alpha != 0 and s not in trial.scores
-        for s in map(Setting, checks["layer"], checks["alpha"])
-    ]
-    replies = pd.concat([replies, checks[is_new]]).sort_values(
-        KEYS, kind="stable", ignore_index=True
-    )
-    return table, replies
+    in_both = checks.set_index(KEYS).index.isin(replies.set_index(KEYS).index)
+    replies = pd.concat([replies, checks[~in_both]])
+    return table, replies.sort_values(KEYS, kind="stable", ignore_index=True)
+
+
+def random_table(trial: Trial) -> pd.DataFrame | None:
+    if (replies := trial.random) is None:
+        return None
+    return replies.assign(direction=replies["unit"], **trial.tested._asdict())
 
 
 def lengths_table(trial: Trial, prompts: PromptSet) -> pd.DataFrame | None:

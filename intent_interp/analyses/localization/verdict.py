@@ -5,17 +5,21 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from intent_interp.analyses.budgets import BUDGETS
 from intent_interp.analyses.localization.trial import Trial
 from intent_interp.analyses.probing import Probe
 from intent_interp.core import display, percent, stats
+from intent_interp.runtime import Condition
 from intent_interp.study import (
     CEILING,
     LEAST_COHERENT,
+    MANY_GROUPS,
     NEGLIGIBLE,
     SMALLEST,
     UNSTEERED,
     Effect,
     Measure,
+    PromptSet,
     Replies,
     mean_score,
     score_estimate,
@@ -42,8 +46,15 @@ def inconclusive(evidence: str, next_step: str) -> Verdict:
     return Verdict("inconclusive", "Inconclusive", evidence, next_step)
 
 
-def decide(trial: Trial, mode: str = "add", n_unused_groups: int = 0) -> Verdict:
-    """`n_unused_groups` are held out, but were more than the budget allowed."""
+class Means(NamedTuple):
+    """What a run had: groups of prompts, tested or not, and a budget."""
+
+    n_groups: int = 0
+    budget: str = "quick"
+
+
+def decide(trial: Trial, mode: str = "add", means: Means | None = None) -> Verdict:
+    means = means or Means(trial.scores[UNSTEERED]["unit"].nunique())
     baseline = trial.scores[UNSTEERED]
     if (share := baseline["coherent"].mean()) < LEAST_COHERENT:
         return inconclusive(
@@ -51,13 +62,30 @@ def decide(trial: Trial, mode: str = "add", n_unused_groups: int = 0) -> Verdict
             "Read them in .replies, and change the model, the prompts or coherence=.",
         )
     if trial.gain.matters:
-        found = _of_a_gain(trial, mode, n_unused_groups)
+        found = _of_a_gain(trial, mode, means)
     elif mean_score(baseline) >= CEILING - stats.TIE:
-        found = _at_ceiling(trial, n_unused_groups)
+        found = _at_ceiling(trial, means)
     else:
-        found = _of_no_gain(trial, n_unused_groups)
+        found = _of_no_gain(trial, means)
     cut = trial.measure.cut_short(pd.concat([baseline, trial.scores[trial.tested]]))
     return found._replace(evidence=f"{found.evidence}; {cut}") if cut else found
+
+
+def borne_out(verdict: Verdict, measure: Measure, prompts: PromptSet, push: Condition) -> Verdict:
+    """A firm verdict is open again if its measure cannot speak for the behaviour."""
+    if verdict.next_step is not None:
+        return verdict
+    face_value = f"At face value it reads “{verdict.opening}: {verdict.evidence}”"
+    if doubt := measure.doubt(prompts, (push, ()), must_lead=verdict.outcome == "steers"):
+        cause, _, fix = doubt.partition(". ")
+        return inconclusive(f"{cause}. {face_value}", f"{fix or 'Try a lower dose, as alphas='}.")
+    if (replies := measure.stands_for) is None:
+        return verdict
+    steered, baseline = replies.scores(prompts, [push, ()], "Checking the measure")
+    cut = replies.cut_short(pd.concat([steered, baseline]))
+    if verdict.outcome == "ceiling" and may_be_cut_short(replies, baseline):
+        return inconclusive(f"many of the replies never end. {face_value}", LONGER_REPLIES)
+    return verdict._replace(evidence=f"{verdict.evidence}; {cut}") if cut else verdict
 
 
 def sentence(verdict: Verdict, measure: Measure, mode: str, probe: Probe, loss: str | None) -> str:
@@ -71,7 +99,7 @@ def sentence(verdict: Verdict, measure: Measure, mode: str, probe: Probe, loss: 
     return "; ".join(filter(None, parts)) + "."
 
 
-def _of_a_gain(trial: Trial, mode: str, n_unused: int) -> Verdict:
+def _of_a_gain(trial: Trial, mode: str, means: Means) -> Verdict:
     tested, effect = trial.tested, _effect(trial)
     if not stays_coherent(tested, trial.scores):
         return inconclusive(
@@ -84,12 +112,12 @@ def _of_a_gain(trial: Trial, mode: str, n_unused: int) -> Verdict:
         controls["the opposite sign"] = trial.scores[tested.opposite]
     leads = {name: trial.lead_over(own) for name, own in controls.items() if own is not None}
     for name, lead in leads.items():
-        if not lead.is_ahead:
+        if not lead.matters:
             next_step = (
                 "Any push seems to do as much here. Try other layers=, lower alphas= or another "
                 "method=."
                 if lead.mean < trial.gain.mean / 4
-                else _more_groups(trial, lead, lead.mean, n_unused)
+                else _more_groups(trial, lead, lead.mean, means)
             )
             return inconclusive(f"{effect}, but it leads {name} by only {lead}", next_step)
     name, lead = next(iter(leads.items()))
@@ -108,25 +136,31 @@ def _what_moved(trial: Trial) -> str:
     )
 
 
-def _at_ceiling(trial: Trial, n_unused: int) -> Verdict:
+def _at_ceiling(trial: Trial, means: Means) -> Verdict:
     baseline, measure = trial.scores[UNSTEERED], trial.measure
     score, low, high = score_estimate(baseline)
     evidence = (
         f"unsteered, the model scores {percent(score)} ({low:.0%} to {high:.0%}) on "
         f"{baseline['score'].count()} prompts"
     )
-    if isinstance(measure, Replies) and not measure.lets_replies_end:
-        whole = baseline.assign(score=baseline["score"].mask(baseline["is_cut"], 0.0))
-        if not _is_surely_at_ceiling(whole) and baseline["is_cut"].mean() >= SMALLEST:
-            return inconclusive(f"{evidence}, but many of its replies never end", LONGER_REPLIES)
+    if may_be_cut_short(measure, baseline):
+        return inconclusive(f"{evidence}, but many of its replies never end", LONGER_REPLIES)
     if _is_surely_at_ceiling(baseline):
         return Verdict("ceiling", "Already at ceiling", evidence)
     room = Effect(1 - score, 1 - high, 1 - low, math.nan)
     return inconclusive(
         f"{evidence}, which may be the ceiling, and {_effect(trial)}",
-        _more_groups(trial, room, NEGLIGIBLE - room.mean, n_unused).removesuffix(".")
+        _more_groups(trial, room, NEGLIGIBLE - room.mean, means).removesuffix(".")
         + ", or use prompts that the model finds harder.",
     )
+
+
+def may_be_cut_short(measure: Measure, baseline: pd.DataFrame) -> bool:
+    """Whether a ceiling could be the work of the limit on a reply's length."""
+    if not isinstance(measure, Replies) or measure.lets_replies_end:
+        return False
+    whole = baseline.assign(score=baseline["score"].mask(baseline["is_cut"], 0.0))
+    return bool(baseline["is_cut"].mean() >= SMALLEST) and not _is_surely_at_ceiling(whole)
 
 
 def _is_surely_at_ceiling(baseline: pd.DataFrame) -> bool:
@@ -135,20 +169,11 @@ def _is_surely_at_ceiling(baseline: pd.DataFrame) -> bool:
     return score >= CEILING - stats.TIE and low >= 1 - NEGLIGIBLE - stats.TIE
 
 
-def _of_no_gain(trial: Trial, n_unused: int) -> Verdict:
+def _of_no_gain(trial: Trial, means: Means) -> Verdict:
     baseline, gain = trial.scores[UNSTEERED], trial.gain
-    if not stays_coherent(trial.tested, trial.scores):
-        return inconclusive(
-            "no setting kept the replies coherent",
-            f"Try doses under {trial.tested.alpha:g}, as alphas=, or read .search.replies.",
-        )
-    sound = [
-        setting
-        for setting in trial.scores
-        if setting.alpha and stays_coherent(setting, trial.scores)
-    ]
-    effects = trial.measure.effects([trial.scores[setting] for setting in sound], baseline)
-    gains = dict(zip(sound, effects, strict=True)) | {trial.tested: gain}
+    settings = [setting for setting in trial.scores if setting.alpha]
+    effects = trial.measure.effects([trial.scores[setting] for setting in settings], baseline)
+    gains = dict(zip(settings, effects, strict=True)) | {trial.tested: gain}
     (layer, alpha), best = max(gains.items(), key=lambda pair: (pair[1].matters, pair[1].high))
     rival = f"layer {layer} at alpha {alpha:g}, which was not chosen, changes it by {best}"
     if best.matters:
@@ -156,19 +181,25 @@ def _of_no_gain(trial: Trial, n_unused: int) -> Verdict:
         return inconclusive(
             f"{_effect(trial)}, but {rival}", f"Test that on new prompts=, with {how}."
         )
+    if not stays_coherent(trial.tested, trial.scores):
+        return inconclusive(
+            f"{_effect(trial)}, and even this best of the search breaks the replies",
+            f"Try doses under {trial.tested.alpha:g}, as alphas=, or read .search.replies.",
+        )
     # A claim about every setting holds only if it holds for each, so it needs no correction.
     if best.is_negligible:
         evidence = (
             f"from {percent(mean_score(baseline))} on {baseline['score'].count()} prompts, "
             "neither the best settings of the search nor the opposite of its choice gain more"
         )
+        evidence += f"; {_effect(trial)}" if gain.is_behind else ""
         bound = display.counted(max(math.ceil(100 * best.high), 0), "point")
         return Verdict("no effect", f"No effect above {bound}", evidence)
     size = max(best.mean, NEGLIGIBLE - best.mean)
     evidence = _effect(trial) if best is gain else f"{_effect(trial)}, and {rival}"
     return inconclusive(
         f"{evidence}, which neither shows a gain nor rules one out",
-        _more_groups(trial, best, size, n_unused),
+        _more_groups(trial, best, size, means),
     )
 
 
@@ -186,11 +217,16 @@ def _effect(trial: Trial) -> str:
     )
 
 
-def _more_groups(trial: Trial, effect: Effect, size: float, n_unused: int) -> str:
+def _more_groups(trial: Trial, effect: Effect, size: float, means: Means) -> str:
     """How many would tell an effect of `size` from none, if groups vary as these do."""
-    n_groups = trial.scores[UNSTEERED]["unit"].nunique()
+    n_tested = trial.scores[UNSTEERED]["unit"].nunique()
     ratio = HALF_WIDTHS_FOR_POWER * (effect.high - effect.low) / 2 / max(size, SMALLEST)
-    more = 10 * math.ceil(n_groups * max(ratio**2 - 1, 0.25) / 10)
-    if n_unused >= more:
-        return f"About {more} more groups would settle it, and you have them: use budget='full'."
-    return f"Add about {more} groups of prompts to the {n_groups} tested."
+    needed = n_tested * max(ratio**2, 1.25)
+    # Once groups are many, a third of them are kept out of the test.
+    whole = means.n_groups - n_tested + needed
+    missing = (whole if whole < MANY_GROUPS else 1.5 * needed) - means.n_groups
+    steps = [f"add about {10 * math.ceil(missing / 10)} groups of prompts"] if missing > 0 else []
+    if means.budget == "quick" and needed > BUDGETS["quick"].n_report_prompts:
+        steps.append("use budget='full'")
+    advice = " and ".join(steps) or "test this setting on all of them, with sweep"
+    return f"It would take about {needed:.0f} groups in the test, not {n_tested}: {advice}."

@@ -50,6 +50,7 @@ def measure_for(
         "batch_size": options.batch_size,
     }
     longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
+    earlier = {} if options.of is None else options.of.provenance
     replies = Replies(
         **shared,
         scorer=options.scorer,
@@ -57,6 +58,8 @@ def measure_for(
         max_new_tokens=options.max_new_tokens,
         sample=(sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
         cap=min(LENGTHS[-1], runtime.backend.n_ctx - longest),
+        was_settled=earlier.get("is_settled", False)
+        and (options.max_new_tokens or 0) >= earlier["max_new_tokens"],
         drops_incoherent=drops,
     )
     if name in (Replies.name, Divergence.name):

@@ -29,6 +29,7 @@ class Replies(Measure):
     Attributes:
         max_new_tokens: If `None`, replies are long enough for the score of `sample` to settle under
             each of `settles_under`, within `shortest` and `cap`.
+        was_settled: Whether an earlier run found a given `max_new_tokens` to be long enough.
     """
 
     name = "behaviour"
@@ -41,6 +42,7 @@ class Replies(Measure):
     cap: int = LENGTHS[-1]
     shortest: int = LENGTHS[0]
     settles_under: Sequence[Condition] = field(default=((),), compare=False)
+    was_settled: bool = False
     drops_incoherent: bool = False
     temperature: float = 0.0
     seed: int = 0
@@ -65,13 +67,20 @@ class Replies(Measure):
 
     @property
     def is_settled(self) -> bool:
-        """Whether longer replies were seen to score the same."""
-        return bool(self.samples) and max(map(settled_length, self.samples)) < self.cap
+        """Whether clearly longer replies were seen to score the same, or they all ended."""
+        if self.was_settled or not self.samples:
+            return self.was_settled
+        has_ended = all(own[self.cap]["is_cut"].mean() <= MAX_DRIFT for own in self.samples)
+        return has_ended or self.length <= LENGTHS[-2] / LENGTHS[-1] * self.cap
 
     @property
     def lets_replies_end(self) -> bool:
         """Whether the unsteered ones, left to run, were seen to end with the score they had."""
-        return self.is_settled and self.samples[0][self.cap]["is_cut"].mean() <= MAX_DRIFT
+        return (
+            bool(self.samples)
+            and self.is_settled
+            and self.samples[0][self.cap]["is_cut"].mean() <= MAX_DRIFT
+        )
 
     def scores(
         self, prompts: PromptSet, conditions: Sequence[Condition], description: str
@@ -110,7 +119,7 @@ class Replies(Measure):
         return list(faults_of(self.scorer))
 
     def settled(self) -> dict[str, Any]:
-        return {"max_new_tokens": self.length}
+        return {"max_new_tokens": self.length, "is_settled": self.is_settled}
 
     def cut_short(self, scores: pd.DataFrame) -> str | None:
         if self.is_settled or (share := scores["is_cut"].mean()) < SMALLEST:
