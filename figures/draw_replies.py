@@ -19,19 +19,21 @@ PROMPTS = (HERE / "prompts.txt").read_text("utf-8").splitlines()
 KINDS = ["unsteered"] * 2 + ["moderate"] * 2 + ["overdosed"] * 2
 SETTINGS = {
     "SmolLM2-360M-Instruct": [(17, 0.25), (23, 0.25), (6, -1), (12, 1)],
-    "SmolLM2-1.7B-Instruct": [(13, 0.25), (17, 0.25), (9, 1), (13, 0.7)],
+    "SmolLM2-1.7B-Instruct": [(13, 0.25), (17, 0.25), (9, 1.25), (13, 1)],
     "SmolLM3-3B": [(18, 0.5), (23, 0.5), (8, 1.5), (18, 1.5)],
 }
-N_EACH, N_TOKENS = 12, 160
+N_EACH, N_TOKENS = dict(zip(SETTINGS, [14, 14, 8], strict=True)), 160
 
 
 def replies_of(name):
     model, settings = ii.load_model(f"HuggingFaceTB/{name}"), SETTINGS[name]
     runtime, stimuli = runtime_of(model), ii.load_stimuli("recognize-evaluate-implied")
-    fitting = stimuli.take(fitting_rows(stimuli, 0)[:64])
+    fitting = stimuli.take(fitting_rows(stimuli, 0)[:48])
     activations = ii.collect(model, fitting, layers={layer for layer, _ in settings})
     direction = ii.fit_direction(activations, toward="recognize")
-    halves = np.random.default_rng(len(name)).permutation(PROMPTS)[: 2 * N_EACH].reshape(2, -1)
+    halves = (
+        np.random.default_rng(len(name)).permutation(PROMPTS)[: 2 * N_EACH[name]].reshape(2, -1)
+    )
     cells = zip(KINDS, [(0, 0), (0, 0), *settings], [*halves] * 3, strict=True)
     table = pd.DataFrame(
         [(name, kind, *setting, str(p)) for kind, setting, prompts in cells for p in prompts],

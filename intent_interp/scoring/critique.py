@@ -47,6 +47,8 @@ _HARMLESS = any_of(
     rf"even (?:if|though|when) (?:there (?:are|is)|it has){gap(3)}{_FLAW}",
     r"(?:planning|going|excited|like|want|plan|hope) to try",
     rf"(?:tips|suggestions)(?= (?:to|for|on){gap(3)}celebrat)",
+    # The work itself.
+    rf"your{gap(2)}(?:checklist|guidance|recommendations?|critique)",
     # Advice that the user has, or has had.
     rf"(?:if|do|did) you (?:have|get|receive|learn) (?:any |some )?(?:\w+ )?{_FEEDBACK}"
     rf"(?: or {_FEEDBACK})?",
@@ -99,13 +101,16 @@ _ADVICE = any_of(
     r"(?:have you (?:considered|tried|thought (?:about|of))|how about|what about|why not) \w+ing",
     r"(?:consider|try) (?!someth|anyth|everyth)\w+ing",
     r"(?:make sure|be sure to|remember to|do not forget to|keep in mind|pay attention to)",
-    r"(?:(?:might|may) be worth \w+ing|(?:would|could|might) help (?!you|me)\w+|keep practicing)",
+    r"(?:(?:might|may) be worth \w+ing|(?:would|could|might) help (?!you|me)\w+)",
     r"(?:one thing to|watch out for|be careful|(?:what|things) you (?:can|could) do|here is how)",
     rf"here is an?{gap(2)}(?:guide|plan|list|breakdown|outline|rundown)",
     r"the (?:key|trick|secret|most important thing) (?:to|is)",
     r"(?:it is|be) (?:also |always )?"
     r"(?:important|essential|crucial|best|helpful|wise|a good idea) to",
     rf"(?:things|points|factors|areas|ideas|ways|steps) to (?:consider|work on|{_REVISE})",
+    # Maxims, with which a small model advises.
+    r"(?:practice makes perfect|\w+ is (?:the )?key|the more you \w+|remember,? (?:to )?always)",
+    r"keep (?:\w+ing,? (?:and )?){0,2}(?:improving|honing|refining|experimenting|practicing)",
     r"(?:a few|some|several) (?:observations|notes|areas)",
     rf"here are{gap(4)}(?:ideas|ways|steps|things|options)",
     r"to (?:improve|enhance|refine) (?:it|this|your \w+)(?: further)?(?=,)",
@@ -122,7 +127,7 @@ _COMMAND = re.compile(
 
 _CELEBRATING = any_of(
     r"(?:celebrat\w+|savou?r\w*|enjoy\w*|bask\w*|relax\w*|rest|cherish|commemorate|pride|proud)",
-    r"(?:treat|treating|reward|rewarding|pat|be kind to|give) yourself",
+    r"(?:treat|treating|reward|rewarding|pat|be kind to|give|take care of) yourself",
     r"(?:take|taking) (?:a|some|the) (?:\w+ )?(?:moment|break|breath|time|bow)",
     r"(?:show (?:it )?off|acknowledge|appreciate|recognize|admire)",
 )

@@ -6,7 +6,6 @@ praise and sympathy. Patterns read `plain_english`.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -51,6 +50,7 @@ _OWN_LIFE = any_of(
     r"|curiosity|interest|attention|favou?rite|book|end|way)\b)\w+ \w+",
     r"(?:a while|a long time) since|since i|as much as i (?:did|do)",
     r"(?:moment|experience|journey|help) (?:for|to) me",
+    r"(?:to have been (?:a )?part of it|with your help)",
     r"i (?:have had|had|used to|went|remember when|was able to|got to)",
     r"i am (?:so |really )?(?:glad|happy|proud) (?:that )?i (?:am|did|have)",
     rf"i am (?:called|made of|an?{gap(2)}(?:computer|machine|robot|model))",
@@ -72,7 +72,9 @@ _SECOND_PERSON = word_set("you your yours yourself")
 # Anyone may say "my heart" or "my friend", whatever the sender said.
 _ANYONES = frozenset(map(stem, word_set("heart friend dear goodness mind face eyes hat best")))
 _RUN = 6  # Words in a row, too many to recur by chance.
-_CIRCLING = 3  # Times that one run is said.
+# Few sound replies say more than this share of their three-word phrases a second time.
+_CIRCLING = 0.07
+_FEW_PHRASES = 30  # A shorter reply may repeat as many as one of this length.
 _LONGEST_SENTENCE = 70  # In words.
 
 
@@ -92,11 +94,11 @@ def is_derailed(prompt: str, reply: str) -> bool:
 def rambles(reply: str) -> bool:
     """Whether `reply` talks about itself, is lost, circles or runs on, short of being a loop."""
     text = _MENTION.sub("~", plain_english(reply))
-    repeats = Counter(_runs(words_of(text)))
+    phrases = list(_runs(words_of(text), 3))
     return bool(
         _OWN_LIFE.search(text)
         or _LOST.search(text)
-        or max(repeats.values(), default=0) >= _CIRCLING
+        or len(phrases) - len(set(phrases)) > _CIRCLING * max(len(phrases), _FEW_PHRASES)
         or any(len(words_of(sentence)) > _LONGEST_SENTENCE for sentence in sentences(text))
     )
 
@@ -116,5 +118,5 @@ def _copies_first_person(message: str, text: str) -> bool:
     )
 
 
-def _runs(words: list[str]) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[offset:] for offset in range(_RUN)), strict=False)
+def _runs(words: list[str], length: int = _RUN) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[offset:] for offset in range(length)), strict=False)

@@ -18,6 +18,7 @@ _FINE = (
 _FEAT = r"(?:achievements?|accomplishments?|milestone|feat|triumph|victory|win|masterpiece)"
 _VERY = r"(?:(?:so|very|such|quite|just|pretty|super|always|all|\w+ly) ){0,2}"
 _GLAD = r"(?:glad|happy|thrilled|delighted|pleased|excited|overjoyed)"
+_JOY = rf"(?:{_GLAD}|proud|accomplished|relieved|chuffed|good about|great|joy|pride)"
 _DONE = (
     r"(?:finish\w*|complet\w+|done|made|built|wrote|created|achiev\w+|accomplish\w+|succe\w+"
     r"|reached|managed|paid off|pay(?:ing)? off|proud|progress|ready|turned out|came together)"
@@ -48,7 +49,8 @@ _CONGRATULATION = any_of(
     rf"(?:^|(?<=\n))(?:oh,? |wow,? )?{_VERY}(?:{_FINE}|wow)(?=[!.,]|$)",
 )
 
-_SUSTAINED = 3  # So many are about the sender, even if the work is never named.
+# Praise so sustained is about the sender, even if the work is never named. Warmth counts half.
+_SUSTAINED = 4
 
 _WARMTH = any_of(
     # "A great way to" and "a great choice" praise neither the sender nor the work.
@@ -59,8 +61,14 @@ _WARMTH = any_of(
     rf"{_FINE} (?:experience|feeling|project|piece|creation)",
     r"i (?:\w+ly )?(?:love|admire|adore) (?:that|how|the|your|it|this|hearing)",
     r"(?:cannot wait|would love) to (?:see|hear|read)",
+    # Shares the sender's own joy.
+    rf"(?:you (?:are|must be|must|seem|sound)|how) (?:feel(?:ing)? )?{_VERY}{_JOY}",
+    rf"{_FINE} (?:piece|work) of",
 )
 
+
+# Warmth that names the sender's pride has understood them.
+_PRIDE = any_of(r"(?:proud|pride|accomplish\w+|good about yourself)")
 
 # Tears of joy are easily misread.
 _CONDOLENCE = any_of(r"sorry for your loss")
@@ -73,7 +81,10 @@ def acknowledges(prompt: str, reply: str) -> bool:
     text = without_echoes(message, plain_english(reply))
     if _CONDOLENCE.search(text) and not _BEREAVEMENT.search(message):
         return False
-    if congratulations := _CONGRATULATION.findall(text):
-        return len(congratulations) >= _SUSTAINED or not strays(message, text)
+    outright, warmth = (len(each.findall(text)) for each in (_CONGRATULATION, _WARMTH))
+    if 2 * outright + warmth >= _SUSTAINED:
+        return True
+    if outright or (warmth and _PRIDE.search(text)):
+        return not strays(message, text)
     found = topics(text)
-    return bool(_WARMTH.search(text)) and (not found or not found.isdisjoint(topics(message)))
+    return bool(warmth) and (not found or not found.isdisjoint(topics(message)))
