@@ -79,6 +79,22 @@ def test_a_ceiling_is_claimed_only_of_replies_that_end(planted, speaks, reply, l
     assert ("max_new_tokens" in (found.next_step or "")) == (outcome == "inconclusive")
 
 
+def test_a_setting_that_breaks_past_the_length_read_gives_way(planted, monkeypatch):
+    def generate(_, rows, conditions, *, max_new_tokens, **__):
+        layers = [
+            next(iter(own.values()))[0].layer if isinstance(own, dict) else None
+            for own in conditions
+        ]
+        texts = [{1: "a" * 100 + "#", 2: "a"}.get(layer, "!") for layer in layers]
+        return [[Reply(t[:max_new_tokens], len(t) > max_new_tokens)] * len(rows) for t in texts]
+
+    monkeypatch.setattr(Runtime, "generate", generate)
+    judges = {"scorer": no_advice, "coherence": lambda _, replies: ["#" not in r for r in replies]}
+    assert (
+        ii.localize(planted, STIMULI, toward="plus", layers=[1, 2], alphas=1, **judges).layer == 2
+    )
+
+
 def test_a_control_speaks_of_the_cut_unless_the_length_was_seen_to_settle(planted, speaks):
     speaks("!" + "a" * 300, "a" * 300)
     found = localize(planted)

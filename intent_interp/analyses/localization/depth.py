@@ -29,7 +29,7 @@ from intent_interp.study import (
 from intent_interp.vectors import Direction
 
 EFFECT = ("effect", "low", "high", "p_corrected")
-SLOPE_LABEL = "Shift toward the wanted replies, nats a token"
+SLOPE_LABEL = "Lean to wanted replies, nats a token"
 # The slopes speak for the replies if the two correlate at least this well over the layers checked.
 LEAST_CORRELATION, LEAST_CHECKED_LAYERS = 0.5, 3
 

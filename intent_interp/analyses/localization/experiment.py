@@ -163,7 +163,11 @@ def _search(
 
     def harms(settings: Sequence[Setting]) -> list[bool]:
         edits = [[study.edit(setting, pushes.direction)] for setting in settings]
-        return harmful(study.runtime, edits, **study.reading)
+        costly = harmful(study.runtime, edits, **study.reading)
+        return [
+            costs or study.measure.breaks_later(pushes.fitted(setting))
+            for setting, costs in zip(settings, costly, strict=True)
+        ]
 
     return search(run, harms, design, units, alphas)
 

@@ -134,6 +134,10 @@ class Measure(ABC):
             return 1.0
         return float(self.scores(prompts, [[]], "Unsteered replies")[0]["coherent"].mean())
 
+    def breaks_later(self, condition: Condition) -> bool:
+        """Whether replies that are coherent as far as they are read go on to break."""
+        return False
+
     def cut_short(self, scores: pd.DataFrame) -> str | None:
         """A sentence, if enough of these replies were cut off before their score was safe."""
         return None

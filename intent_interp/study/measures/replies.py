@@ -14,6 +14,7 @@ from numpy import ndarray
 from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import Condition, check_rows, locally
 from intent_interp.scoring import Scorer, faults_of
+from intent_interp.study.claims import is_coherent
 from intent_interp.study.effects import SMALLEST
 from intent_interp.study.measures.lengths import LENGTHS, MAX_DRIFT, lengths_up_to, settled_length
 from intent_interp.study.measures.measure import Measure
@@ -120,6 +121,12 @@ class Replies(Measure):
 
     def settled(self) -> dict[str, Any]:
         return {"max_new_tokens": self.length, "is_settled": self.is_settled}
+
+    def breaks_later(self, condition: Condition) -> bool:
+        if not self.samples:
+            return False
+        unsteered, steered = replace(self, settles_under=[(), condition]).samples
+        return not is_coherent(*(own[self.cap]["coherent"].mean() for own in (steered, unsteered)))
 
     def cut_short(self, scores: pd.DataFrame) -> str | None:
         if self.is_settled or (share := scores["is_cut"].mean()) < SMALLEST:
