@@ -14,9 +14,8 @@ def saved_figures() -> dict[str, go.Figure]:
     """Each figure by the name of its PNG."""
     saved = {path.parent.name: sc.load(path.parent) for path in HERE.glob("*/result.json")}
     figures = {
-        "language-360m-heatmap": saved["language-360m"].plot("heatmap"),
+        "intent-360m-heatmap": saved["intent-360m"].plot("heatmap"),
         "language-360m-length": saved["language-360m"].plot("length"),
-        "language-360m-side-effects": saved["language-360m"].side_effects.plot(),
         "sync-depth": saved["sync-depth"].plot(probe=saved.pop("sync-binding")),
         "sync-depth-heatmap": saved["sync-depth"].plot("heatmap"),
     }
