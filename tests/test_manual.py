@@ -32,7 +32,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 # Layer numbers wrap round. These pages name heads by number, or depths that need more blocks.
-NAME_HEADS = ("lens-and-heads.md", "03_controls.ipynb")
+NAME_HEADS = ("lens-and-heads.md",)
 NAME_DEPTHS = ("sync.md",)
 
 

@@ -60,7 +60,9 @@ _OWN_LIFE = any_of(
 _LOST = any_of(
     r"sorry (?:to (?:tell you|say)|(?:that )?i (?:could|was|did) not)",
     r"i (?:do|did|could) not (?:quite )?(?:understand|catch) (?:your|the|what|that)",
-    r"(?:no idea|not sure) what you (?:are|mean)",
+    r"(?:no idea|not sure) (?:what|if|whether) (?:you (?:are|mean)|that is)",
+    # Praise that is taken back in the same breath.
+    r"that is (?:an? )?(?:great|wonderful|beautiful|nice)[^.!?]{0,50}, but(?! i am (?:so )?glad)",
 )
 
 # Words quoted in mid-sentence are mentioned, not said: tell yourself "I did it".
