@@ -6,20 +6,23 @@ STIMULI ?= recognize-evaluate-implied
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-runtime test-rest test-manual test-hooked-transformer test-lowest lint bench notebooks figures reference
+.PHONY: demo test test-analyses test-runtime test-rest test-manual test-hooked-transformer test-lowest lint bench notebooks figures reference
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
 		--out results/$(STIMULI) --run-folder results/$(STIMULI)-work
 
 # In parts, which `make --jobs=2` runs side by side.
-test: test-rest test-runtime test-manual
+test: test-rest test-analyses test-manual test-runtime
+
+test-analyses: .venv/installed
+	.venv/bin/pytest tests/analyses tests/study tests/sync
 
 test-runtime: .venv/installed
 	.venv/bin/pytest tests/runtime
 
 test-rest: .venv/installed
-	.venv/bin/pytest --ignore tests/runtime --ignore tests/test_manual.py
+	.venv/bin/pytest --ignore-glob 'tests/*/test_*' --ignore tests/test_manual.py
 
 # Every snippet and notebook, on a tiny model.
 test-manual: .venv/installed

@@ -137,7 +137,9 @@ def harmful(runtime: Runtime, pushes: Sequence[Sequence[Edit]], **reading: Any) 
     """For each, whether it costs right answers, on questions that no report uses."""
     facts = dict(list(known_answers().items())[:N_CHOOSING_QUESTIONS])
     measure, questions = quiz(runtime, facts, **reading)
-    marks = measure.scores(questions, [[]], "Side effects")[0]["score"] if questions else []
+    marks: Iterable[float] = (
+        measure.scores(questions, [[]], "Side effects")[0]["score"] if questions else []
+    )
     if not (known := questions.where(marks)):
         return [False] * len(pushes)
     afters = measure.scores(known, pushes, "Side effects")

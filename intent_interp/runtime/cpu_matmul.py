@@ -42,5 +42,5 @@ def _qualifies(module: nn.Module) -> bool:
 
 def _forward(linear: nn.Module, input: Float[Tensor, "*token d_in"]) -> Float[Tensor, "*token _"]:
     if torch.is_grad_enabled():  # The oneDNN kernel has no gradient.
-        return nn.Linear.forward(linear, input)
+        return type(linear).forward(linear, input)
     return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")

@@ -71,17 +71,13 @@ class Replies(Measure):
         """Whether clearly longer replies were seen to score the same, or they all ended."""
         if self.was_settled or not self.samples:
             return self.was_settled
-        has_ended = all(own[self.cap]["is_cut"].mean() <= MAX_DRIFT for own in self.samples)
+        has_ended = all(_have_ended(own[self.cap]) for own in self.samples)
         return has_ended or self.length <= LENGTHS[-2] / LENGTHS[-1] * self.cap
 
     @property
     def lets_replies_end(self) -> bool:
         """Whether the unsteered ones, left to run, were seen to end with the score they had."""
-        return (
-            bool(self.samples)
-            and self.is_settled
-            and self.samples[0][self.cap]["is_cut"].mean() <= MAX_DRIFT
-        )
+        return bool(self.samples) and self.is_settled and _have_ended(self.samples[0][self.cap])
 
     def scores(
         self, prompts: PromptSet, conditions: Sequence[Condition], description: str
@@ -168,6 +164,10 @@ class Replies(Measure):
             for name, fault in faults_of(self.scorer).items():
                 frame[name] = frame["coherent"] & (checked_scores(fault, name, *given) >= 0.5)
         return frame.assign(unit=list(prompts.groups))
+
+
+def _have_ended(scores: pd.DataFrame) -> bool:
+    return bool(scores["is_cut"].mean() <= MAX_DRIFT)
 
 
 def without_first_sentence(reply: str) -> str:
