@@ -23,6 +23,7 @@ def log_prob_slopes(
     backend: Backend, request: Request, edits: Sequence[Edit]
 ) -> Float[Tensor, "row edit"]:
     """`request` must have batches of one row."""
+    edits = [edit.detached() for edit in edits]
     found = torch.empty(len(request.rows), len(edits))
     questions = [["slopes", key_of(edits)]] * len(found)
     with progress_bar(len(found), "Slopes by layer", "text") as bar:
