@@ -4,7 +4,15 @@ from pathlib import Path
 
 import jaxtyping
 
-jaxtyping.install_import_hook(["intent_interp", "sync_comm"], "typechecking.checked")
+# Only modules with shapes to check: mypy sees to the rest, and the checks double a test's time.
+ROOT = Path(__file__).parents[1]
+SHAPED = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for package in ("intent_interp", "sync_comm")
+    for path in (ROOT / package).rglob("*.py")
+    if "jaxtyping" in path.read_text("utf-8")
+]
+jaxtyping.install_import_hook(SHAPED, "typechecking.checked")
 
 import planted_model  # noqa: E402
 import pytest  # noqa: E402

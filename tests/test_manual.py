@@ -80,6 +80,7 @@ def quick(stand_in, monkeypatch):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
     monkeypatch.setattr(surveys, "checkpoints", Mock())
     monkeypatch.setitem(inspect.unwrap(ii.probe).__kwdefaults__, "n_permutations", 3)
+    monkeypatch.setattr(experiment, "probe", ii.probe)
     monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
     alter(experiment, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))

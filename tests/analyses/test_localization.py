@@ -32,8 +32,8 @@ def test_a_planted_layer_direction_and_lag_are_recovered(localized):
 
 
 def test_with_many_groups_nothing_reported_was_used_to_fit_or_select(planted):
-    texts = [f"{n:02}{mark}" for n in range(99) for mark in "+-"]
-    stimuli = ii.Stimuli(texts, ["plus", "minus"] * 99, groups=[text[:2] for text in texts])
+    texts = [f"{n:03}{'+-'[n % 2]}" for n in range(198)]
+    stimuli = ii.Stimuli(texts, ["plus", "minus"] * 99, groups=[n // 2 for n in range(198)])
     found = localize(planted, stimuli=stimuli, layers=2)
     used = {*found.search.replies["unit"], *found.selection_replies["unit"]}
     reported = {*found.replies["unit"], *found.random_replies["unit"]}

@@ -140,7 +140,8 @@ def test_a_result_of_the_first_release_that_names_no_method_serves(planted, foun
     record = {k: v for k, v in found.provenance.items() if k not in ("method", "toward")}
     older = dataclasses.replace(found, provenance=record)
     task = {"scorer": planted_model.says_yes, **FEW}
-    assert ii.specificity(planted, STIMULI, of=older, **task).provenance["method"] == "logistic"
+    control = ii.specificity(planted, STIMULI, of=older, **task)
+    assert control.provenance["method"] == "mean_difference"
 
 
 def test_a_carried_direction_is_not_tested_where_it_was_fitted(planted):
