@@ -152,7 +152,8 @@ def _measuring(model: AnyModel, prompts: Any, options: Options) -> tuple[PromptS
     if options.of is not None:
         study = study_of(model, prompts, options)
         return study.held_out(), study.measure
-    if options.measure is not None and isinstance(prompts, Stimuli) and prompts.task is not None:
+    task = prompts.task if isinstance(prompts, Stimuli) else None
+    if options.measure is not None and task is not None and task.toward in prompts.classes:
         options = options.aimed_at(prompts)
     found, measure = measuring(runtime_of(model), prompts, options, otherwise=Divergence.name)
     return found.at_most(options.n_prompts, 0) if options.is_given("n_prompts") else found, measure

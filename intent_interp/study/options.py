@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from intent_interp.core import InputError, checks
 from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli
-from intent_interp.vectors import has_label, require_stimuli
+from intent_interp.vectors import require_stimuli
 
 Returned = TypeVar("Returned")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -107,7 +107,6 @@ def label_of(stimuli: Stimuli, toward: str | int | None) -> str | int:
         toward = "positive"
     if toward is None:
         raise InputError(f"Say which label to steer toward: toward=, one of {stimuli.classes[:8]}.")
-    has_label(stimuli, toward)
     return stimuli.find_label(toward)
 
 

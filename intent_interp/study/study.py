@@ -233,6 +233,7 @@ def study_of(model: AnyModel, stimuli: Stimuli, options: Options, carried: Any =
 def checked(stimuli: Stimuli, options: Options) -> Options:
     """`options` aimed at these stimuli. It needs no model, so it can come before one is loaded."""
     options = options.aimed_at(stimuli)
+    has_label(stimuli, options.toward)
     is_paired = stimuli.task is None and stimuli.responses is not None
     if options.scorer is None and not (
         options.measure == "logprob" or (is_paired and options.measure != "behaviour")
