@@ -18,7 +18,7 @@ import intent_interp as ii
 from benchmarks import peers
 from benchmarks.models import Models
 from benchmarks.timing import at_best_batch, combined, interleaved, share_equal, timed
-from intent_interp.runtime.cpu_matmul import onednn_linears
+from intent_interp.runtime.cpu_matmul import fast_linears
 
 N_PROMPTS = 24
 N_SINGLE = 6
@@ -138,7 +138,7 @@ def _matmul_rate(models: Models) -> float:
     states = torch.randn(384, models.ours.d_model).to(linears[0].weight)
 
     def multiply(through_onednn: bool) -> None:
-        with onednn_linears(linears if through_onednn else []):
+        with fast_linears(linears if through_onednn else []):
             for linear in linears * 3:
                 linear(states)
 

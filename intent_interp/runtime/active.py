@@ -66,13 +66,13 @@ def activated(backend: Backend, edits: Sequence[Edit]) -> Iterator[None]:
 
 
 @contextmanager
-def own_passes(backend: Backend) -> Iterator[None]:
+def own_passes(backend: Backend, memory_budget: int | None) -> Iterator[None]:
     """The setting for the runtime's own forward passes."""
     state = _state(backend)
     before = state.runtime_is_running
     try:
         state.runtime_is_running = True
-        with backend.inference():
+        with backend.inference(), backend.fast_linears(memory_budget):
             yield
     finally:
         state.runtime_is_running = before

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import identity
-from intent_interp.runtime.cpu_matmul import onednn_linears
+from intent_interp.runtime.cpu_matmul import fast_linears
 from intent_interp.runtime.devices import require_sound
 from intent_interp.runtime.edits import HEAD_SITES, Edit
 from intent_interp.runtime.journal import open_journal
@@ -142,12 +142,15 @@ class Backend(ABC):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients, no dropout and float32 logits. The model is left as it was found."""
-        modules = self._modules()
-        with _evaluating(modules), torch.no_grad(), onednn_linears(modules), ExitStack() as cleanup:
+        with _evaluating(self._modules()), torch.no_grad(), ExitStack() as cleanup:
             if self.dtype in HALF_PRECISION:
                 for module, forward in self._float32_unembeddings():
                     cleanup.enter_context(shadowed(module, "forward", forward))
             yield
+
+    def fast_linears(self, memory_budget: int | None) -> AbstractContextManager[None]:
+        """Entering it reads all the weights, so it is for whole requests."""
+        return fast_linears(self._modules(), memory_budget)
 
     @contextmanager
     def differentiating(self) -> Iterator[None]:

@@ -73,7 +73,6 @@ def check_rows(backend: Backend, rows: Sequence[Row], new_tokens: int = 0) -> No
 
 def batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Iterator[Batch]:
     """Batches of the `wanted` rows, each row under the active edits and then its own."""
-    check_rows(backend, request.rows, request.new_tokens)
     # Longrope picks its frequencies for a whole pass, by the longest sequence in it.
     for is_long in (False, True):
         alike = [i for i in wanted if backend.is_long(len(request.rows[i].tokens)) == is_long]
@@ -112,7 +111,8 @@ def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     """The cache of the request's one row, unless a hook or edit is in it that may soon be gone."""
     if backend.user_hooks() or active_edits(backend):
         return None
-    with own_passes(backend):
+    check_rows(backend, request.rows)
+    with own_passes(backend, request.limits.memory_budget):
         [batch] = batches(backend, replace(request, allows_trees=False), [0])
         cache = batch.new_cache(backend)
         with backend.running_with(batch.plan.hooks):

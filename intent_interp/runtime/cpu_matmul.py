@@ -1,34 +1,63 @@
-"""Sends float32 linear layers on x86 CPUs through oneDNN.
+"""Faster kernels for float32 linear layers on x86 CPUs.
 
-PyTorch gives them to MKL, which on AMD processors can run at half oneDNN's rate or less.
+PyTorch gives them to MKL, which on AMD processors can run at half oneDNN's rate or less. Both wait
+on memory when rows are few. Most checkpoints were saved in 16 bits, though, so a packed 16-bit copy
+holds the same numbers, and FBGEMM multiplies by that in float32 at full speed from 16 rows on.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-# In a smaller layer, oneDNN's set-up costs more than it saves.
+from intent_interp.runtime.devices import free_memory
+from intent_interp.runtime.shadowing import shadowed
+
+# In a smaller layer, a kernel's set-up costs more than it saves.
 MIN_WEIGHTS = 2**16
+# Copies are made only while this many bytes stay free, for the batches and for the user.
+SPARE_BYTES = 4 * 2**30
+# Compared at a time, to spare memory.
+CHUNK_WEIGHTS = 2**20
+# Between float16's numbers near 0. A bfloat16 weight under 1e-5 may fall between two of them.
+FINEST_STEP = 2**-24
+EPSILON = torch.finfo(torch.float32).eps
+
+
+class _Copy(NamedTuple):
+    packed: Any
+    signature: Tensor
+
+
+# `None` for a layer whose weights need all their 32 bits.
+_copies: WeakKeyDictionary[nn.Linear, _Copy | None] = WeakKeyDictionary()
 
 
 @contextmanager
-def onednn_linears(modules: Iterable[nn.Module]) -> Iterator[None]:
+def fast_linears(modules: Iterable[nn.Module], memory_budget: int | None = None) -> Iterator[None]:
+    """The weights must not change inside the block. Copies keep to a budget, if there is one."""
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     linears = [module for module in modules if available and _qualifies(module)]
-    try:
+    copies_fit = memory_budget is None or sum(map(_copy_bytes, linears)) <= memory_budget
+    packs = copies_fit and torch.backends.quantized.engine in ("x86", "fbgemm")
+    with ExitStack() as cleanup:
         for linear in linears:
-            vars(linear)["forward"] = partial(_forward, linear)
+            forward = partial(_forward, linear, _current_copy(linear) if packs else None)
+            cleanup.enter_context(shadowed(linear, "forward", forward))
         yield
-    finally:
-        for linear in linears:
-            vars(linear).pop("forward", None)
 
 
-def _qualifies(module: nn.Module) -> bool:
+def drop_copies() -> None:
+    """Frees their memory, once no block is using them. They are made again as needed."""
+    _copies.clear()
+
+
+def _qualifies(module: Any) -> bool:
     return (
         type(module) is nn.Linear
         and "forward" not in vars(module)
@@ -40,7 +69,46 @@ def _qualifies(module: nn.Module) -> bool:
     )
 
 
-def _forward(linear: nn.Module, input: Float[Tensor, "*token d_in"]) -> Float[Tensor, "*token _"]:
-    if torch.is_grad_enabled():  # The oneDNN kernel has no gradient.
+def _copy_bytes(linear: Any) -> int:
+    return linear.weight.nbytes // 2
+
+
+def _current_copy(linear: Any) -> _Copy | None:
+    weight = linear.weight.detach()
+    if linear in _copies:
+        # An edit through `.data`, as when an adapter is merged, shows in no version count.
+        if (copy := _copies[linear]) is None or torch.equal(copy.signature, _signature(weight)):
+            return copy
+        del _copies[linear], copy
+    if not _fits_16_bits(weight):
+        _copies[linear] = None
+    elif free_memory(weight.device) >= _copy_bytes(linear) + SPARE_BYTES:
+        packed = torch.ops.quantized.linear_prepack_fp16(weight, None)
+        _copies[linear] = _Copy(packed, _signature(weight))
+    return _copies.get(linear)
+
+
+def _signature(weight: Float[Tensor, "d_out d_in"]) -> Float[Tensor, " d_out"]:
+    """One product, to the last bit: a change that it cannot show is under float32's rounding."""
+    probe = torch.rand(weight.shape[1], generator=torch.Generator().manual_seed(0))
+    return weight @ (1 + probe.to(weight))
+
+
+def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:
+    """Only weights near 0 may move, and all of them together by less than float32's rounding."""
+    for chunk in weight.flatten().split(CHUNK_WEIGHTS):
+        moves = (chunk - chunk.half()).abs()
+        if not (moves.max() < FINEST_STEP and moves.norm() <= EPSILON * chunk.norm()):
+            return False
+    return True
+
+
+def _forward(
+    linear: Any, copy: _Copy | None, input: Float[Tensor, "*token d_in"]
+) -> Float[Tensor, "*token _"]:
+    if torch.is_grad_enabled():  # Neither kernel has a gradient.
         return type(linear).forward(linear, input)
-    return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")
+    if copy is None:
+        return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")
+    product = torch.ops.quantized.linear_dynamic_fp16(input, copy.packed)
+    return product if linear.bias is None else product.add_(linear.bias)

@@ -113,8 +113,7 @@ class Runtime:
 
     def slopes(self, rows: Sequence[Row], edits: Sequence[Edit]) -> Float[Tensor, "row edit"]:
         """What each edit alone would add to a given reply's log-probability, to first order."""
-        # One row at a time, as a backward pass keeps the states of every layer.
-        return slopes.log_prob_slopes(self.backend, self._request(rows, 1, None), edits)
+        return slopes.log_prob_slopes(self.backend, self._request(rows, None, None), edits)
 
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
         """Logits, by the model's own final norm, unembedding and any cap or scale on them."""

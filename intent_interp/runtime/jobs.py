@@ -70,11 +70,15 @@ def run(backend: Backend, request: Request, job: Job) -> None:
         finish(journal.saved(list(pending)))
         job.advance((len(keys) - len(pending)) * job.steps)
     wanted = [first for first, *_ in pending.values()]
-    if cluster and wanted:
+    if not wanted:
+        return
+    check_rows(backend, request.rows, request.new_tokens)
+    if cluster:
         finished = _on_workers(cluster, backend, request, wanted, job)
     else:
         finished = _here(backend, request, wanted, job.compute, job.advance)
-    with own_passes(backend):
+    setting = backend.inference() if cluster else own_passes(backend, request.limits.memory_budget)
+    with setting:
         for results in finished:
             work: dict[Any, Tensor] = {keys[index]: each for index, each in results.items()}
             if journal:
@@ -101,7 +105,6 @@ def _here(
 def _on_workers(
     cluster: Cluster, backend: Backend, request: Request, wanted: list[int], job: Job
 ) -> Iterator[Results]:
-    check_rows(backend, request.rows, request.new_tokens)
     active, prefix = active_edits(backend), request.prefix.row if request.prefix else None
     rows = [replace(row, edits=active + row.edits) for row in request.rows]
     # A prompt's conditions stay together where they can, as they share its prefill.
@@ -121,7 +124,7 @@ def _shard(
     backend = replica.backend()
     if prefix is not None:
         request = replace(request, prefix=cache_prefix(backend, Request([prefix], request.limits)))
-    with own_passes(backend):
+    with own_passes(backend, request.limits.memory_budget):
         finished = list(_here(backend, request, wanted, compute, lambda _: None))
     # A view would carry its whole batch with it.
     return {index: each.clone() for results in finished for index, each in results.items()}

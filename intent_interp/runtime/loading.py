@@ -62,7 +62,7 @@ def load_model(
         date: Today's date, for a chat template that states it.
         tokenizer: Used in place of the source's own. It is copied, never changed.
         memory_budget: Bytes that one batch may take. By default half of what is free, and at
-            most 4 GiB on the CPU.
+            most 4 GiB on the CPU. If given, it also bounds the CPU's packed copy of the weights.
         device_map: In place of `device`, spreads a model over several GPUs: "auto", or anything
             else that transformers takes. Offloading to the CPU or to disk is refused.
     """

@@ -11,24 +11,28 @@ from torch import Tensor
 from intent_interp.core import ModelError, progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
+from intent_interp.runtime.cpu_matmul import drop_copies
 from intent_interp.runtime.edit_plan import Activation, EditPlan
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.jobs import Advance, Job, run
 from intent_interp.runtime.journal import key_of
-from intent_interp.runtime.memory import is_out_of_memory
+from intent_interp.runtime.memory import Limits, is_out_of_memory
 from intent_interp.runtime.reading import require_finite
 
 
 def log_prob_slopes(
     backend: Backend, request: Request, edits: Sequence[Edit]
 ) -> Float[Tensor, "row edit"]:
-    """`request` must have batches of one row."""
+    # A backward pass keeps the states of every layer, and has no use for copies of the weights. So
+    # it takes one row at a time, and the memory that they held.
+    drop_copies()
+    request = replace(request, limits=Limits(batch_size=1, memory_budget=1), reads_logits=True)
     edits = [edit.detached() for edit in edits]
     found = torch.empty(len(request.rows), len(edits))
     questions = [["slopes", key_of(edits)]] * len(found)
     with progress_bar(len(found), "Slopes by layer", "text") as bar:
         job = Job(questions, partial(_slopes, edits), found.__setitem__, bar.update)
-        run(backend, replace(request, reads_logits=True), job)
+        run(backend, request, job)
     return found
 
 
