@@ -168,12 +168,22 @@ class Backend(ABC):
         with self.hooked.unembed.register_forward_pre_hook(select):
             yield
 
+    def tokenwise_parts(self) -> list[list[nn.Module]]:
+        """For each block, modules known to treat each token alone. None has an edit inside."""
+        return []
+
     def _find_point(self, site: str, layer: int) -> str | None:
         names = (f"blocks.{layer}.{end}" for end in _HEAD_HOOKS.get(site, (f"hook_{site}",)))
         return next((name for name in names if name in self._points), None)
 
     def _modules(self) -> set[nn.Module]:
-        return {*self.hooked.modules(), *self.network.modules()}
+        """Several times as fast as `modules()`, which builds every name."""
+        found: set[nn.Module] = set()
+        layer = {self.hooked, self.network}
+        while layer:
+            found |= layer
+            layer = {each for parent in layer for each in parent._modules.values()} - found - {None}
+        return found
 
     @abstractmethod
     def _float32_unembeddings(self) -> Iterable[tuple[nn.Module, Hook]]:
@@ -194,8 +204,8 @@ class Backend(ABC):
         """Run a packed batch."""
 
     @abstractmethod
-    def unpack(self, cache: Any, packing: Packing, room: int) -> Any:
-        """A packed batch's cache as one left-padded row per path, with `room` for new tokens."""
+    def unpack(self, cache: Any, packing: Packing) -> Any:
+        """A packed batch's cache, to be read as one left-padded row per path."""
 
     @abstractmethod
     def step(

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from intent_interp.core import InputError
 from intent_interp.runtime.active import active_edits, own_passes
-from intent_interp.runtime.backend import Backend
+from intent_interp.runtime.backend import Backend, Hook
 from intent_interp.runtime.edit_plan import EditPlan
 from intent_interp.runtime.edits import Row
 from intent_interp.runtime.memory import Footprint, Limits, Size, cuts
 from intent_interp.runtime.packing import LANE_WIDTH, Key, Packing, keys_of, pack, shared_lengths
+from intent_interp.runtime.twins import Twins, packed_labels
 
 # A pass that keeps no cache is at full speed on a CPU by this many tokens.
 CPU_PASS_TOKENS = 1536
@@ -45,14 +47,20 @@ class Request:
 
 @dataclass(frozen=True)
 class Batch:
-    """`indices` are the rows' places in the request. `plan` is aimed at `packing`."""
+    """`indices` are the rows' places in the request. `plan` and `twins` are aimed at `packing`."""
 
     indices: list[int]
     rows: list[Row]
     packing: Packing
     plan: EditPlan
+    twins: Twins
     prefix: Prefix | None
     holds_back_last_token: bool
+
+    @contextmanager
+    def running(self, backend: Backend, *readers: tuple[str, Hook]) -> Iterator[None]:
+        with self.twins.computed_once(), backend.running_with([*self.plan.hooks, *readers]):
+            yield
 
     def new_cache(self, backend: Backend) -> Any:
         return backend.new_cache(self.packing, self.prefix.cache if self.prefix else None)
@@ -87,7 +95,7 @@ def _batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Itera
     request = replace(request, rows=rows)
     # A user's hook may index by position, so it must see whole prompts, one to a lane.
     shares = not backend.user_hooks()
-    prefix, sequences = _after_prefix(rows, request.prefix if shares else None, request.first_read)
+    prefix, sequences = _after_prefix(request, request.prefix if shares else None, backend.n_layers)
     n_cached = len(prefix.row.tokens) if prefix else 0
     # After a prefix, replies are decoded in the tree too, so they must fit a window as well.
     reach = max(len(row.tokens) for row in rows) + (new_tokens if prefix else 0)
@@ -104,7 +112,10 @@ def _batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Itera
             packing = pack(keys, tree=tree, device=backend.device, n_cached=n_cached)
             plan = EditPlan(backend, members, max(len(row.tokens) for row in members) + new_tokens)
             plan.aim(packing.owners, packing.positions)
-            yield Batch([wanted[i] for i in indices], members, packing, plan, prefix, holds_back)
+            twins = Twins(backend, shares=shares and len(members) > 1)
+            twins.aim(packed_labels(packing, keys))
+            places = [wanted[i] for i in indices]
+            yield Batch(places, members, packing, plan, twins, prefix, holds_back)
 
 
 def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
@@ -115,20 +126,21 @@ def cache_prefix(backend: Backend, request: Request) -> Prefix | None:
     with own_passes(backend, request.limits.memory_budget):
         [batch] = batches(backend, replace(request, allows_trees=False), [0])
         cache = batch.new_cache(backend)
-        with backend.running_with(batch.plan.hooks):
+        with batch.running(backend):
             backend.prefill(batch.packing, cache, stop_at_layer=backend.n_layers)
     return Prefix(batch.rows[0], cache)
 
 
 def _after_prefix(
-    rows: list[Row], prefix: Prefix | None, first_read: float
+    request: Request, prefix: Prefix | None, n_layers: int
 ) -> tuple[Prefix | None, list[list[Key]]]:
     """The prefix, if it serves every row, and the keys that are left to run."""
     if prefix is None:
-        return None, keys_of(rows)
-    cached, *sequences = keys_of([prefix.row, *rows])
+        return None, keys_of(request.rows, n_layers)
+    cached, *sequences = keys_of([prefix.row, *request.rows], n_layers)
     end = len(cached)
-    if end <= first_read and all(len(keys) > end and keys[:end] == cached for keys in sequences):
+    opens_all = all(len(keys) > end and keys[:end] == cached for keys in sequences)
+    if opens_all and end <= request.first_read:
         return prefix, [keys[end:] for keys in sequences]
     return None, sequences
 

@@ -19,6 +19,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from intent_interp.core import InputError, ModelError
 from intent_interp.runtime.adapters import adapter_layers, require_runnable
 from intent_interp.runtime.backend import Backend, CallListener, Hook
+from intent_interp.runtime.caches import ForkedLayer, Forks, GrowingLayer, keep_rows
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
 from intent_interp.runtime.joint_projections import keep_adapters
@@ -30,6 +31,7 @@ TREE_FAMILIES = frozenset(
     {"gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "phi3"}
     | {"qwen2", "qwen3", "qwen3_moe", "smollm3"}
 )
+_TOKENWISE = ("GatedMLPBridge", "LinearBridge", "MLPBridge")
 # Under these, the bridge computes from base weights, and so leaves an adapter out.
 _READS_WEIGHTS = ("use_attn_in", "use_attn_result", "use_split_qkv_input")
 
@@ -50,6 +52,10 @@ class BridgeBackend(Backend):
         self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
         self.longest_short_rope = _longest_short_rope(self._config.get_text_config())
         self._shortcuts = Shortcuts(bridge)
+        self._tokenwise = [
+            [part for part in block.modules() if type(part).__name__ in _TOKENWISE]
+            for block in (bridge.blocks if self.model_type in TREE_FAMILIES else ())
+        ]
         self._has_adapters = bool(adapter_layers(self.network))
         for config in getattr(self.network, "peft_config", {}).values():
             require_runnable(config)
@@ -125,40 +131,40 @@ class BridgeBackend(Backend):
             **layout,
         )
 
-    def unpack(self, cache: Any, packing: Packing, room: int) -> Any:
+    def unpack(self, cache: Any, packing: Packing) -> Any:
         width = packing.tokens.shape[1]
         if packing.visible is None:
             cache.reorder_cache(packing.last_slots() // width)
             return cache
         paths = packing.padded_paths().clamp(min=0)
+        forks = Forks.of(packing.paths) if self.device.type == "cpu" else None
         rows = DynamicCache(config=self._config)
         for index in range(len(cache.layers)):
-            if type(rows.layers[index]) is DynamicLayer:
-                rows.layers[index] = _ReservedLayer(paths.shape[1] + room)
             packed = cache.layers.pop(0)  # Freed as we go, so the two caches never coexist whole.
-            lanes, slots = (part.to(packed.keys.device) for part in (paths // width, paths % width))
-            keys, values = (
-                rearrange(states[lanes, :, slots], "row position head d -> row head position d")
-                for states in (packed.keys, packed.values)
-            )
-            rows.update(keys, values, index)
+            if type(rows.layers[index]) is not DynamicLayer:
+                rows.update(*_along(paths, packed), index)
+            elif forks and self._shortcuts.is_fused(index):
+                trunks, tips = paths[forks.rows[:, 0], :-1], paths[:, -1:]
+                rows.layers[index] = ForkedLayer(
+                    _along(trunks, packed), _along(tips, packed), forks
+                )
+            else:
+                rows.layers[index] = GrowingLayer(_along(paths, packed))
         return rows
 
     def step(
         self, tokens: Int[Tensor, "row 1"], mask: Bool[Tensor, "row so_far"], cache: Any
     ) -> Float[Tensor, "row 1 vocab"]:
-        return self.hooked(tokens, attention_mask=mask.long(), past_key_values=cache)
+        layout = {"attention_mask": mask.long()}
+        if self.model_type in TREE_FAMILIES:  # To derive them, the bridge would wait for a GPU.
+            layout["position_ids"] = mask.sum(dim=1, keepdim=True) - 1
+        return self.hooked(tokens, past_key_values=cache, **layout)
 
     def keep_rows(self, cache: Any, rows: Int[Tensor, " row"]) -> None:
-        moved = torch.where(rows != torch.arange(len(rows)))[0]
-        # Sent once to each device, not once for each layer.
-        moves = {device: (moved.to(device), rows[moved].to(device)) for device in self.devices}
-        rows = rows.to(self.device)
-        for layer in cache.layers:
-            if isinstance(layer, _ReservedLayer):
-                layer.shrink(len(rows), *moves[layer.keys.device])
-            else:
-                layer.reorder_cache(rows)
+        keep_rows(cache.layers, rows)
+
+    def tokenwise_parts(self) -> list[list[nn.Module]]:
+        return [[part.original_component for part in parts] for parts in self._tokenwise]
 
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
         # By the model's own modules, which may have adapters and be on two devices.
@@ -190,44 +196,16 @@ class BridgeBackend(Backend):
         cleanup.enter_context(self.network.register_forward_pre_hook(announce, with_kwargs=True))
 
 
+def _along(paths: Int[Tensor, "row position"], packed: Any) -> Float[Tensor, "2 row _ position _"]:
+    """The keys and the values of a packed layer's slots."""
+    paths, (_, n_heads, width, _) = paths.to(packed.keys.device)[:, None], packed.keys.shape
+    places = paths // width, torch.arange(n_heads, device=paths.device)[:, None], paths % width
+    return torch.stack([packed.keys[places], packed.values[places]])
+
+
 def _longest_short_rope(config: Any) -> float:
     ropes = getattr(config, "rope_parameters", None) or {}
     for rope in (ropes, *ropes.values()):  # Some models have one for each type of layer.
         if isinstance(rope, dict) and rope.get("rope_type") == "longrope":
             return rope["original_max_position_embeddings"]
     return math.inf
-
-
-class _ReservedLayer(DynamicLayer):
-    """A cache layer allocated once. The stock one copies all it holds at every token."""
-
-    keys: Any
-    values: Any
-
-    def __init__(self, capacity: int) -> None:
-        super().__init__()
-        self._capacity = capacity
-        self._length = 0
-
-    def update(
-        self,
-        keys: Float[Tensor, "row head new d"],
-        values: Float[Tensor, "row head new d"],
-        *args: Any,
-        **kwargs: Any,
-    ) -> tuple[Float[Tensor, "row head so_far d"], Float[Tensor, "row head so_far d"]]:
-        if self._length == 0:
-            self.lazy_initialization(keys, values)
-            rows, heads, _, width = keys.shape
-            self._store = keys.new_empty(2, rows, heads, self._capacity, width)
-        new = slice(self._length, self._length + keys.shape[2])
-        self._store[0, :, :, new], self._store[1, :, :, new] = keys, values
-        self._length = new.stop
-        self.keys, self.values = self._store[:, :, :, : self._length]
-        return self.keys, self.values
-
-    def shrink(self, n_rows: int, gaps: Int[Tensor, " move"], movers: Int[Tensor, " move"]) -> None:
-        """In place, copying only the rows that move."""
-        self._store[:, gaps] = self._store[:, movers]
-        self._store = self._store[:, :n_rows]
-        self.keys, self.values = self._store[:, :, :, : self._length]

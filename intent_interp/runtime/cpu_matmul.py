@@ -44,10 +44,11 @@ def fast_linears(modules: Iterable[nn.Module], memory_budget: int | None = None)
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     linears = [module for module in modules if available and _qualifies(module)]
     copies_fit = memory_budget is None or sum(map(_copy_bytes, linears)) <= memory_budget
-    packs = copies_fit and torch.backends.quantized.engine in ("x86", "fbgemm")
+    if packs := copies_fit and torch.backends.quantized.engine in ("x86", "fbgemm"):
+        _update_copies(linears)
     with ExitStack() as cleanup:
         for linear in linears:
-            forward = partial(_forward, linear, _current_copy(linear) if packs else None)
+            forward = partial(_forward, linear, _copies.get(linear) if packs else None)
             cleanup.enter_context(shadowed(linear, "forward", forward))
         yield
 
@@ -73,25 +74,27 @@ def _copy_bytes(linear: Any) -> int:
     return linear.weight.nbytes // 2
 
 
-def _current_copy(linear: Any) -> _Copy | None:
-    weight = linear.weight.detach()
-    if linear in _copies:
+def _update_copies(linears: list[Any]) -> None:
+    for linear in linears:
         # An edit through `.data`, as when an adapter is merged, shows in no version count.
-        if (copy := _copies[linear]) is None or torch.equal(copy.signature, _signature(weight)):
-            return copy
-        del _copies[linear], copy
+        if (copy := _copies.get(linear)) and not copy.signature.equal(_signature(linear.weight)):
+            del _copies[linear]
+    for linear in (each for each in linears if each not in _copies):
+        if free_memory(linear.weight.device) < _copy_bytes(linear) + SPARE_BYTES:
+            break
+        _copies[linear] = _copy_of(linear.weight.detach())
+
+
+def _copy_of(weight: Float[Tensor, "d_out d_in"]) -> _Copy | None:
     if not _fits_16_bits(weight):
-        _copies[linear] = None
-    elif free_memory(weight.device) >= _copy_bytes(linear) + SPARE_BYTES:
-        packed = torch.ops.quantized.linear_prepack_fp16(weight, None)
-        _copies[linear] = _Copy(packed, _signature(weight))
-    return _copies.get(linear)
+        return None
+    return _Copy(torch.ops.quantized.linear_prepack_fp16(weight, None), _signature(weight))
 
 
 def _signature(weight: Float[Tensor, "d_out d_in"]) -> Float[Tensor, " d_out"]:
     """One product, to the last bit: a change that it cannot show is under float32's rounding."""
     probe = torch.rand(weight.shape[1], generator=torch.Generator().manual_seed(0))
-    return weight @ (1 + probe.to(weight))
+    return weight.detach() @ (1 + probe.to(weight))
 
 
 def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:

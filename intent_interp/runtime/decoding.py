@@ -14,8 +14,11 @@ from intent_interp.core import progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
 from intent_interp.runtime.jobs import Advance, Job, run
-from intent_interp.runtime.reading import require_finite
+from intent_interp.runtime.reading import overflow
 from intent_interp.runtime.streams import open_stream
+
+# Chosen where the logits are not finite.
+NO_TOKEN = -1
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,14 @@ def _replies(
     batch: Batch,
     advance: Advance,
 ) -> list[Int[Tensor, " _"]]:
-    draws = np.stack([np.random.default_rng(seeds[i]).random(steps) for i in batch.indices])
-    with backend.running_with(batch.plan.hooks):
-        decoded = _decode(backend, batch, temperature, ending, torch.tensor(draws), advance)
+    # In (0, 1], and from the first that each row has yet to use.
+    draws = [
+        np.roll(1 - np.random.default_rng(seeds[index]).random(steps), -len(row.reply))
+        for index, row in zip(batch.indices, batch.rows, strict=True)
+    ]
+    on_device = torch.tensor(np.float32(draws), device=backend.device)
+    with batch.running(backend):
+        decoded = _decode(backend, batch, temperature, ending, on_device, advance)
     return [torch.tensor(reply) for reply in decoded]
 
 
@@ -100,33 +108,35 @@ def _decode(
         return has_room and not ending.ends(replies[row])
 
     room = steps - min(map(len, replies))
-    stream = open_stream(backend, batch, room)
-    for steps_left in reversed(range(room)):
-        require_finite(stream.logits.amax(dim=-1), backend)
-        own_draws = draws[stream.rows, [len(replies[row]) for row in stream.rows]]
-        tokens = _choose(stream.logits, temperature, own_draws).tolist()
+    stream = open_stream(backend, batch)
+    for step in range(room):
+        chosen = _choose(stream.logits, temperature, draws[stream.rows_on_device, step])
+        # The one time in a step that the host waits for the device.
+        if NO_TOKEN in (tokens := chosen.tolist()):
+            raise overflow(backend)
         for row, token in zip(stream.rows, tokens, strict=True):
             replies[row].append(token)
         going = [i for i, row in enumerate(stream.rows) if goes_on(row)]
-        advance_bar(len(tokens) + (len(tokens) - len(going)) * steps_left)
+        advance_bar(len(tokens) + (len(tokens) - len(going)) * (room - step - 1))
         if not going:
             break
         if len(going) < len(tokens):
             going = _with_fewest_moves(going)
             stream.keep(going)
-        stream.advance([tokens[i] for i in going])
+            chosen = chosen[going]
+        stream.advance(chosen)
     return replies
 
 
 def _choose(
     logits: Float[Tensor, "row vocab"], temperature: float, draws: Float[Tensor, " row"]
 ) -> Int[Tensor, " row"]:
-    if temperature == 0:
-        return logits.argmax(dim=-1)
-    below_best = logits.float() - logits.amax(dim=-1, keepdim=True).float()
-    cumulative = (below_best / temperature).exp().cumsum(dim=-1)
-    thresholds = rearrange(1 - draws, "row -> row 1").to(cumulative) * cumulative[:, -1:]
-    return rearrange(torch.searchsorted(cumulative, thresholds), "row 1 -> row")
+    best, tokens = logits.max(dim=-1, keepdim=True)
+    if temperature > 0:
+        cumulative = ((logits.float() - best.float()) / temperature).exp().cumsum(dim=-1)
+        thresholds = rearrange(draws, "row -> row 1").to(cumulative) * cumulative[:, -1:]
+        tokens = torch.searchsorted(cumulative, thresholds)
+    return rearrange(tokens.where(best.isfinite(), NO_TOKEN), "row 1 -> row")
 
 
 def _with_fewest_moves(going: list[int]) -> list[int]:

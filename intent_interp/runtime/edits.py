@@ -90,6 +90,10 @@ class Edit:
     def detached(self) -> "Edit":
         return self if self._tracked is None else replace(self, values=self._tracked.detach())
 
+    def first_block(self, n_layers: int) -> int:
+        """The first in which it can change what a weight is multiplied by."""
+        return self.layer % n_layers + (self.site in ("mlp_out", "resid_post"))
+
     def targets(self, prompt_length: int, length: int) -> Sequence[int]:
         """The positions edited in a sequence of `length` tokens that opens with the prompt."""
         if isinstance(self.positions, str):

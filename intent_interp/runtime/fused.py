@@ -10,12 +10,10 @@ from contextlib import ExitStack, contextmanager
 from copy import copy
 from typing import Any
 
-from einops import rearrange, repeat
-from jaxtyping import Float
-from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface
+
+from intent_interp.runtime.attention import attend
 
 # Families tested to give the same logits either way: no soft-capping, sinks or joint projections.
 FAMILIES = frozenset(
@@ -47,6 +45,11 @@ class Shortcuts:
                     _bypass(part, cleanup)
             yield
 
+    def is_fused(self, block: int) -> bool:
+        """Whether its attention is ours, as things stand."""
+        config = getattr(self._bridge.blocks[block].attn.original_component, "config", None)
+        return getattr(config, "_attn_implementation", None) == _KERNEL
+
 
 def _bypass(part: Any, cleanup: ExitStack) -> None:
     original = part.original_component
@@ -60,25 +63,4 @@ def _bypass(part: Any, cleanup: ExitStack) -> None:
         vars(original)["config"] = fused
 
 
-def _attend(
-    module: nn.Module,
-    query: Float[Tensor, "row head new d"],
-    key: Float[Tensor, "row kv_head so_far d"],
-    value: Float[Tensor, "row kv_head so_far d"],
-    mask: Float[Tensor, "#row 1 new so_far"],
-    scaling: float,
-    **_: Any,
-) -> tuple[Float[Tensor, "row new head d"], None]:
-    """Heads that share keys become extra queries, so the cache is never copied for each."""
-    group = query.shape[1] // key.shape[1]
-    mixed = scaled_dot_product_attention(
-        rearrange(query, "row (kv group) new d -> row kv (group new) d", group=group),
-        key,
-        value,
-        repeat(mask, "row 1 new key -> row 1 (group new) key", group=group),
-        scale=scaling,
-    )
-    return rearrange(mixed, "row kv (group new) d -> row new (kv group) d", group=group), None
-
-
-AttentionInterface.register(_KERNEL, _attend)
+AttentionInterface.register(_KERNEL, attend)

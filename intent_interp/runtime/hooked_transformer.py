@@ -54,7 +54,7 @@ class HookedTransformerBackend(Backend):
             stop_at_layer=stop_at_layer,
         )
 
-    def unpack(self, cache: Any, packing: Packing, room: int) -> Any:
+    def unpack(self, cache: Any, packing: Packing) -> Any:
         self.keep_rows(cache, packing.last_slots() // packing.tokens.shape[1])
         return cache
 

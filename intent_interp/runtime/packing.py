@@ -8,7 +8,9 @@ lane holds one left-padded sequence, and only exact repeats are shared.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,8 +23,20 @@ PADDING = -1
 # Attention grows with the square of a lane's width; the prefix repeated per lane, with its inverse.
 LANE_WIDTH = 384
 
-# A token followed by the numbers of the edits that act on it. Equal prefixes have equal states.
-Key = tuple[int, ...]
+
+class Mark(NamedTuple):
+    """An edit that acts on a token, by its number, and which of its vectors does."""
+
+    first_block: int
+    edit: int
+    vector: int
+
+
+class Key(NamedTuple):
+    """Equal prefixes of these have equal states."""
+
+    token: int
+    marks: tuple[Mark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,15 +73,16 @@ class Packing:
         return torch.tensor(padded, device=self.tokens.device)
 
 
-def keys_of(rows: Sequence[Row]) -> list[list[Key]]:
+def keys_of(rows: Sequence[Row], n_layers: int) -> list[list[Key]]:
     numbers: dict[Edit, int] = {}
-    sequences = []
+    sequences, unmarked = [], cache(Key)
     for row in rows:
-        keys: list[Key] = [(token,) for token in row.tokens]
+        keys: list[Key] = list(map(unmarked, row.tokens))
         for edit in row.edits:
-            number = numbers.setdefault(edit, len(numbers))
+            block, number = edit.first_block(n_layers), numbers.setdefault(edit, len(numbers))
             for nth, position in enumerate(edit.targets(len(row.prompt), len(keys))):
-                keys[position] += (number, 0 if isinstance(edit.positions, str) else nth)
+                mark = Mark(block, number, 0 if isinstance(edit.positions, str) else nth)
+                keys[position] = Key(keys[position].token, (*keys[position].marks, mark))
         sequences.append(keys)
     return sequences
 
@@ -104,7 +119,7 @@ def pack(
         for member in members:
             path = path[: shared[member]]
             new = slice(free, free + lengths[member] - len(path))
-            tokens[lane, new] = [key[0] for key in sequences[member][len(path) :]]
+            tokens[lane, new] = [key.token for key in sequences[member][len(path) :]]
             positions[lane, new] = range(n_cached + len(path), n_cached + lengths[member])
             owners[lane, new] = member
             path += range(new.start, new.stop)

@@ -55,10 +55,14 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
 
 def require_finite(values: Float[Tensor, "..."], backend: Backend) -> None:
     if not values.isfinite().all():
-        raise ModelError(
-            f"{backend.name} produced NaN or infinity in {backend.dtype}. Lower the steering "
-            "strength, or load the model with dtype='bfloat16' or 'float32'."
-        )
+        raise overflow(backend)
+
+
+def overflow(backend: Backend) -> ModelError:
+    return ModelError(
+        f"{backend.name} produced NaN or infinity in {backend.dtype}. Lower the steering "
+        "strength, or load the model with dtype='bfloat16' or 'float32'."
+    )
 
 
 class _Bags:
@@ -101,7 +105,7 @@ def _mean_activations(
         sums[:, column] = bags.sums(activation.flatten(0, 1)[bags.slots.to(activation.device)])
 
     readers = [(point, partial(read, column)) for column, point in enumerate(points)]
-    with backend.running_with([*batch.plan.hooks, *readers]):
+    with batch.running(backend, *readers):
         _forward(backend, batch, stop_at_layer=max(layers) + 1)
     require_finite(sums, backend)
     advance(len(batch.rows))
@@ -116,7 +120,7 @@ def _reply_log_probs(
     spans = [(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
     bags = _Bags([batch.packing.slots(n, span) for n, span in spans], backend.device)
     distinct, places = bags.slots.unique(return_inverse=True)
-    with backend.running_with(batch.plan.hooks), backend.unembedding_only(distinct):
+    with batch.running(backend), backend.unembedding_only(distinct):
         logits = _forward(backend, batch)[0]
     targets = torch.tensor([token for _, row in asked for token in row.reply])
     totals = bags.sums(logits.float().log_softmax(dim=-1)[places.cpu(), targets]).cpu()

@@ -11,7 +11,7 @@ from reference import random_vector
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.runtime.packing import pack
+from intent_interp.runtime.packing import Key, pack
 
 OPENING = "Here is an opening that all of these prompts share. "
 PROMPTS = [OPENING + ending for ending in ("A quilt.", "A table.", "Bread, twice.", "So?")]
@@ -28,12 +28,12 @@ def tokens_in(shapes):
     st.sampled_from([1, 40]),
 )
 def test_in_a_tree_each_token_sees_exactly_its_own_prefix(patterns, stretch):
-    sequences = sorted([(token,) for token in row for _ in range(stretch)] for row in patterns)
+    sequences = sorted([Key(token) for token in row for _ in range(stretch)] for row in patterns)
     packing = pack(sequences, tree=True, device=torch.device("cpu"))
     for keys, path in zip(sequences, packing.paths, strict=True):
         [lane], slots = {slot // packing.tokens.shape[1] for slot in path}, torch.tensor(path)
         slots %= packing.tokens.shape[1]
-        assert packing.tokens[lane, slots].tolist() == [token for (token,) in keys]
+        assert packing.tokens[lane, slots].tolist() == [token for token, _ in keys]
         assert packing.positions[lane, slots].tolist() == list(range(len(keys)))
         assert packing.visible[lane, slots].sum(dim=1).tolist() == list(range(1, len(keys) + 1))
         assert packing.visible[lane, slots][:, slots].tril().sum() == sum(range(len(keys) + 1))

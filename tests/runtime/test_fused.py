@@ -21,7 +21,7 @@ def fused_calls(monkeypatch):
         calls.append(True)
         return torch.nn.functional.scaled_dot_product_attention(*args, **kwargs)
 
-    monkeypatch.setattr("intent_interp.runtime.fused.scaled_dot_product_attention", counted)
+    monkeypatch.setattr("intent_interp.runtime.attention.scaled_dot_product_attention", counted)
     return calls
 
 
@@ -67,7 +67,7 @@ def test_the_model_is_left_as_found_even_after_an_interrupt(model, monkeypatch):
         raise KeyboardInterrupt
 
     before = state()
-    monkeypatch.setattr("intent_interp.runtime.fused.scaled_dot_product_attention", interrupt)
+    monkeypatch.setattr("intent_interp.runtime.attention.scaled_dot_product_attention", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.generate(PROMPTS)
     assert state() == before
