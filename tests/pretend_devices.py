@@ -4,6 +4,7 @@ Inside `PretendDevices()`, a tensor that is sent to "cuda:1" says that it is the
 devices raises wherever CUDA would. That shows where tensors go, and says nothing of kernels.
 """
 
+from collections import Counter
 from contextlib import ExitStack
 from unittest import mock
 
@@ -14,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 CPU = torch.device("cpu")
 FREE_BYTES = 2**30
+_READS = {"__bool__", "__float__", "__index__", "__int__", "item", "nonzero", "tolist"}
 _BOOKKEEPING = {"__set__", "_has_compatible_shallow_copy_type", "_parse_to", "untyped_storage"}
 
 
@@ -124,3 +126,21 @@ def _checked_indexing(tensor, index, value=None):
     if is_scattered and isinstance(value, Tensor) and value.ndim and device_of(value) != device:
         raise RuntimeError(f"Values on {device_of(value)} cannot be put into {device}.")
     return device
+
+
+class CountingTransfers(TorchFunctionMode):
+    """Inside `PretendDevices`, counts the calls that take values to a GPU or from one."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, result = getattr(function, "__name__", ""), function(*args, **(kwargs or {}))
+        given, made = ({_is_gpu(device_of(t)) for t in _tensors([x])} for x in (args, result))
+        is_read = name in _READS and True in given
+        is_sent = name in ("tensor", "as_tensor", "to", "cpu", "__getitem__") and (
+            given != made or (True in given and isinstance(args[-1], list))
+        )
+        self.counts[name] += is_read or is_sent
+        return result

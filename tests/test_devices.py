@@ -8,7 +8,7 @@ import planted_model
 import pytest
 import tiny_models
 import torch
-from pretend_devices import PretendDevices
+from pretend_devices import CountingTransfers, PretendDevices
 from reference import random_vector
 
 import intent_interp as ii
@@ -145,6 +145,20 @@ def assert_as_on_the_cpu(work, place, *model, **options):
 @pytest.mark.parametrize("place", ["cuda", "two"])
 def test_the_runtime_on_one_gpu_and_on_two(place, dtype):
     assert_as_on_the_cpu(RUNTIME.values(), place, "llama", dtype)
+
+
+def test_a_step_on_a_gpu_reads_from_it_once_and_sends_it_nothing():
+    def transfers(n_tokens):
+        with PretendDevices():
+            model = model_on("cuda")
+            model._runtime._stop_tokens = frozenset()
+            with CountingTransfers() as counter:
+                ii.steer(model, VECTOR, 1, 1).generate(
+                    PROMPTS, max_new_tokens=n_tokens, temperature=1
+                )
+        return counter.counts
+
+    assert transfers(7) - transfers(2) == {"tolist": 5}
 
 
 def test_the_runtime_on_mps():

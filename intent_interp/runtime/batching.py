@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from intent_interp.core import InputError
@@ -13,7 +13,15 @@ from intent_interp.runtime.backend import Backend, Hook
 from intent_interp.runtime.edit_plan import EditPlan
 from intent_interp.runtime.edits import Row
 from intent_interp.runtime.memory import Footprint, Limits, Size, cuts
-from intent_interp.runtime.packing import LANE_WIDTH, Key, Packing, keys_of, pack, shared_lengths
+from intent_interp.runtime.packing import (
+    BRANCH_ROOM,
+    LANE_WIDTH,
+    Key,
+    Packing,
+    keys_of,
+    pack,
+    shared_lengths,
+)
 from intent_interp.runtime.twins import Twins, packed_labels
 
 # A pass that keeps no cache is at full speed on a CPU by this many tokens.
@@ -106,7 +114,7 @@ def _batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Itera
     if holds_back:
         sequences = [keys[:-1] for keys in sequences]
     footprint = Footprint(backend, tree, n_cached, new_tokens)
-    for run in _runs(sequences, footprint):
+    for run in _runs(rows, sequences, footprint):
         for indices in _cut(run, sequences, request, footprint):
             members, keys = [rows[i] for i in indices], [sequences[i] for i in indices]
             packing = pack(keys, tree=tree, device=backend.device, n_cached=n_cached)
@@ -145,9 +153,15 @@ def _after_prefix(
     return None, sequences
 
 
-def _runs(sequences: list[list[Key]], footprint: Footprint) -> list[list[int]]:
+def _runs(rows: list[Row], sequences: list[list[Key]], footprint: Footprint) -> list[list[int]]:
     """Rows that may be batched together, sorted so that neighbours share the most."""
-    order = sorted(range(len(sequences)), key=sequences.__getitem__)
+    # Rows under one edit share their opening, and rows of one prompt the layers under their edits.
+    # A few prompts at a time under each edit in turn get both.
+    prompts = sorted({row.prompt for row in rows})
+    shared = shared_lengths(prompts, tree=True)
+    unshared = [len(prompt) - n for prompt, n in zip(prompts[1:], shared[1:], strict=True)]
+    tiles = dict(zip(prompts, (n // BRANCH_ROOM for n in accumulate([0, *unshared])), strict=True))
+    order = sorted(range(len(rows)), key=lambda i: (tiles[rows[i].prompt], sequences[i]))
     if footprint.tree:
         return [order]
     order.sort(key=lambda i: len(sequences[i]))

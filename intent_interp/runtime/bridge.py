@@ -24,7 +24,7 @@ from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
 from intent_interp.runtime.joint_projections import keep_adapters
 from intent_interp.runtime.packing import Packing
-from intent_interp.runtime.unembedding import float32_logits
+from intent_interp.runtime.unembedding import HALF_PRECISION, float32_logits
 
 # Families tested to take a 4D mask and position ids as given, and to mix tokens only by attention.
 TREE_FAMILIES = frozenset(
@@ -137,7 +137,9 @@ class BridgeBackend(Backend):
             cache.reorder_cache(packing.last_slots() // width)
             return cache
         paths = packing.padded_paths().clamp(min=0)
-        forks = Forks.of(packing.paths) if self.device.type == "cpu" else None
+        # The kernel is the CPU's, and in half precision two parts would each be rounded.
+        may_fork = self.device.type == "cpu" and self.dtype not in HALF_PRECISION
+        forks = Forks.of(packing.paths) if may_fork else None
         rows = DynamicCache(config=self._config)
         for index in range(len(cache.layers)):
             packed = cache.layers.pop(0)  # Freed as we go, so the two caches never coexist whole.

@@ -35,11 +35,13 @@ class _Copy(NamedTuple):
 
 
 # `None` for a layer whose weights need all their 32 bits.
-_copies: WeakKeyDictionary[nn.Linear, _Copy | None] = WeakKeyDictionary()
+_copies: WeakKeyDictionary[nn.Module, _Copy | None] = WeakKeyDictionary()
 
 
 @contextmanager
-def fast_linears(modules: Iterable[nn.Module], memory_budget: int | None = None) -> Iterator[None]:
+def fast_linears(
+    modules: Iterable[nn.Module], memory_budget: float | None = None
+) -> Iterator[None]:
     """The weights must not change inside the block. Copies keep to a budget, if there is one."""
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     linears = [module for module in modules if available and _qualifies(module)]

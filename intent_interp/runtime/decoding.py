@@ -85,7 +85,7 @@ def _replies(
         np.roll(1 - np.random.default_rng(seeds[index]).random(steps), -len(row.reply))
         for index, row in zip(batch.indices, batch.rows, strict=True)
     ]
-    on_device = torch.tensor(np.float32(draws), device=backend.device)
+    on_device = torch.tensor(np.stack(draws), dtype=torch.float32, device=backend.device)
     with batch.running(backend):
         decoded = _decode(backend, batch, temperature, ending, on_device, advance)
     return [torch.tensor(reply) for reply in decoded]

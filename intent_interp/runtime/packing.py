@@ -22,6 +22,8 @@ from intent_interp.runtime.edits import Edit, Row
 PADDING = -1
 # Attention grows with the square of a lane's width; the prefix repeated per lane, with its inverse.
 LANE_WIDTH = 384
+# What a lane has beyond its longest sequence, for others to branch from that.
+BRANCH_ROOM = LANE_WIDTH // 2
 
 
 class Mark(NamedTuple):
@@ -87,7 +89,7 @@ def keys_of(rows: Sequence[Row], n_layers: int) -> list[list[Key]]:
     return sequences
 
 
-def shared_lengths(sequences: Sequence[list[Key]], *, tree: bool) -> list[int]:
+def shared_lengths(sequences: Sequence[Sequence[object]], *, tree: bool) -> list[int]:
     """How many of each sequence's tokens the one before it has already paid for."""
     shared = [0]
     for before, keys in pairwise(sequences):
@@ -149,8 +151,7 @@ def _even_lanes(lengths: list[int], shared: list[int]) -> list[tuple[list[int], 
 
 
 def lane_width(longest: int) -> int:
-    """A long sequence still leaves room for others to branch from it."""
-    return max(LANE_WIDTH, longest + LANE_WIDTH // 2)
+    return max(LANE_WIDTH, longest + BRANCH_ROOM)
 
 
 def _fill_lanes(

@@ -61,7 +61,7 @@ def test_compatibility_mode_keeps_the_bridges_code(fused_calls):
 def test_the_model_is_left_as_found_even_after_an_interrupt(model, monkeypatch):
     def state():
         modules = model.hooked.original_model.modules()
-        return [(vars(each).get("forward"), id(vars(each).get("config"))) for each in modules]
+        return [(each, vars(each).get("forward"), id(vars(each).get("config"))) for each in modules]
 
     def interrupt(*_, **__):
         raise KeyboardInterrupt
