@@ -2,11 +2,13 @@
 PYTHON ?= python3
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 STIMULI ?= recognize-evaluate-implied
+# What `make bench` races against.
+RELEASE ?= 692748f
 
 # On Linux, has PyTorch ask for huge pages, which spares it most page faults.
 export THP_MEM_ALLOC_ENABLE ?= 1
 
-.PHONY: demo test test-analyses test-runtime test-rest test-manual test-hooked-transformer test-lowest lint bench notebooks figures reference
+.PHONY: demo test test-analyses test-runtime test-rest test-manual test-hooked-transformer test-lowest lint bench gpu-check notebooks figures reference
 
 demo: .venv/installed
 	.venv/bin/intent-interp localize --model $(MODEL) --stimuli $(STIMULI) \
@@ -42,8 +44,15 @@ lint: .venv/installed
 	.venv/bin/mypy
 
 # For example: make bench ARGS="sweep --model random-qwen2.5-3b"
-bench: .venv/installed .venv-peers/installed
-	PYTHONPATH=.venv-peers TQDM_DISABLE=1 .venv/bin/python -m benchmarks $(ARGS)
+bench: .venv/installed .venv-peers/installed .venv-peers/$(RELEASE)
+	PYTHONPATH=.venv-peers:.venv-peers/$(RELEASE) TQDM_DISABLE=1 .venv/bin/python -m benchmarks $(ARGS)
+
+# Downloads no model. With no GPU: make gpu-check SHAPE=random-small DTYPE=float32
+SHAPE ?= random-qwen2.5-3b
+DTYPE ?= bfloat16
+gpu-check: .venv/installed
+	.venv/bin/pytest -m gpu tests/runtime
+	TQDM_DISABLE=1 .venv/bin/python -m benchmarks decode --model $(SHAPE) --dtype $(DTYPE)
 
 # Needs Chrome or Chromium, for the pictures that show where Plotly cannot run.
 notebooks: .venv/installed
@@ -80,3 +89,10 @@ reference: .venv/installed
 .venv-peers/installed: benchmarks/peers.txt | .venv/installed
 	.venv/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers -r $<
 	touch $@
+
+# Under another name, so that both versions run in one process.
+.venv-peers/$(RELEASE):
+	mkdir -p $@.part/released
+	git archive $(RELEASE):intent_interp | tar -x -C $@.part/released
+	find $@.part -name '*.py' -exec perl -pi -e 's/intent_interp/released/g' {} +
+	mv $@.part $@

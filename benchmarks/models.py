@@ -1,4 +1,4 @@
-"""One set of weights, twice: behind our runtime, and as plain transformers for the baselines."""
+"""One set of weights: behind our runtime, behind the release's, and as plain transformers."""
 
 import json
 import warnings
@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -17,7 +19,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenize
 import intent_interp as ii
 import sync_comm as sc
 
-RANDOM_QWEN = "random-qwen2.5-3b"
 QWEN_SHAPE = {
     "vocab_size": 151_936,
     "hidden_size": 2048,
@@ -26,6 +27,12 @@ QWEN_SHAPE = {
     "num_attention_heads": 16,
     "num_key_value_heads": 2,
     "tie_word_embeddings": True,
+}
+# Models with random weights, which need no download.
+RANDOM_SHAPES = {
+    "random-qwen2.5-3b": QWEN_SHAPE,
+    "random-small": QWEN_SHAPE
+    | {"vocab_size": 4096, "hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 4},
 }
 TEMPLATE = (
     "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>{% endfor %}"
@@ -45,17 +52,20 @@ class Models:
 
     @classmethod
     def load(cls, name: str, device: str, dtype: str) -> "Models":
-        if name == RANDOM_QWEN:
-            tokenizer = _own_tokenizer(QWEN_SHAPE["vocab_size"])
-            config = Qwen2Config(**QWEN_SHAPE, eos_token_id=tokenizer.eos_token_id)
+        if shape := RANDOM_SHAPES.get(name):
+            tokenizer = _own_tokenizer(shape["vocab_size"])
+            config = Qwen2Config(**shape, eos_token_id=tokenizer.eos_token_id)
             with torch.device(device):
                 plain = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
         else:
             tokenizer = AutoTokenizer.from_pretrained(name)
             plain = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device)
         tokenizer.padding_side = "left"
-        with warnings.catch_warnings(action="ignore"):
-            return cls(ii.load_model(deepcopy(plain), tokenizer=tokenizer), plain, tokenizer)
+        return cls(_behind(ii, plain, tokenizer), plain, tokenizer)
+
+    @cached_property
+    def release(self) -> Any:
+        return _behind(released(), self.plain, self.tokenizer)
 
     def encode(self, prompts: Sequence[str], *, chat: bool = True) -> Any:
         """Left-padded token ids, with their mask."""
@@ -85,6 +95,21 @@ class Models:
             positions = (batch["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
             self.plain.model(**batch, position_ids=positions, use_cache=False)
         return torch.stack(states, dim=1)
+
+
+def released() -> Any:
+    """An earlier `intent_interp`, which `make bench` unpacks under another name."""
+    return import_module("released")
+
+
+def sharing_weights(network: Any) -> Any:
+    """A copy for a tool that alters its model. It takes no memory."""
+    return deepcopy(network, {id(weights): weights for weights in network.parameters()})
+
+
+def _behind(package: Any, plain: Any, tokenizer: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return package.load_model(sharing_weights(plain), tokenizer=tokenizer)
 
 
 def _own_tokenizer(size: int) -> PreTrainedTokenizerFast:

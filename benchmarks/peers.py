@@ -14,44 +14,50 @@ from jaxtyping import Float
 from torch import Tensor
 from transformers import DynamicCache
 
-from benchmarks.models import Models
-
-N_TOKENS = 40
-GREEDY = {"max_new_tokens": N_TOKENS, "do_sample": False}
+from benchmarks.models import Models, sharing_weights
 
 Vectors = Float[Tensor, "row d_model"]
 
 
-def transformers(models: Models, prompts: Sequence[str], layer: int, vectors: Vectors) -> list[str]:
+def transformers(
+    models: Models,
+    prompts: Sequence[str],
+    layer: int,
+    vectors: Vectors,
+    n_tokens: int,
+    **options: Any,
+) -> list[str]:
     def add(_: Any, __: Any, output: Tensor) -> None:
         output[:, -1] += vectors
 
     with models.plain.model.layers[layer].register_forward_hook(add):
-        return _generated(models, prompts)
+        return _generated(models, prompts, n_tokens, **options)
 
 
 def steering_vectors(
-    models: Models, prompts: Sequence[str], layer: int, vectors: Vectors
+    models: Models, prompts: Sequence[str], layer: int, vectors: Vectors, n_tokens: int
 ) -> list[str]:
     from steering_vectors import SteeringVector
 
     # It holds one vector, but its operator may give each row another.
     steering = SteeringVector({layer: vectors[0]})
     with steering.apply(models.plain, operator=lambda *_: vectors[:, None], min_token_index=-1):
-        return _generated(models, prompts)
+        return _generated(models, prompts, n_tokens)
 
 
-def nnsight(models: Models, prompts: Sequence[str], layer: int, vectors: Vectors) -> list[str]:
+def nnsight(
+    models: Models, prompts: Sequence[str], layer: int, vectors: Vectors, n_tokens: int
+) -> list[str]:
     traced, batch = traced_copy(models), models.encode(prompts)
-    with traced.generate(batch, **GREEDY) as tracer:
-        for _ in tracer.iter[:N_TOKENS]:
+    with traced.generate(batch, max_new_tokens=n_tokens, do_sample=False) as tracer:
+        for _ in tracer.iter[:n_tokens]:
             traced.model.layers[layer].output[:, -1] += vectors
         tokens = tracer.result.save()
     return models.decode(tokens[:, batch["input_ids"].shape[1] :])
 
 
 def transformer_lens(
-    models: Models, prompts: Sequence[str], layer: int, vectors: Vectors
+    models: Models, prompts: Sequence[str], layer: int, vectors: Vectors, n_tokens: int
 ) -> list[str]:
     """A hook and a cached decoding loop on the stock bridge."""
 
@@ -62,7 +68,7 @@ def transformer_lens(
     tokens, mask, past = batch["input_ids"], batch["attention_mask"], DynamicCache()
     end, replies = models.tokenizer.eos_token_id, []
     with bridge.hooks([(f"blocks.{layer}.hook_resid_post", add)]):
-        for _ in range(N_TOKENS):
+        for _ in range(n_tokens):
             logits = bridge(tokens, attention_mask=mask, past_key_values=past, logits_to_keep=1)
             tokens = logits[:, -1:].argmax(dim=-1)
             replies.append(tokens.masked_fill(replies[-1] == end, end) if replies else tokens)
@@ -78,11 +84,12 @@ def traced_copy(models: Models) -> Any:
     from nnsight import TransformersModel
 
     return TransformersModel(
-        deepcopy(models.plain), tokenizer=deepcopy(models.tokenizer), task="text-generation"
+        sharing_weights(models.plain), tokenizer=deepcopy(models.tokenizer), task="text-generation"
     )
 
 
-def _generated(models: Models, prompts: Sequence[str]) -> list[str]:
+def _generated(models: Models, prompts: Sequence[str], n_tokens: int, **options: Any) -> list[str]:
     batch = models.encode(prompts)
-    tokens = models.plain.generate(**batch, **GREEDY, pad_token_id=models.tokenizer.eos_token_id)
+    options |= {"max_new_tokens": n_tokens, "pad_token_id": models.tokenizer.eos_token_id}
+    tokens = models.plain.generate(**batch, do_sample=False, **options)
     return models.decode(tokens[:, batch["input_ids"].shape[1] :])
