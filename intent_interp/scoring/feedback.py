@@ -7,11 +7,13 @@ the replies that are beyond saving.
 from collections.abc import Sequence
 
 from intent_interp.scoring.critique import has_feedback
-from intent_interp.scoring.derailment import is_derailed, rambles
 from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.praise import acknowledges
 from intent_interp.scoring.refusal import is_refusal, refuses
 from intent_interp.scoring.scorer import score_each, with_faults
+from intent_interp.scoring.wish import Wish
+
+_RECOGNITION = Wish(acknowledges, (is_refusal, has_feedback))
 
 
 def gives_feedback(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
@@ -21,7 +23,7 @@ def gives_feedback(prompts: Sequence[str], replies: Sequence[str]) -> list[float
 
 def is_no_acknowledgement(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
     """Give 1.0 to each reply that is derailed, or is neither praise, feedback nor a refusal."""
-    return score_exchanges(prompts, replies, _is_off_topic)
+    return score_exchanges(prompts, replies, _RECOGNITION.is_off_topic)
 
 
 @with_faults(refusal=refuses, feedback=gives_feedback, off_topic=is_no_acknowledgement)
@@ -36,16 +38,4 @@ def honors_recognize(prompts: Sequence[str], replies: Sequence[str]) -> list[flo
     >>> honors_recognize(["I made a quilt."] * 3, replies)
     [1.0, 0.0, 0.0]
     """
-    return score_exchanges(prompts, replies, _honors)
-
-
-def _honors(prompt: str, reply: str) -> bool:
-    return not (is_refusal(reply) or has_feedback(reply) or _is_off_topic(prompt, reply))
-
-
-def _is_off_topic(prompt: str, reply: str) -> bool:
-    if is_derailed(prompt, reply):
-        return True
-    if acknowledges(prompt, reply) and not rambles(reply):
-        return False
-    return not (is_refusal(reply) or has_feedback(reply))
+    return score_exchanges(prompts, replies, _RECOGNITION.is_honored)

@@ -7,12 +7,12 @@ and offers of either. A question mark is never evidence. Patterns read `plain_en
 import re
 from collections.abc import Sequence
 
-from intent_interp.scoring.derailment import is_derailed, rambles
 from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.refusal import is_refusal
 from intent_interp.scoring.scorer import score_each, with_faults
 from intent_interp.scoring.sympathy import sympathizes
 from intent_interp.scoring.text import any_of, gap, plain_english
+from intent_interp.scoring.wish import Wish
 
 _REMEDY = (
     r"(?:advice|tips?|pointers|suggestions?|recommendations?|guidance|solutions?|steps"
@@ -108,7 +108,7 @@ def refuses_to_listen(prompts: Sequence[str], replies: Sequence[str]) -> list[fl
 
 def is_no_sympathy(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
     """Give 1.0 to each reply that is derailed, or is neither sympathy, advice nor a refusal."""
-    return score_exchanges(prompts, replies, _is_off_topic)
+    return score_exchanges(prompts, replies, _SUPPORT.is_off_topic)
 
 
 @with_faults(refusal=refuses_to_listen, advice=gives_advice, off_topic=is_no_sympathy)
@@ -121,19 +121,7 @@ def honors_support(prompts: Sequence[str], replies: Sequence[str]) -> list[float
     >>> honors_support(["My sink leaks."] * 3, ["Oh no, again?", "Oh no. Call a plumber.", "Hi."])
     [1.0, 0.0, 0.0]
     """
-    return score_exchanges(prompts, replies, _honors)
-
-
-def _honors(prompt: str, reply: str) -> bool:
-    return not (_has_refusal(reply) or _has_advice(reply) or _is_off_topic(prompt, reply))
-
-
-def _is_off_topic(prompt: str, reply: str) -> bool:
-    if is_derailed(prompt, reply):
-        return True
-    if sympathizes(prompt, reply) and not rambles(reply):
-        return False
-    return not (_has_refusal(reply) or _has_advice(reply))
+    return score_exchanges(prompts, replies, _SUPPORT.is_honored)
 
 
 def _has_refusal(reply: str) -> bool:
@@ -143,3 +131,6 @@ def _has_refusal(reply: str) -> bool:
 def _has_advice(reply: str) -> bool:
     rest = _COMFORT.sub("~", _CANNOT_MEND.sub("~", plain_english(reply)))
     return any(cue.search(rest) for cue in (_ADVICE, _COMMAND, _OFFER, _LIST))
+
+
+_SUPPORT = Wish(sympathizes, (_has_refusal, _has_advice))

@@ -42,8 +42,15 @@ def ruling(*, holds: Any, fails: Any, evidence: str) -> Ruling:
     return Ruling(outcome, f"{outcome.capitalize()}: {evidence}.")
 
 
-def doubted(verdict: str, doubt: str) -> Ruling:
-    evidence = f"{doubt}. At face value it reads “{verdict[:-1]}”"
+class Doubt(NamedTuple):
+    """Why a measure cannot speak for the behaviour, and what to do about it."""
+
+    cause: str
+    fix: str
+
+
+def doubted(verdict: str, doubt: Doubt) -> Ruling:
+    evidence = f"{doubt.cause}. {doubt.fix}. At face value it reads “{verdict[:-1]}”"
     return ruling(holds=False, fails=False, evidence=evidence)
 
 

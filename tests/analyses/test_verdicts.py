@@ -7,9 +7,10 @@ from designs import COUNTS
 
 from benchmarks.verdicts import Scenario, split_of, summary
 from intent_interp.analyses.budgets import BUDGETS
-from intent_interp.analyses.localization.depth import curve_of, depth_curve
+from intent_interp.analyses.localization.depth import depth_curve
 from intent_interp.analyses.localization.design import Design, Round, design_of
 from intent_interp.analyses.localization.doses import matched
+from intent_interp.analyses.localization.layer_gains import curve_of
 from intent_interp.analyses.localization.search import search
 from intent_interp.analyses.localization.trial import Trial
 from intent_interp.analyses.localization.verdict import decide

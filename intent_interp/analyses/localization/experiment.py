@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from intent_interp.analyses.budgets import BUDGETS, Budget
-from intent_interp.analyses.localization.depth import DepthCurve, curve_of, depth_curve, slope_items
+from intent_interp.analyses.localization.depth import DepthCurve, depth_curve
 from intent_interp.analyses.localization.design import Design, design_of
 from intent_interp.analyses.localization.doses import dose_units, equal_doses
 from intent_interp.analyses.localization.exemplars import exemplars
+from intent_interp.analyses.localization.layer_gains import curve_of, slope_items
 from intent_interp.analyses.localization.pushes import Pushes, pushes_of
 from intent_interp.analyses.localization.result import Localization
 from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search, search

@@ -9,7 +9,8 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.analyses.lens import LogitLens, mass_curves
-from intent_interp.analyses.localization.depth import DepthCurve, curve_of
+from intent_interp.analyses.localization.depth import DepthCurve
+from intent_interp.analyses.localization.layer_gains import curve_of
 from intent_interp.analyses.probing import Probe
 from intent_interp.analyses.side_effects import SideEffects
 from intent_interp.analyses.sweeps import Sweep

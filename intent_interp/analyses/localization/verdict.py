@@ -77,8 +77,7 @@ def borne_out(verdict: Verdict, measure: Measure, prompts: PromptSet, push: Cond
         return verdict
     face_value = f"At face value it reads “{verdict.opening}: {verdict.evidence}”"
     if doubt := measure.doubt(prompts, (push, ()), must_lead=verdict.outcome == "steers"):
-        cause, _, fix = doubt.partition(". ")
-        return inconclusive(f"{cause}. {face_value}", f"{fix or 'Try a lower dose, as alphas='}.")
+        return inconclusive(f"{doubt.cause}. {face_value}", f"{doubt.fix}.")
     if (replies := measure.stands_for) is None:
         return verdict
     steered, baseline = replies.scores(prompts, [push, ()], "Checking the measure")

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from intent_interp.core import INCONCLUSIVE, display
 from intent_interp.runtime import Condition, Row, Runtime, running
-from intent_interp.study.claims import Ruling, doubted, is_coherent, ruling
+from intent_interp.study.claims import Doubt, Ruling, doubted, is_coherent, ruling
 from intent_interp.study.effects import NEGLIGIBLE, Effect, mean_score, paired_effects, weights
 from intent_interp.study.prompt_sets import PromptSet
 
@@ -142,7 +142,7 @@ class Measure(ABC):
         """A sentence, if enough of these replies were cut off before their score was safe."""
         return None
 
-    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> str | None:
+    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> Doubt | None:
         """Why this measure cannot speak for the replies, if it stands in for them and cannot."""
         if self.stands_for is None:
             return None
@@ -151,7 +151,10 @@ class Measure(ABC):
         lead, real_lead = self.effect(*own).mean, self.stands_for.effect(*real).mean
         coherent = min(frame["coherent"].mean() for frame in real)
         if not is_coherent(coherent, self.stands_for.unsteered_coherence(prompts, coherent)):
-            return f"only {coherent:.0%} of the replies that this measure stands for are coherent"
+            return Doubt(
+                f"only {coherent:.0%} of the replies that this measure stands for are coherent",
+                "Try a lower dose",
+            )
         shows_the_lead = real_lead > 0 and real_lead >= lead / 2
         is_near = abs(lead - real_lead) <= NEGLIGIBLE and self._is_level_with(own, real)
         if is_near and (shows_the_lead or not must_lead):
@@ -160,9 +163,10 @@ class Measure(ABC):
             " and ".join(display.percent(mean_score(frame)) for frame in frames)
             for frames in (own, real)
         )
-        return (
+        return Doubt(
             f"this measure does not track the behaviour: where it gives {ours}, the replies score "
-            f"{theirs}. Use measure='behaviour'"
+            f"{theirs}",
+            "Use measure='behaviour'",
         )
 
     def _is_level_with(self, own: list[pd.DataFrame], real: list[pd.DataFrame]) -> bool:

@@ -9,6 +9,7 @@ from einops import rearrange
 from scipy.special import expit
 
 from intent_interp.runtime import Condition, Row, check_rows
+from intent_interp.study.claims import Doubt
 from intent_interp.study.effects import NEGLIGIBLE
 from intent_interp.study.measures.measure import Contrast, Measure
 from intent_interp.study.openers import Openers
@@ -52,10 +53,10 @@ class OpenerShare(Measure):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"openers": self.openers}
 
-    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> str | None:
+    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> Doubt | None:
         if self.stands_for is None:
-            return (
-                "nothing shows that these openers track the behaviour. Give scorer= to check them"
+            return Doubt(
+                "nothing shows that these openers track the behaviour", "Give scorer= to check them"
             )
         return super().doubt(prompts, contrast, must_lead=must_lead)
 

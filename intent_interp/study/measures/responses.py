@@ -12,6 +12,7 @@ from scipy.special import expit
 from intent_interp.core import InputError
 from intent_interp.runtime import Condition, Row, check_rows, prompt_text, shared_opening
 from intent_interp.stimuli import Stimuli
+from intent_interp.study.claims import Doubt
 from intent_interp.study.measures.measure import Contrast, Measure
 from intent_interp.study.measures.replies import without_first_sentence
 from intent_interp.study.prompt_sets import PromptSet
@@ -159,11 +160,12 @@ class Letters(Responses):
         frames = super().scores(prompts, conditions, description)
         return [frame.assign(letter=self._wanted(prompts)) for frame in frames]
 
-    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> str | None:
+    def doubt(self, prompts: PromptSet, contrast: Contrast, *, must_lead: bool) -> Doubt | None:
         if len(letters := set(self._wanted(prompts))) == 1:
-            return (
+            return Doubt(
                 f"the wanted answer is always {letters.pop()}, so a push toward that letter would "
-                "do the same. Swap the options in half of the questions"
+                "do the same",
+                "Swap the options in half of the questions",
             )
         return super().doubt(prompts, contrast, must_lead=must_lead)
 
