@@ -65,7 +65,10 @@ class Models:
 
     @cached_property
     def release(self) -> Any:
-        return _behind(released(), self.plain, self.tokenizer)
+        """Ask for it before the clock starts."""
+        model = _behind(released(), self.plain, self.tokenizer)
+        model.generate("Warm up.", max_new_tokens=1)
+        return model
 
     def encode(self, prompts: Sequence[str], *, chat: bool = True) -> Any:
         """Left-padded token ids, with their mask."""

@@ -19,13 +19,13 @@ N_ROWS, N_REPEATS = 384, 3
 
 @contextmanager
 def counting_products() -> Iterator[list[int]]:
-    """The operations in each weight product on a CPU. Work that is shared counts once."""
+    """The operations in each weight product on a CPU. Shared work counts once, padding too."""
     operations, forward = [], cpu_matmul._forward
 
-    def counted(linear: Any, copy: Any, input: Tensor) -> Tensor:
+    def counted(linear: Any, packs: bool, input: Tensor) -> Tensor:
         n_passes = 1 + (torch.is_grad_enabled() and input.requires_grad)
         operations.append(2 * n_passes * input.numel() * linear.out_features)
-        return forward(linear, copy, input)
+        return forward(linear, packs, input)
 
     with mock.patch.object(cpu_matmul, "_forward", counted):
         yield operations
@@ -42,7 +42,7 @@ def matmul_rate(models: Models) -> float:
             forward(states)
 
     kernels = [[linear.forward for linear in linears]]
-    for budget in (1, inf):
+    for budget in (0, inf):
         with cpu_matmul.fast_linears(linears, budget):
             kernels.append([linear.forward for linear in linears])
     runs = interleaved([partial(multiply, each) for each in kernels], 3)
@@ -51,4 +51,6 @@ def matmul_rate(models: Models) -> float:
 
 
 def shares(operations: list[int], seconds: float, rate: float) -> dict[str, float]:
-    return {"matmul_gflops": rate / 1e9, "matmul_share": sum(operations) / seconds / rate}
+    """Nothing where no product was counted, as on a GPU."""
+    found = {"matmul_gflops": rate / 1e9, "matmul_share": sum(operations) / seconds / rate}
+    return found if operations else {}

@@ -16,7 +16,7 @@ import intent_interp as ii
 from benchmarks import peers
 from benchmarks.models import Models, released
 from benchmarks.products import counting_products, matmul_rate, shares
-from benchmarks.timing import at_best_batch, combined, interleaved, share_equal, timed
+from benchmarks.timing import Run, at_best_batch, combined, interleaved, share_equal, timed
 
 N_SINGLE = 6
 BATCH_SIZES = (48, 96, 192)
@@ -48,11 +48,17 @@ class Job:
         rows = list(product(self.alphas, self.prompts))
         return Random(0).sample(rows, len(rows))
 
-    def ours(self, **options: Any) -> list[str]:
-        return self._swept(ii, self.models.ours, **options)
+    def swept(self, package: Any, model: Any, **options: Any) -> list[str]:
+        options |= {"layers": self.layer, "alphas": self.alphas, "max_new_tokens": self.n_tokens}
+        found = package.sweep(model, self.prompts, self.vector, **options)
+        return found.replies.set_index(["alpha", "prompt"])["reply"][self.rows].tolist()
 
-    def release(self, **options: Any) -> list[str]:
-        return self._swept(released(), self.models.release, **options)
+    def ours(self, **options: Any) -> list[str]:
+        return self.swept(ii, self.models.ours, **options)
+
+    def timed_release(self, batch_size: int | None = None) -> Run:
+        job = partial(self.swept, released(), self.models.release, batch_size=batch_size)
+        return timed(job, batch_size=batch_size)
 
     def theirs(
         self, peer: Callable[..., list[str]], batch_size: int, n_batches: int = 1
@@ -69,18 +75,13 @@ class Job:
         found = dict(zip(self.rows, replies, strict=True))
         return fmean(text != found[0, prompt] for (_, prompt), text in found.items())
 
-    def _swept(self, package: Any, model: Any, **options: Any) -> list[str]:
-        options |= {"layers": self.layer, "alphas": self.alphas, "max_new_tokens": self.n_tokens}
-        found = package.sweep(model, self.prompts, self.vector, **options)
-        return found.replies.set_index(["alpha", "prompt"])["reply"][self.rows].tolist()
-
 
 def sweep(models: Models) -> Iterator[dict[str, Any]]:
     job = Job.of(models)
     n_rows = len(job.rows)
     with counting_products() as operations:
         before = timed(job.ours)
-    first_rate, release = matmul_rate(models), timed(job.release)
+    first_rate, release = matmul_rate(models), job.timed_release()
     single = timed(lambda: job.theirs(peers.transformers, 1, N_SINGLE), N_SINGLE / n_rows, 1)
     runs = {peer: at_best_batch(partial(job.theirs, peer), BATCH_SIZES, n_rows) for peer in PEERS}
     ours, rate = combined([before, timed(job.ours)]), max(first_rate, matmul_rate(models))
@@ -104,7 +105,7 @@ def long_sweep(models: Models) -> Iterator[dict[str, Any]]:
     share = shares(operations, ours.seconds, matmul_rate(models))
     length = fmean(len(models.tokenizer.tokenize(reply)) for reply in ours.output)
     yield ours.row("ours", changed=job.changed(ours.output), mean_tokens=length, **share)
-    release = timed(partial(job.release, batch_size=n_rows), batch_size=n_rows)
+    release = job.timed_release(n_rows)
     yield release.row("the release", share_equal(ours.output, release.output))
     plain = at_best_batch(partial(job.theirs, peers.transformers), (n_rows // 2, n_rows), n_rows)
     yield plain.row("transformers", share_equal(ours.output, plain.output))

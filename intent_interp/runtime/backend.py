@@ -43,6 +43,7 @@ class Backend(ABC):
     # A sequence longer than this is rotated by other frequencies, at all its positions.
     longest_short_rope: float = math.inf
     stop_tokens: frozenset[int] = frozenset()
+    _never_run: frozenset[nn.Module] = frozenset()
 
     def __init__(self, hooked: Any, network: nn.Module) -> None:
         self.hooked = hooked
@@ -150,7 +151,9 @@ class Backend(ABC):
 
     def fast_linears(self, memory_budget: int | None) -> AbstractContextManager[None]:
         """Entering it reads all the weights, so it is for whole requests."""
-        return fast_linears(self._modules(), memory_budget)
+        # A user's hook may change weights in the middle of a pass.
+        budget = 0 if self.user_hooks() else memory_budget or math.inf
+        return fast_linears(self._modules() - self._never_run, budget)
 
     @contextmanager
     def differentiating(self) -> Iterator[None]:

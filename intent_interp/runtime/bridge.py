@@ -22,7 +22,7 @@ from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.caches import ForkedLayer, Forks, GrowingLayer, keep_rows
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
-from intent_interp.runtime.joint_projections import keep_adapters
+from intent_interp.runtime.joint_projections import keep_adapters, split_projections
 from intent_interp.runtime.packing import Packing
 from intent_interp.runtime.unembedding import HALF_PRECISION, float32_logits
 
@@ -52,14 +52,15 @@ class BridgeBackend(Backend):
         self.stop_tokens = frozenset([stop] if isinstance(stop, int) else stop or ())
         self.longest_short_rope = _longest_short_rope(self._config.get_text_config())
         self._shortcuts = Shortcuts(bridge)
-        self._tokenwise = [
-            [part for part in block.modules() if type(part).__name__ in _TOKENWISE]
-            for block in (bridge.blocks if self.model_type in TREE_FAMILIES else ())
-        ]
         self._has_adapters = bool(adapter_layers(self.network))
         for config in getattr(self.network, "peft_config", {}).values():
             require_runnable(config)
         keep_adapters(bridge)
+        self._never_run = split_projections(bridge)
+        self._tokenwise = [
+            list(filter(_is_tokenwise, block.modules()))
+            for block in (bridge.blocks if self.model_type in TREE_FAMILIES else ())
+        ]
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -196,6 +197,11 @@ class BridgeBackend(Backend):
 
         # On the inner model, because run_with_cache and the generators bypass the bridge's call.
         cleanup.enter_context(self.network.register_forward_pre_hook(announce, with_kwargs=True))
+
+
+def _is_tokenwise(part: Any) -> bool:
+    """Not the share of an adapted joint projection, which must see the same input as the others."""
+    return type(part).__name__ in _TOKENWISE and "forward" not in vars(part.original_component)
 
 
 def _along(paths: Int[Tensor, "row position"], packed: Any) -> Float[Tensor, "2 row _ position _"]:

@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
-# Tokens of room added at a time. The stock layer copies all that it holds at every token.
-GROWTH = 16
+from intent_interp.runtime.memory import CACHE_GROWTH
+
 # Rows that share prompts are laid out as a rectangle, which may have this many places for each.
 MAX_PLACES_A_ROW = 3
 
@@ -33,7 +33,7 @@ class GrowingLayer(DynamicLayer):
     ) -> tuple[Any, Any]:
         old, new = slice(self._length), slice(self._length, self._length + keys.shape[2])
         if new.stop > self._store.shape[3]:
-            larger = keys.new_empty(2, *keys.shape[:2], new.stop + GROWTH, keys.shape[3])
+            larger = keys.new_empty(2, *keys.shape[:2], new.stop + CACHE_GROWTH, keys.shape[3])
             larger[:, :, :, old] = self._store[:, :, :, old]
             self._store = larger
         self._store[0, :, :, new], self._store[1, :, :, new] = keys, values

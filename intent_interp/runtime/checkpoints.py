@@ -14,7 +14,7 @@ import torch
 from intent_interp.core import ModelError
 from intent_interp.runtime.adapters import require_runnable
 from intent_interp.runtime.booting import require_decoder
-from intent_interp.runtime.cpu_matmul import SPARE_BYTES, drop_copies
+from intent_interp.runtime.cpu_matmul import make_room
 from intent_interp.runtime.devices import free_memory
 
 N_NAMED = 4
@@ -62,8 +62,8 @@ def load_network(
     dtype = dtype or (device.type != "cpu" and config.dtype) or torch.float32
     with _explaining_failure(name):
         needed = _size(checkpoint, dtype, device_map or {"": device})
-        if needed > free_memory(device) - SPARE_BYTES:
-            drop_copies()
+        if device.type == "cpu":
+            make_room(needed)
         if device_map is None and needed > (free := free_memory(device)):
             smaller = "dtype='bfloat16' or " if dtype == torch.float32 else ""
             raise ModelError(

@@ -5,6 +5,7 @@ on memory when rows are few. Most checkpoints were saved in 16 bits, though, so 
 holds the same numbers, and FBGEMM multiplies by that in float32 at full speed from 16 rows on.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -39,25 +40,28 @@ _copies: WeakKeyDictionary[nn.Module, _Copy | None] = WeakKeyDictionary()
 
 
 @contextmanager
-def fast_linears(
-    modules: Iterable[nn.Module], memory_budget: float | None = None
-) -> Iterator[None]:
-    """The weights must not change inside the block. Copies keep to a budget, if there is one."""
+def fast_linears(modules: Iterable[nn.Module], copy_budget: float = math.inf) -> Iterator[None]:
+    """Copies are used if all fit `copy_budget` bytes. Weights must not then change in the block."""
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    linears = [module for module in modules if available and _qualifies(module)]
-    copies_fit = memory_budget is None or sum(map(_copy_bytes, linears)) <= memory_budget
-    if packs := copies_fit and torch.backends.quantized.engine in ("x86", "fbgemm"):
+    linears = []
+    for module in modules:
+        if available and _qualifies(module):
+            linears.append(module)
+        elif type(module) is nn.Linear:  # It may have been moved or cast since it was copied.
+            _copies.pop(module, None)
+    has_kernel = torch.backends.quantized.engine in ("x86", "fbgemm")
+    if packs := has_kernel and sum(map(_copy_bytes, linears)) <= copy_budget:
         _update_copies(linears)
     with ExitStack() as cleanup:
         for linear in linears:
-            forward = partial(_forward, linear, _copies.get(linear) if packs else None)
-            cleanup.enter_context(shadowed(linear, "forward", forward))
+            cleanup.enter_context(shadowed(linear, "forward", partial(_forward, linear, packs)))
         yield
 
 
-def drop_copies() -> None:
-    """Frees their memory, once no block is using them. They are made again as needed."""
-    _copies.clear()
+def make_room(n_bytes: float = math.inf) -> None:
+    """Drop the copies, unless that much is free without. A later call makes them again."""
+    if _copies and free_memory(torch.device("cpu")) < n_bytes + SPARE_BYTES:
+        _copies.clear()
 
 
 def _qualifies(module: Any) -> bool:
@@ -109,11 +113,11 @@ def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:
 
 
 def _forward(
-    linear: Any, copy: _Copy | None, input: Float[Tensor, "*token d_in"]
+    linear: Any, packs: bool, input: Float[Tensor, "*token d_in"]
 ) -> Float[Tensor, "*token _"]:
     if torch.is_grad_enabled():  # Neither kernel has a gradient.
         return type(linear).forward(linear, input)
-    if copy is None:
+    if not packs or (copy := _copies.get(linear)) is None:
         return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")
     product = torch.ops.quantized.linear_dynamic_fp16(input, copy.packed)
     return product if linear.bias is None else product.add_(linear.bias)

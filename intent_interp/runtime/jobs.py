@@ -15,6 +15,7 @@ from intent_interp.runtime.active import active_edits, own_passes
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request, batches, cache_prefix, check_rows
 from intent_interp.runtime.cluster import Cluster, open_cluster
+from intent_interp.runtime.cpu_matmul import make_room
 from intent_interp.runtime.edits import Row
 from intent_interp.runtime.journal import RunFolder, key_of, open_journal
 from intent_interp.runtime.memory import CPU_REPLY_ROWS, is_out_of_memory
@@ -139,6 +140,7 @@ def _attempt(
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
+        make_room()
         if len(batch.rows) > 1:
             return None
         raise ModelError(

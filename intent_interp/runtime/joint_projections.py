@@ -4,6 +4,7 @@ The bridge splits those by their base weights. Here each share is cut from the a
 output instead, so it follows whatever is done to the adapter later.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -24,13 +25,27 @@ def keep_adapters(bridge: Any) -> None:
     for part in list(bridge.modules()) if adapted else ():
         if "use_native_layernorm_autograd" in vars(part) and part.original_component in adapted:
             vars(part)["use_native_layernorm_autograd"] = True  # Or it reads the base norm's gains.
+    for joint, shares, split in list(_joints(bridge)) if adapted else ():
+        if joint.projection in adapted:
+            joint.serve(shares, split)
+
+
+def split_projections(bridge: Any) -> frozenset[nn.Module]:
+    """Those in whose place the bridge runs its own copies of their shares."""
+    found = _joints(bridge)
+    return frozenset(j.projection for j, shares, _ in found if "forward" not in vars(shares[0]))
+
+
+def _joints(bridge: Any) -> Iterator[tuple["_Joint", list[Any], Any]]:
+    """Each with its shares, and the function that split it."""
+    for part in bridge.modules():
         for split in _SPLITS.keys() & vars(part).keys():
             shares = [getattr(part, name).original_component for name in _SPLITS[split]]
             shape = sum(len(share.weight) for share in shares), shares[0].weight.shape[1]
             for name in dict(part.original_component.named_children()):
                 joint = _Joint(part.original_component, name)
-                if joint.projection in adapted and joint.shape == shape:
-                    joint.serve(shares, getattr(part, split))
+                if hasattr(joint.projection, "weight") and joint.shape == shape:
+                    yield joint, shares, getattr(part, split)
 
 
 class _Joint:

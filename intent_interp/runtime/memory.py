@@ -18,6 +18,8 @@ from intent_interp.runtime.packing import lane_width
 CPU_BUDGET = 4 * 2**30
 # Nor is it past this many replies, and a stopped run loses the batch in hand.
 CPU_REPLY_ROWS = 192
+# Tokens of room that a row's cache gains at a time.
+CACHE_GROWTH = 16
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class Footprint:
         logits = 4 * load.n_logits * 4 * config.d_vocab
         if self.tree and self.n_cached:
             return working + logits + cache * (self.n_cached + n_tokens + n_rows * self.new_tokens)
-        rows = cache * n_rows * (self.n_cached + longest + self.new_tokens)
+        room = self.new_tokens and self.new_tokens + CACHE_GROWTH
+        rows = cache * n_rows * (self.n_cached + longest + room)
         if self.n_cached:
             return working + logits + rows
         return logits + (max(working + cache * n_tokens, rows) if self.new_tokens else working)

@@ -11,22 +11,20 @@ from torch import Tensor
 from intent_interp.core import ModelError, progress_bar
 from intent_interp.runtime.backend import Backend
 from intent_interp.runtime.batching import Batch, Request
-from intent_interp.runtime.cpu_matmul import drop_copies
+from intent_interp.runtime.cpu_matmul import make_room
 from intent_interp.runtime.edit_plan import Activation, EditPlan
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.jobs import Advance, Job, run
 from intent_interp.runtime.journal import key_of
-from intent_interp.runtime.memory import Limits, is_out_of_memory
+from intent_interp.runtime.memory import is_out_of_memory
 from intent_interp.runtime.reading import require_finite
 
 
 def log_prob_slopes(
     backend: Backend, request: Request, edits: Sequence[Edit]
 ) -> Float[Tensor, "row edit"]:
-    # A backward pass keeps the states of every layer, and has no use for copies of the weights. So
-    # it takes one row at a time, and the memory that they held.
-    drop_copies()
-    request = replace(request, limits=Limits(batch_size=1, memory_budget=1), reads_logits=True)
+    # One row at a time, as a backward pass keeps the states of every layer.
+    request = replace(request, limits=replace(request.limits, batch_size=1), reads_logits=True)
     edits = [edit.detached() for edit in edits]
     found = torch.empty(len(request.rows), len(edits))
     questions = [["slopes", key_of(edits)]] * len(found)
@@ -40,6 +38,8 @@ def _slopes(
     edits: Sequence[Edit], backend: Backend, batch: Batch, advance: Advance
 ) -> list[Float[Tensor, " edit"]]:
     [row], packing = batch.rows, batch.packing
+    # Those of a long reply can take half as much memory as the weights.
+    make_room(sum(weights.nbytes for weights in backend.network.parameters()) / 2)
     with backend.differentiating():
         # Each edit is let in through a gate that stands at 0, so the pass itself is unedited.
         gates = torch.zeros(len(edits), requires_grad=True)

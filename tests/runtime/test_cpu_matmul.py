@@ -1,11 +1,12 @@
+from copy import deepcopy
+
 import pytest
 import tiny_models
 import torch
 from torch import nn
 from torch.testing import assert_close
 
-import intent_interp as ii
-from intent_interp.runtime import cpu_matmul, devices
+from intent_interp.runtime import cpu_matmul, devices, runtime_of
 from intent_interp.runtime.cpu_matmul import fast_linears
 
 pytestmark = pytest.mark.skipif(
@@ -30,7 +31,7 @@ def saved_in(dtype, scale=1.0):
 def is_packed_and_right(linear, **options):
     states = torch.randn(2, 5, 512, generator=torch.Generator().manual_seed(0))
     with torch.no_grad(), fast_linears([linear], **options):
-        found, is_packed = linear(states), linear.forward.args[1] is not None
+        found, is_packed = linear(states), bool(cpu_matmul._copies.get(linear))
     exact = states.double() @ linear.weight.double().T + linear.bias
     assert (found - exact).norm() < 1e-6 * exact.norm()
     return is_packed
@@ -62,22 +63,54 @@ def test_a_copy_follows_edits_that_pytorch_does_not_count():
 
 def test_no_copy_is_made_past_the_budget_or_when_memory_is_short(monkeypatch):
     linear = saved_in(torch.bfloat16)
-    assert not is_packed_and_right(linear, memory_budget=2 * linear.weight.numel() - 1)
+    assert not is_packed_and_right(linear, copy_budget=2 * linear.weight.numel() - 1)
     monkeypatch.setattr(cpu_matmul, "free_memory", lambda _: cpu_matmul.SPARE_BYTES)
     assert not is_packed_and_right(linear)
 
 
-@tiny_models.needs_bridge
-def test_a_packed_model_equals_the_reference():
-    sizes = {"hidden_size": 256, "head_dim": 64, "intermediate_size": 256}
-    network = tiny_models.network("llama", **sizes)
+def wide(kind):
+    """A model and its reference, whose weights are those of a bfloat16 checkpoint."""
+    sizes = {"hidden_size": 256, "head_dim": 64, "intermediate_size": 256, "num_hidden_layers": 1}
+    network = tiny_models.network(kind, **sizes, num_key_value_heads=4)
     for weights in network.parameters():
         weights.data = weights.data.bfloat16().float()
-    expected = tiny_models.Reference(network, tiny_models.tokenizer()).log_prob("Hi", "Yes")
-    runtime = ii.runtime.runtime_of(tiny_models.load(network))
-    found = runtime.log_probs(runtime.encoder.rows(["Hi"], ["Yes"]))
-    assert found.item() == pytest.approx(expected, abs=1e-2)
-    assert sum(bool(cpu_matmul._copies.get(each)) for each in runtime.backend._modules()) == 21
+    reference = tiny_models.Reference(deepcopy(network), tiny_models.tokenizer())
+    return runtime_of(tiny_models.load(network)), reference
+
+
+def assert_equal_log_probs(runtime, reference):
+    found = runtime.log_probs(runtime.encoder.rows(["Hi"], ["Yes"])).item()
+    assert found == pytest.approx(reference.log_prob("Hi", "Yes"), abs=1e-2)
+
+
+def n_copies(runtime):
+    return sum(bool(cpu_matmul._copies.get(each)) for each in runtime.backend._modules())
+
+
+@tiny_models.needs_bridge
+@pytest.mark.parametrize("kind", ["llama", "phi3"])
+def test_a_model_has_one_copy_of_each_weight_until_the_memory_is_needed(kind):
+    runtime, reference = wide(kind)
+    assert_equal_log_probs(runtime, reference)
+    cpu_matmul.make_room(1)
+    # Queries, keys, values, output, gate, up, down and the unembedding.
+    assert n_copies(runtime) == 8
+    cpu_matmul.make_room(2**40)
+    assert n_copies(runtime) == 0
+
+
+@tiny_models.needs_bridge
+def test_a_hook_that_changes_weights_during_a_pass_takes_effect():
+    runtime, reference = wide("llama")
+    assert_equal_log_probs(runtime, reference)
+    reference.blocks[0].mlp.down_proj.weight.data.zero_()
+    down = runtime.backend.hooked.blocks[0].mlp.out.original_component
+
+    def silence(linear, _):
+        linear.weight.zero_()
+
+    with down.register_forward_pre_hook(silence):
+        assert_equal_log_probs(runtime, reference)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,13 @@ def test_a_gpu_is_picked_and_agrees_with_the_cpu(folder, model):
     with ii.steer(fast, random_vector(), 1, 5), ii.steer(model, random_vector(), 1, 5):
         assert relative_error(*(ii.collect(m, STIMULI).values for m in (fast, model))) < 1e-3
         assert fast.generate(PROMPTS, max_new_tokens=6) == model.generate(PROMPTS, max_new_tokens=6)
+    grid = {"layers": [0, 2], "alphas": [1, 5]}
+    swept = [
+        ii.sweep(m, PROMPTS, random_vector(), **grid, max_new_tokens=20) for m in (fast, model)
+    ]
+    assert swept[0].replies.equals(swept[1].replies)
+    heads = [ii.ablate_heads(m, PROMPTS, layers=[1, 3]).table["effect"] for m in (fast, model)]
+    assert heads[0].tolist() == pytest.approx(heads[1].tolist(), rel=1e-2, abs=1e-4)
 
 
 @pytest.mark.gpu
