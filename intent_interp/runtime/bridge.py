@@ -22,7 +22,11 @@ from intent_interp.runtime.backend import Backend, CallListener, Hook
 from intent_interp.runtime.caches import ForkedLayer, Forks, GrowingLayer, keep_rows
 from intent_interp.runtime.edits import Edit
 from intent_interp.runtime.fused import Shortcuts
-from intent_interp.runtime.joint_projections import keep_adapters, split_projections
+from intent_interp.runtime.joint_projections import (
+    is_adapted_share,
+    keep_adapters,
+    split_projections,
+)
 from intent_interp.runtime.packing import Packing
 from intent_interp.runtime.unembedding import HALF_PRECISION, float32_logits
 
@@ -201,7 +205,7 @@ class BridgeBackend(Backend):
 
 def _is_tokenwise(part: Any) -> bool:
     """Not the share of an adapted joint projection, which must see the same input as the others."""
-    return type(part).__name__ in _TOKENWISE and "forward" not in vars(part.original_component)
+    return type(part).__name__ in _TOKENWISE and not is_adapted_share(part.original_component)
 
 
 def _along(paths: Int[Tensor, "row position"], packed: Any) -> Float[Tensor, "2 row _ position _"]:

@@ -33,7 +33,14 @@ def keep_adapters(bridge: Any) -> None:
 def split_projections(bridge: Any) -> frozenset[nn.Module]:
     """Those in whose place the bridge runs its own copies of their shares."""
     found = _joints(bridge)
-    return frozenset(j.projection for j, shares, _ in found if "forward" not in vars(shares[0]))
+    return frozenset(
+        each.projection for each, shares, _ in found if not is_adapted_share(shares[0])
+    )
+
+
+def is_adapted_share(module: nn.Module) -> bool:
+    method = getattr(vars(module).get("forward"), "func", None)
+    return isinstance(getattr(method, "__self__", None), _Joint)
 
 
 def _joints(bridge: Any) -> Iterator[tuple["_Joint", list[Any], Any]]:
