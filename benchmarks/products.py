@@ -22,10 +22,10 @@ def counting_products() -> Iterator[list[int]]:
     """The operations in each weight product on a CPU. Shared work counts once, padding too."""
     operations, forward = [], cpu_matmul._forward
 
-    def counted(linear: Any, packs: bool, input: Tensor) -> Tensor:
+    def counted(linear: Any, usual: Any, packs: bool, input: Tensor) -> Tensor:
         n_passes = 1 + (torch.is_grad_enabled() and input.requires_grad)
         operations.append(2 * n_passes * input.numel() * linear.out_features)
-        return forward(linear, packs, input)
+        return forward(linear, usual, packs, input)
 
     with mock.patch.object(cpu_matmul, "_forward", counted):
         yield operations

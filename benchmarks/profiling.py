@@ -53,7 +53,7 @@ def _int8_products() -> AbstractContextManager[Any]:
         )
         return torch.ops.quantized.linear_prepack(weights, linear.bias)
 
-    def forward(linear: Any, _: Any, input: torch.Tensor) -> torch.Tensor:
+    def forward(linear: Any, usual: Any, packs: bool, input: torch.Tensor) -> torch.Tensor:
         return torch.ops.quantized.linear_dynamic(input, packed(linear), True)
 
     return mock.patch.object(cpu_matmul, "_forward", forward)

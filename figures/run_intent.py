@@ -22,7 +22,8 @@ CONTROLS = {
 
 @cache
 def model(size):
-    return ii.load_model(f"HuggingFaceTB/{MODELS[size]}")
+    dtype = "float32" if size == "360m" else "bfloat16"
+    return ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
 
 
 def scorer():

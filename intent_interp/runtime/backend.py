@@ -153,7 +153,8 @@ class Backend(ABC):
         """Entering it reads all the weights, so it is for whole requests."""
         # A user's hook may change weights in the middle of a pass.
         budget = 0 if self.user_hooks() else memory_budget or math.inf
-        return fast_linears(self._modules() - self._never_run, budget)
+        widened = dict(self._float32_unembeddings()) if self.dtype in HALF_PRECISION else {}
+        return fast_linears(self._modules() - self._never_run, budget, widened)
 
     @contextmanager
     def differentiating(self) -> Iterator[None]:

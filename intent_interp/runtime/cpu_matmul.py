@@ -1,12 +1,13 @@
-"""Faster kernels for float32 linear layers on x86 CPUs.
+"""Faster kernels for linear layers on x86 CPUs.
 
-PyTorch gives them to MKL, which on AMD processors can run at half oneDNN's rate or less. Both wait
-on memory when rows are few. Most checkpoints were saved in 16 bits, though, so a packed 16-bit copy
-holds the same numbers, and FBGEMM multiplies by that in float32 at full speed from 16 rows on.
+PyTorch gives float32 to MKL, which on AMD processors can run at half oneDNN's rate or less. Both
+wait on memory when rows are few. Most checkpoints were saved in 16 bits, though, so a packed 16-bit
+copy holds the same numbers, and FBGEMM multiplies by that in float32 at full speed from 16 rows on.
+In bfloat16, oneDNN would pack the weights anew for each product, and a copy spares it that.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from weakref import WeakKeyDictionary
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from xxhash import xxh3_64_intdigest
 
 from intent_interp.runtime.devices import free_memory
 from intent_interp.runtime.shadowing import shadowed
@@ -29,32 +31,42 @@ CHUNK_WEIGHTS = 2**20
 FINEST_STEP = 2**-24
 EPSILON = torch.finfo(torch.float32).eps
 
+Bias = Float[Tensor, " d_out"] | None
+
 
 class _Copy(NamedTuple):
-    packed: Any
-    signature: Tensor
+    # `None` for weights that need all their 32 bits.
+    multiply: Callable[[Tensor, Bias], Tensor] | None
+    digest: int
 
 
-# `None` for a layer whose weights need all their 32 bits.
-_copies: WeakKeyDictionary[nn.Module, _Copy | None] = WeakKeyDictionary()
+_copies: WeakKeyDictionary[nn.Module, _Copy] = WeakKeyDictionary()
 
 
 @contextmanager
-def fast_linears(modules: Iterable[nn.Module], copy_budget: float = math.inf) -> Iterator[None]:
-    """Copies are used if all fit `copy_budget` bytes. Weights must not then change in the block."""
+def fast_linears(
+    modules: Iterable[nn.Module],
+    copy_budget: float = math.inf,
+    widened: Collection[nn.Module] = (),
+) -> Iterator[None]:
+    """Copies are used if all fit `copy_budget` bytes. Weights must not then change in the block.
+
+    The `widened` modules give float32, whatever their weights are.
+    """
     available = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     linears = []
     for module in modules:
-        if available and _qualifies(module):
+        if available and _qualifies(module, module in widened):
             linears.append(module)
         elif type(module) is nn.Linear:  # It may have been moved or cast since it was copied.
             _copies.pop(module, None)
     has_kernel = torch.backends.quantized.engine in ("x86", "fbgemm")
     if packs := has_kernel and sum(map(_copy_bytes, linears)) <= copy_budget:
-        _update_copies(linears)
+        _update_copies(linears, widened)
     with ExitStack() as cleanup:
         for linear in linears:
-            cleanup.enter_context(shadowed(linear, "forward", partial(_forward, linear, packs)))
+            forward = partial(_forward, linear, linear.forward, packs)
+            cleanup.enter_context(shadowed(linear, "forward", forward))
         yield
 
 
@@ -64,43 +76,51 @@ def make_room(n_bytes: float = math.inf) -> None:
         _copies.clear()
 
 
-def _qualifies(module: Any) -> bool:
+def _qualifies(module: Any, is_widened: bool) -> bool:
+    if type(module) is not nn.Linear or ("forward" in vars(module) and not is_widened):
+        return False
+    weight = module.weight
+    is_bfloat16 = weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return (
-        type(module) is nn.Linear
-        and "forward" not in vars(module)
-        and module.weight.is_cpu
-        and module.weight.dtype == torch.float32
-        and module.weight.numel() >= MIN_WEIGHTS
+        (weight.dtype == torch.float32 or is_bfloat16 or is_widened)
+        and weight.is_cpu
+        and weight.numel() >= MIN_WEIGHTS
         # On a slice of a joint projection, as in GPT-2, oneDNN is a thousand times slower.
-        and module.weight.is_contiguous()
+        and weight.is_contiguous()
     )
 
 
 def _copy_bytes(linear: Any) -> int:
-    return linear.weight.nbytes // 2
+    return 2 * linear.weight.numel()
 
 
-def _update_copies(linears: list[Any]) -> None:
+def _update_copies(linears: list[Any], widened: Collection[nn.Module]) -> None:
     for linear in linears:
         # An edit through `.data`, as when an adapter is merged, shows in no version count.
-        if (copy := _copies.get(linear)) and not copy.signature.equal(_signature(linear.weight)):
+        if (
+            (copy := _copies.get(linear))
+            and copy.multiply
+            and copy.digest != _digest(linear.weight)
+        ):
             del _copies[linear]
     for linear in (each for each in linears if each not in _copies):
         if free_memory(linear.weight.device) < _copy_bytes(linear) + SPARE_BYTES:
             break
-        _copies[linear] = _copy_of(linear.weight.detach())
+        weight = linear.weight.detach()
+        multiply = _packed(weight.float() if linear in widened else weight)
+        _copies[linear] = _Copy(multiply, _digest(weight))
 
 
-def _copy_of(weight: Float[Tensor, "d_out d_in"]) -> _Copy | None:
-    if not _fits_16_bits(weight):
-        return None
-    return _Copy(torch.ops.quantized.linear_prepack_fp16(weight, None), _signature(weight))
+def _digest(weight: Float[Tensor, "d_out d_in"]) -> int:
+    return xxh3_64_intdigest(weight.detach().view(torch.uint8).numpy())
 
 
-def _signature(weight: Float[Tensor, "d_out d_in"]) -> Float[Tensor, " d_out"]:
-    """One product, to the last bit: a change that it cannot show is under float32's rounding."""
-    probe = torch.rand(weight.shape[1], generator=torch.Generator().manual_seed(0))
-    return weight.detach() @ (1 + probe.to(weight))
+def _packed(weight: Float[Tensor, "d_out d_in"]) -> Callable[[Tensor, Bias], Tensor] | None:
+    if weight.dtype == torch.bfloat16:
+        return partial(_by_onednn, torch.ops.mkldnn._reorder_linear_weight(weight, None))
+    if _fits_16_bits(weight):
+        return partial(_by_fbgemm, torch.ops.quantized.linear_prepack_fp16(weight, None))
+    return None
 
 
 def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:
@@ -113,11 +133,25 @@ def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:
 
 
 def _forward(
-    linear: Any, packs: bool, input: Float[Tensor, "*token d_in"]
+    linear: Any, usual: Callable[[Tensor], Tensor], packs: bool, input: Float[Tensor, "*token d_in"]
 ) -> Float[Tensor, "*token _"]:
     if torch.is_grad_enabled():  # Neither kernel has a gradient.
-        return type(linear).forward(linear, input)
-    if not packs or (copy := _copies.get(linear)) is None:
-        return torch.ops.mkldnn._linear_pointwise(input, linear.weight, linear.bias, "none", [], "")
-    product = torch.ops.quantized.linear_dynamic_fp16(input, copy.packed)
-    return product if linear.bias is None else product.add_(linear.bias)
+        return usual(input)
+    if packs and (copy := _copies.get(linear)) and copy.multiply:
+        return copy.multiply(input, linear.bias)
+    if linear.weight.dtype == torch.float32:
+        return _by_onednn(linear.weight, input, linear.bias)
+    return usual(input)
+
+
+def _by_onednn(
+    weight: Any, input: Float[Tensor, "*token d_in"], bias: Bias
+) -> Float[Tensor, "*token _"]:
+    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+
+
+def _by_fbgemm(
+    weight: Any, input: Float[Tensor, "*token d_in"], bias: Bias
+) -> Float[Tensor, "*token _"]:
+    product = torch.ops.quantized.linear_dynamic_fp16(input.float(), weight)
+    return product if bias is None else product.add_(bias)

@@ -28,10 +28,14 @@ def saved_in(dtype, scale=1.0):
     return linear.to(dtype).float()
 
 
+def has_copy(linear):
+    return linear in cpu_matmul._copies and cpu_matmul._copies[linear].multiply is not None
+
+
 def is_packed_and_right(linear, **options):
     states = torch.randn(2, 5, 512, generator=torch.Generator().manual_seed(0))
     with torch.no_grad(), fast_linears([linear], **options):
-        found, is_packed = linear(states), bool(cpu_matmul._copies.get(linear))
+        found, is_packed = linear(states), has_copy(linear)
     exact = states.double() @ linear.weight.double().T + linear.bias
     assert (found - exact).norm() < 1e-6 * exact.norm()
     return is_packed
@@ -61,6 +65,21 @@ def test_a_copy_follows_edits_that_pytorch_does_not_count():
     assert not is_packed_and_right(linear)
 
 
+@pytest.mark.parametrize(("is_widened", "tolerance"), [(False, 2**-8), (True, 1e-6)])
+def test_bfloat16_products_are_rounded_once_and_follow_the_least_edit(is_widened, tolerance):
+    linear, states = saved_in(torch.bfloat16).bfloat16(), torch.eye(512).bfloat16()
+    linear.bias.data[7] = 0
+    for _ in range(2):
+        with torch.no_grad(), fast_linears([linear], widened=[linear] * is_widened):
+            found = linear(states)
+        exact = linear.weight.double().T + linear.bias
+        assert found.dtype == (torch.float32 if is_widened else torch.bfloat16)
+        assert_close(found.double(), exact, rtol=tolerance, atol=2**-24)
+        assert found[9, 7] == linear.weight[7, 9]
+        linear.weight.data.view(torch.int16)[7, 9] += 1
+    assert has_copy(linear) == (is_widened or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def test_no_copy_is_made_past_the_budget_or_when_memory_is_short(monkeypatch):
     linear = saved_in(torch.bfloat16)
     assert not is_packed_and_right(linear, copy_budget=2 * linear.weight.numel() - 1)
@@ -84,7 +103,7 @@ def assert_equal_log_probs(runtime, reference):
 
 
 def n_copies(runtime):
-    return sum(bool(cpu_matmul._copies.get(each)) for each in runtime.backend._modules())
+    return sum(map(has_copy, runtime.backend._modules()))
 
 
 @tiny_models.needs_bridge
