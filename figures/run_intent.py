@@ -22,7 +22,7 @@ CONTROLS = {
 
 @cache
 def model(size):
-    dtype = "float32" if size == "360m" else "bfloat16"
+    dtype = "bfloat16" if size == "3b" else "float32"
     return ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import identity
+from intent_interp.runtime.bfloat16 import widened_products
 from intent_interp.runtime.cpu_matmul import fast_linears
 from intent_interp.runtime.devices import require_sound
 from intent_interp.runtime.edits import HEAD_SITES, Edit
@@ -143,7 +144,7 @@ class Backend(ABC):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients, no dropout and float32 logits. The model is left as it was found."""
-        with _evaluating(self._modules()), torch.no_grad(), ExitStack() as cleanup:
+        with self._evaluating(), torch.no_grad(), ExitStack() as cleanup:
             if self.dtype in HALF_PRECISION:
                 for module, forward in self._float32_unembeddings():
                     cleanup.enter_context(shadowed(module, "forward", forward))
@@ -159,7 +160,7 @@ class Backend(ABC):
     @contextmanager
     def differentiating(self) -> Iterator[None]:
         """As `inference`, but with gradients."""
-        with _evaluating(self._modules()), torch.inference_mode(False), torch.enable_grad():
+        with self._evaluating(), torch.inference_mode(False), torch.enable_grad():
             yield
 
     @contextmanager
@@ -175,6 +176,18 @@ class Backend(ABC):
     def tokenwise_parts(self) -> list[list[nn.Module]]:
         """For each block, modules known to treat each token alone. None has an edit inside."""
         return []
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        training = [module for module in self._modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            with widened_products(next(self.network.parameters())):
+                yield
+        finally:
+            for module in training:
+                module.training = True
 
     def _find_point(self, site: str, layer: int) -> str | None:
         names = (f"blocks.{layer}.{end}" for end in _HEAD_HOOKS.get(site, (f"hook_{site}",)))
@@ -228,18 +241,6 @@ class Backend(ABC):
     @abstractmethod
     def listen(self, listener: CallListener, cleanup: ExitStack) -> None:
         """Call `listener` before every forward pass until `cleanup` closes."""
-
-
-@contextmanager
-def _evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
-    training = [module for module in modules if module.training]
-    try:
-        for module in training:
-            module.training = False
-        yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 def _detach(point: Any, handle: Any) -> None:

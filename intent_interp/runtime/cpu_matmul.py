@@ -4,6 +4,7 @@ PyTorch gives float32 to MKL, which on AMD processors can run at half oneDNN's r
 wait on memory when rows are few. Most checkpoints were saved in 16 bits, though, so a packed 16-bit
 copy holds the same numbers, and FBGEMM multiplies by that in float32 at full speed from 16 rows on.
 In bfloat16, oneDNN would pack the weights anew for each product, and a copy spares it that.
+A processor with no bfloat16 instructions uses FBGEMM for that type too, and rounds the product.
 """
 
 import math
@@ -18,6 +19,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
+from intent_interp.runtime.bfloat16 import is_emulated
 from intent_interp.runtime.devices import free_memory
 from intent_interp.runtime.shadowing import shadowed
 
@@ -29,7 +31,6 @@ SPARE_BYTES = 4 * 2**30
 CHUNK_WEIGHTS = 2**20
 # Between float16's numbers near 0. A bfloat16 weight under 1e-5 may fall between two of them.
 FINEST_STEP = 2**-24
-EPSILON = torch.finfo(torch.float32).eps
 
 Bias = Float[Tensor, " d_out"] | None
 
@@ -80,9 +81,8 @@ def _qualifies(module: Any, is_widened: bool) -> bool:
     if type(module) is not nn.Linear or ("forward" in vars(module) and not is_widened):
         return False
     weight = module.weight
-    is_bfloat16 = weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return (
-        (weight.dtype == torch.float32 or is_bfloat16 or is_widened)
+        (weight.dtype in (torch.float32, torch.bfloat16) or is_widened)
         and weight.is_cpu
         and weight.numel() >= MIN_WEIGHTS
         # On a slice of a joint projection, as in GPT-2, oneDNN is a thousand times slower.
@@ -116,18 +116,20 @@ def _digest(weight: Float[Tensor, "d_out d_in"]) -> int:
 
 
 def _packed(weight: Float[Tensor, "d_out d_in"]) -> Callable[[Tensor, Bias], Tensor] | None:
-    if weight.dtype == torch.bfloat16:
+    if weight.dtype == torch.bfloat16 and not is_emulated(weight):
         return partial(_by_onednn, torch.ops.mkldnn._reorder_linear_weight(weight, None))
     if _fits_16_bits(weight):
-        return partial(_by_fbgemm, torch.ops.quantized.linear_prepack_fp16(weight, None))
+        packed = torch.ops.quantized.linear_prepack_fp16(weight.float(), None)
+        return partial(_by_fbgemm, packed, weight.dtype)
     return None
 
 
 def _fits_16_bits(weight: Float[Tensor, "d_out d_in"]) -> bool:
-    """Only weights near 0 may move, and all of them together by less than float32's rounding."""
+    """Only weights near 0 may move, and all of them together by less than its type's rounding."""
+    epsilon = torch.finfo(weight.dtype).eps
     for chunk in weight.flatten().split(CHUNK_WEIGHTS):
         moves = (chunk - chunk.half()).abs()
-        if not (moves.max() < FINEST_STEP and moves.norm() <= EPSILON * chunk.norm()):
+        if not (moves.max() < FINEST_STEP and moves.norm() <= epsilon * chunk.norm()):
             return False
     return True
 
@@ -151,7 +153,7 @@ def _by_onednn(
 
 
 def _by_fbgemm(
-    weight: Any, input: Float[Tensor, "*token d_in"], bias: Bias
+    weight: Any, dtype: torch.dtype, input: Float[Tensor, "*token d_in"], bias: Bias
 ) -> Float[Tensor, "*token _"]:
     product = torch.ops.quantized.linear_dynamic_fp16(input.float(), weight)
-    return product if bias is None else product.add_(bias)
+    return (product if bias is None else product.add_(bias)).to(dtype)

@@ -77,7 +77,7 @@ def test_bfloat16_products_are_rounded_once_and_follow_the_least_edit(is_widened
         assert_close(found.double(), exact, rtol=tolerance, atol=2**-24)
         assert found[9, 7] == linear.weight[7, 9]
         linear.weight.data.view(torch.int16)[7, 9] += 1
-    assert has_copy(linear) == (is_widened or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    assert has_copy(linear)
 
 
 def test_no_copy_is_made_past_the_budget_or_when_memory_is_short(monkeypatch):
