@@ -15,7 +15,7 @@ from intent_interp.analyses.controls.specificity import specificity
 from intent_interp.analyses.direction_tokens import DirectionTokens, direction_tokens
 from intent_interp.analyses.heads import ablate_heads
 from intent_interp.analyses.lens import LogitLens, logit_lens
-from intent_interp.analyses.localization import Localization, localize
+from intent_interp.analyses.localization import Localization, localize, preview
 from intent_interp.analyses.margins import logprob_margin
 from intent_interp.analyses.probing import Probe, probe
 from intent_interp.analyses.projections import TokenProjections, project_tokens
@@ -88,6 +88,7 @@ __all__ = [
     "logprob_margin",
     "method_by_layer",
     "opener_control",
+    "preview",
     "probe",
     "project_tokens",
     "prompt_or_steer",

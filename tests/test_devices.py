@@ -93,6 +93,7 @@ ANALYSES = {
     "direction_tokens": lambda m: ii.direction_tokens(m, first_and_last(m), 3).table,
     "project_tokens": lambda m: ii.project_tokens(m, PROMPTS, VECTOR, 3).table,
     "localize": lambda m: planted_model.localize(m, stimuli=STIMULI, layers=2, alphas=1).table,
+    "preview": lambda m: ii.preview(m, STIMULI, **planted_model.TASK).table,
     "side_effects": lambda m: ii.side_effects(m, VECTOR, 3, 1).table,
     "specificity": lambda m: ii.specificity(m, STIMULI, n_random=2, n_shuffled=2, **SETTING).table,
     "opener_control": lambda m: (

@@ -1,6 +1,7 @@
 """Series over depth: one or two panels of curves on a shared horizontal axis."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,13 +17,21 @@ _ALONE, _STACKED, _GAP, _LINE = 340, 230, 30, 20  # heights in pixels
 _SMALL_SHARE = 0.2  # curves that stay below this would be flat on an axis up to 100%
 
 
-def curves_figure(panels: list[Panel], *, x: str, title: str, subtitle: str = "") -> go.Figure:
+def curves_figure(
+    panels: list[Panel],
+    *,
+    x: str,
+    title: str,
+    subtitle: str = "",
+    first_colours: Sequence[str] = (),
+) -> go.Figure:
     """Curves over `x`, which is "layer", "depth" (relative, 0 to 1) or "tokens", in stacked panels.
 
     A panel's rows have ``series, x, value`` and optionally ``low, high``, ``dashed`` (for a whole
     series) and ``usable`` (a point that is not is hollow, and breaks its line). Intervals are bars
     on sparse curves and bands on up to three dense ones; otherwise only the hover has them. A
     series looks the same in every panel. Shares that all stay under 20% get a shorter axis.
+    Series take their colours in order of appearance, after any named in `first_colours`.
     """
     if x not in _AXES:
         raise InputError(f'x is "layer", "depth" or "tokens", not {x!r}.')
@@ -30,7 +39,7 @@ def curves_figure(panels: list[Panel], *, x: str, title: str, subtitle: str = ""
         raise InputError("There is nothing to draw: pass at least one Panel.")
     tables = [series.drawable(panel, x) for panel in panels]
     rows = pd.concat(tables)
-    styles = series.styles(rows)
+    styles = series.styles(rows, first_colours)
     keys = [*series.keys(rows, styles), *_band_keys(panels)]
 
     # The panels grow, if they must, until the legend fits beside them.

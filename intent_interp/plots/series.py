@@ -1,5 +1,6 @@
 """Named curves within one panel: their styles, intervals, unusable points and legend keys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +45,11 @@ def drawable(panel: Panel, x: str) -> pd.DataFrame:
     return rows
 
 
-def styles(rows: pd.DataFrame) -> dict[str, Style]:
+def styles(rows: pd.DataFrame, first: Sequence[str] = ()) -> dict[str, Style]:
     """A style for each series, in order of appearance."""
     dashed = rows.groupby("series", sort=False)["dashed"].any()
-    return {str(name): Style(i, bool(flag)) for i, (name, flag) in enumerate(dashed.items())}
+    order = list(dict.fromkeys([*first, *dashed.index]))
+    return {str(name): Style(order.index(name), bool(flag)) for name, flag in dashed.items()}
 
 
 def keys(rows: pd.DataFrame, styles: dict[str, Style]) -> list[go.Scatter]:
