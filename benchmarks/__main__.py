@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 import typer
 
-from benchmarks import decoding, layers, probing, profiling, scale, steering, sync
+from benchmarks import decoding, layers, patching, probing, profiling, scale, steering, sync
 from benchmarks.models import RANDOM_SHAPES, Models
 from intent_interp.core import checks
 
@@ -21,6 +21,7 @@ RACES = {
     "probe": probing.probe,
     "dictionary": sync.dictionary,
     "delivery": sync.delivery,
+    "patch": patching.heads,
     "localize": steering.localize,
     "long": steering.long_sweep,
 }
@@ -47,7 +48,7 @@ def main(
     out.mkdir(parents=True, exist_ok=True)
     typer.echo(f"{dtype}, {device}, {torch.get_num_threads()} threads")
     for work in works:
-        name = long_model if work == "long" else model
+        name = {"long": long_model, "patch": patching.MODEL}.get(work, model)
         table = pd.DataFrame(WORKS[work](load(name, device, dtype))).dropna(
             axis="columns", how="all"
         )

@@ -5,6 +5,7 @@ The names here, and those in `intent_interp.scoring`, are the public API. The re
 
 from intent_interp import scoring
 from intent_interp.analyses.ablation import ablate
+from intent_interp.analyses.attribution import Attribution, attribute
 from intent_interp.analyses.auditing import Audit, audit, estimate_audit
 from intent_interp.analyses.controls.factorial import method_by_layer
 from intent_interp.analyses.controls.knob import knob_control
@@ -13,10 +14,12 @@ from intent_interp.analyses.controls.opener import opener_control
 from intent_interp.analyses.controls.prompting import prompt_or_steer
 from intent_interp.analyses.controls.specificity import specificity
 from intent_interp.analyses.direction_tokens import DirectionTokens, direction_tokens
+from intent_interp.analyses.fitted_probes import FittedProbe, fit_probe
 from intent_interp.analyses.heads import ablate_heads
 from intent_interp.analyses.lens import LogitLens, logit_lens
 from intent_interp.analyses.localization import Localization, localize, preview
 from intent_interp.analyses.margins import logprob_margin
+from intent_interp.analyses.patching import Patching, patch
 from intent_interp.analyses.probing import Probe, probe
 from intent_interp.analyses.projections import TokenProjections, project_tokens
 from intent_interp.analyses.ratings import Agreement, rater_agreement, rating_sheet
@@ -24,6 +27,7 @@ from intent_interp.analyses.side_effects import side_effects
 from intent_interp.analyses.surveys import Survey, compare_models, compare_stimuli
 from intent_interp.analyses.sweeps import Sweep, sweep
 from intent_interp.analyses.transfer.directions import transfer_direction
+from intent_interp.analyses.transfer.matrix import TransferMatrix, transfer_matrix
 from intent_interp.analyses.transfer.models import transfer_between_models
 from intent_interp.analyses.transfer.probes import transfer_probe
 from intent_interp.core import InputError, IntentInterpError, ModelError, StorageError, load
@@ -46,6 +50,7 @@ from intent_interp.vectors import (
 __all__ = [
     "Activations",
     "Agreement",
+    "Attribution",
     "Audit",
     "Cluster",
     "Comparison",
@@ -53,6 +58,7 @@ __all__ = [
     "DirectionTokens",
     "Edit",
     "Finding",
+    "FittedProbe",
     "InputError",
     "IntentInterpError",
     "Intervention",
@@ -60,14 +66,17 @@ __all__ = [
     "LogitLens",
     "Model",
     "ModelError",
+    "Patching",
     "Probe",
     "Stimuli",
     "StorageError",
     "Survey",
     "Sweep",
     "TokenProjections",
+    "TransferMatrix",
     "ablate",
     "ablate_heads",
+    "attribute",
     "audit",
     "collect",
     "compare_lags",
@@ -77,6 +86,7 @@ __all__ = [
     "estimate_audit",
     "export_gguf",
     "fit_direction",
+    "fit_probe",
     "import_gguf",
     "intervene",
     "knob_control",
@@ -88,6 +98,7 @@ __all__ = [
     "logprob_margin",
     "method_by_layer",
     "opener_control",
+    "patch",
     "preview",
     "probe",
     "project_tokens",
@@ -101,5 +112,6 @@ __all__ = [
     "sweep",
     "transfer_between_models",
     "transfer_direction",
+    "transfer_matrix",
     "transfer_probe",
 ]

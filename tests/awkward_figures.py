@@ -86,11 +86,20 @@ def token_figures():
     lens = tokens.merge(crossed(layer=range(4)), how="cross")
     lens = estimated(lens, "probability").assign(rank=0, prediction=lens["token"])
     coloured = tokens.assign(text=0, projection=tokens["logit"], relative=tokens["logit"])
+    cells = estimated(crossed(layer=range(36), column=range(36)), "effect")
+    cells["tick"] = cells["name"] = tokens["token"][cells["column"] % len(tokens)].to_numpy()
+    points = estimated(crossed(label=AWKWARD, text=AWKWARD), "x").assign(y=range(9))
+    sets = estimated(crossed(source=AWKWARD, target=AWKWARD), "accuracy")
     return {
         "tokens": plots.token_bars(tokens, **HEADING),
         "lens": plots.lens_grid(lens, **HEADING),
         "short-lens": plots.lens_grid(lens[lens["position"] == 3], title="Lens"),
         "coloured": plots.coloured_tokens(coloured, **HEADING),
+        "patched": plots.layer_grid(
+            cells, x="Token", measure=SENTENCE, scale="share", is_tokens=True, **HEADING
+        ),
+        "scatter": plots.scatter(points, axes=("First axis", "Second axis"), **HEADING),
+        "matrix": plots.transfer_grid(sets.assign(cosine=0.5, outcome="inverted"), **HEADING),
     }
 
 

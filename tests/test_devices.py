@@ -24,6 +24,12 @@ WORDS = sc.Inventory(sorted({w for s in SCENES for f in s.worlds[0].facts.values
 LAYOUT = sc.Layout(filler="_", question="Q{question}", chat=False)
 
 
+@pytest.fixture(autouse=True)
+def same_kernels(monkeypatch):
+    """A CPU with no bfloat16 instructions would get kernels that a pretend GPU does not."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+
+
 def model_on(place, kind="llama", dtype=torch.float32, *, adapted=False):
     """`place` is a device, or "two" for the later blocks and the final norm on a second GPU."""
     sizes = {"tie_word_embeddings": kind == "gpt2", "max_position_embeddings": 1024}
@@ -67,6 +73,10 @@ def within(intervention, model):
         return ii.collect(model, STIMULI).values
 
 
+def patched(model, **options):
+    return ii.patch(model, "a cat", "a dog", answers=("Yes", "No"), layers=[0, 3], **options).table
+
+
 def first_and_last(model):
     return ii.fit_direction(ii.collect(model, STIMULI, layers=[0, 3]), toward="plus")
 
@@ -94,6 +104,10 @@ ANALYSES = {
     "project_tokens": lambda m: ii.project_tokens(m, PROMPTS, VECTOR, 3).table,
     "localize": lambda m: planted_model.localize(m, stimuli=STIMULI, layers=2, alphas=1).table,
     "preview": lambda m: ii.preview(m, STIMULI, **planted_model.TASK).table,
+    "patch": lambda m: patched(m, by="head"),
+    "patch, estimated": lambda m: patched(m, estimate=True),
+    "attribute": lambda m: ii.attribute(m, PROMPTS[0], answers=("a", "b")).table,
+    "fit_probe": lambda m: ii.fit_probe(ii.collect(m, STIMULI)).tokens(m, PROMPTS).table,
     "side_effects": lambda m: ii.side_effects(m, VECTOR, 3, 1).table,
     "specificity": lambda m: ii.specificity(m, STIMULI, n_random=2, n_shuffled=2, **SETTING).table,
     "opener_control": lambda m: (

@@ -93,3 +93,14 @@ def test_an_item_left_out_counts_for_nothing():
     assert stats.paired_p_values(values[None], groups) == [2 / 2**3]
     assert np.isnan(stats.rate(values[~kept], groups[~kept]).mean)
     assert stats.gain(values[~kept], groups[~kept])[1:] == (-1, 1)
+
+
+def test_a_ratios_interval_ends_where_a_t_test_of_the_difference_turns():
+    rng = np.random.default_rng(0)
+    below, groups = rng.normal(3, 1, 12), np.arange(12)
+    above = 0.4 * below + rng.normal(0, 0.5, 12)
+    for end in stats.ratio(above, below, groups)[1:]:
+        assert scipy.stats.ttest_1samp(above - end * below, 0).pvalue == pytest.approx(0.05)
+    twice = (np.tile(each, 2) for each in (above, below, groups))
+    assert stats.ratio(*twice) == pytest.approx(stats.ratio(above, below, groups))
+    assert stats.ratio(above, below - below.mean() + 0.1, groups)[1:] == (-np.inf, np.inf)

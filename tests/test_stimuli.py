@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+import intent_interp as ii
 from intent_interp.core.errors import InputError
 from intent_interp.stimuli import Stimuli, Task
 from intent_interp.stimuli.builtin import BUILT_IN_SETS
@@ -213,3 +214,23 @@ def test_displays_are_short_and_escaped(stimuli):
 def test_bad_columns_are_refused_by_row(change, message):
     with pytest.raises(InputError, match=message):
         Stimuli(**{"texts": ["a", "b"], "labels": [0, 1], **change})
+
+
+def test_a_sample_keeps_pairs_whole_and_spreads_over_the_groups():
+    stimuli = ii.load_stimuli("recognize-evaluate")
+    drawn = stimuli.sample(40)
+    assert (len(drawn), len(set(drawn.groups)), drawn.task) == (40, 20, stimuli.task)
+    assert set(drawn.table.groupby(["group", "item"])["label"].nunique()) == {2}
+    assert drawn == stimuli.sample(40) != stimuli.sample(40, seed=1)
+    with pytest.raises(ii.InputError, match="Cannot sample 193 of 192"):
+        stimuli.sample(193)
+
+
+def test_added_sets_keep_their_rows_and_their_units():
+    stimuli = ii.load_stimuli("recognize-evaluate")
+    assert stimuli.take(range(9)) + stimuli.take(range(9, 192)) == stimuli
+    turns = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "c"}]
+    both = ii.Stimuli(["a", "b"], [0, 1], groups=[7, 7]) + ii.Stimuli([turns, "d"], [0, 1])
+    assert (both.prompts, both.units.tolist()) == (["a", "b", turns, "d"], [0, 0, 1, 2])
+    with pytest.raises(ii.InputError, match="One set has responses"):
+        both + ii.Stimuli(["e"], [0], responses=["f"])

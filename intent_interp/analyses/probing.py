@@ -171,7 +171,7 @@ def probe_curve(result: Probe) -> Curve:
 def above_chance(table: pd.DataFrame, chance: float, p_value: str) -> Bool[ndarray, " layer"]:
     """For each row's `accuracy` (`low`, `high`), by the one rule for an effect."""
     leads = (table[["accuracy", "low", "high"]] - chance).assign(p_value=table[p_value])
-    return np.array([Effect(*row).is_ahead for row in leads.itertuples(index=False)], dtype=bool)
+    return np.array([Effect(*row).is_ahead for row in leads.to_numpy(float).tolist()], dtype=bool)
 
 
 def label_codes(stimuli: Stimuli) -> Shaped[ndarray, " stimulus"]:

@@ -71,6 +71,25 @@ def average(values: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> E
     return Estimate(mean, mean - reach, mean + reach)
 
 
+def ratio(
+    above: Float[ndarray, " item"], below: Float[ndarray, " item"], groups: Int[ndarray, " item"]
+) -> Estimate:
+    """One mean over another, with Fieller's interval. It has no ends unless `below` is not 0."""
+    top, bottom, n_groups = above.mean(), below.mean(), len(np.unique(groups))
+    unbounded = Estimate(float(top / bottom), -np.inf, np.inf)
+    if n_groups < 2:
+        return unbounded
+    residuals = group_sums(np.stack([above - top, below - bottom]), groups)
+    spread = _critical_value(n_groups) ** 2 * n_groups * np.cov(residuals) / len(groups) ** 2
+    [[constant, linear], [_, square]] = np.outer([top, bottom], [top, bottom]) - spread
+    if square <= 0:
+        return unbounded
+    reach = np.sqrt(max(linear**2 - constant * square, 0))
+    return Estimate(
+        unbounded.mean, float((linear - reach) / square), float((linear + reach) / square)
+    )
+
+
 def paired_p_values(
     differences: Float[ndarray, "test item"], groups: Int[ndarray, " item"], seed: int = 0
 ) -> Float[ndarray, " test"]:
@@ -82,7 +101,8 @@ def paired_p_values(
     sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(min=TIE)
     n_groups = sums.shape[1]
     if 2**n_groups <= MAX_SIGN_PATTERNS:
-        blocks: Iterable[ndarray] = [np.array(list(product([1, -1], repeat=n_groups)))]
+        patterns = np.array(list(product([1, -1], repeat=n_groups)))
+        blocks: Iterable[ndarray] = np.array_split(patterns, 32)  # Tests may be thousands.
     else:
         blocks = _drawn_signs(n_groups, np.random.default_rng(seed))
     largest = np.concatenate([np.abs(signs @ sums.T).max(axis=1) for signs in blocks])

@@ -20,13 +20,15 @@ from .curves import curves_figure
 from .depth import depth_figure
 from .dose import dose_response
 from .estimates import forest_figure
-from .heads import head_heatmap
 from .heatmap import dose_heatmap
+from .layer_grids import head_heatmap, layer_grid
 from .lens import lens_grid
+from .matrix import transfer_grid
 from .null import null_histogram
 from .panel import Panel
 from .probe import probe_curve
 from .projections import coloured_tokens, strengths
+from .scatter import scatter
 from .text import escape, with_interval
 from .tokens import token_bars
 
@@ -43,12 +45,15 @@ __all__ = [
     "frame",
     "grid",
     "head_heatmap",
+    "layer_grid",
     "lens_grid",
     "marks",
     "null_histogram",
     "probe_curve",
+    "scatter",
     "strengths",
     "theme",
     "token_bars",
+    "transfer_grid",
     "with_interval",
 ]

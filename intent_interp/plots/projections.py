@@ -1,9 +1,11 @@
-"""Texts set token by token, each on the colour of its projection."""
+"""Texts set token by token, each on the colour of its projection or probability."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 import plotly.graph_objects as go
+
+from intent_interp.core import percent
 
 from . import frame, grid, theme
 from .panel import require
@@ -15,14 +17,26 @@ _LEAST_HEIGHT = 170
 _LINE_LENGTH = 66  # characters
 
 
-def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
-    """`table` has ``text, position, token, projection, relative``. A NaN is left uncoloured."""
-    require(table, "text", "position", "token", "projection", "relative")
+def coloured_tokens(
+    table: pd.DataFrame, *, value: str = "projection", title: str, subtitle: str = ""
+) -> go.Figure:
+    """`table` has ``text, position, token`` and the `value`, which may also be ``probability``.
+
+    A projection is coloured by the column ``relative``, where a NaN is left uncoloured.
+    """
+    is_share = value == "probability"
+    require(table, "text", "position", "token", value, *([] if is_share else ["relative"]))
     rows = table.assign(label=table["token"].map(_label))
     rows["width"] = rows["label"].map(_width)
     rows[["x", "y"]] = list(_flowed(rows))
     height = max(round((rows["y"].max() + 1) * _LINE), _LEAST_HEIGHT)
-    limit, is_dark = _limit(rows["relative"]), strengths(rows["relative"]).abs() > grid.DARK
+    if is_share:
+        colours, middle, reach = rows[value], 0.5, 0.5
+        bar = frame.colour_bar("Probability", _LEAST_HEIGHT, tickformat=".0%")
+    else:
+        colours, middle, reach = rows["relative"].fillna(0), 0, _limit(rows["relative"])
+        bar = frame.colour_bar("Projection, less<br>the median", _LEAST_HEIGHT)
+    is_dark = (colours - middle).abs() > grid.DARK * reach
     figure = frame.new_figure(title, subtitle, height)
     figure.add_bar(
         x=(rows["width"] - 1).tolist(),
@@ -31,15 +45,15 @@ def coloured_tokens(table: pd.DataFrame, *, title: str, subtitle: str = "") -> g
         orientation="h",
         width=0.86,
         marker={
-            "color": rows["relative"].fillna(0).tolist(),
+            "color": colours.tolist(),
             "colorscale": theme.DIVERGING,
-            "cmin": -limit,
-            "cmax": limit,
-            "colorbar": frame.colour_bar("Projection, less<br>the median", _LEAST_HEIGHT),
+            "cmin": middle - reach,
+            "cmax": middle + reach,
+            "colorbar": bar,
         },
         hovertext=[
             f"<b>{escape(visible(row['token']))}</b><br>text {row['text']}, token {row['position']}"
-            f"<br>projection {signed(row['projection'])}"
+            f"<br>{value} {(percent if is_share else signed)(row[value])}"
             for row in rows.to_dict("records")
         ],
         hoverinfo="text",

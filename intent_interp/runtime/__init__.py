@@ -22,6 +22,7 @@ from intent_interp.runtime.edits import (
 )
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.engine import Condition, Runtime, crossed
+from intent_interp.runtime.gradients import Rivals, odds_gradients
 from intent_interp.runtime.identity import differences, has_fingerprint
 from intent_interp.runtime.jacobian import lens_rows
 from intent_interp.runtime.journal import Folder, key_of, remembered, using
@@ -31,6 +32,8 @@ from intent_interp.runtime.model import Model
 from intent_interp.runtime.prompts import Prompt, as_prompts, numbered, prompt_text
 from intent_interp.runtime.replicas import release
 from intent_interp.runtime.runs import running
+from intent_interp.runtime.shares import Part, logit_axes, places_written, shares_along
+from intent_interp.runtime.states import Place, States
 
 __all__ = [
     "HEAD_SITES",
@@ -44,10 +47,14 @@ __all__ = [
     "Encoder",
     "Folder",
     "Model",
+    "Part",
+    "Place",
     "Prefix",
     "Prompt",
+    "Rivals",
     "Row",
     "Runtime",
+    "States",
     "activated",
     "as_prompts",
     "as_vector",
@@ -62,9 +69,12 @@ __all__ = [
     "lens_rows",
     "load_model",
     "locally",
+    "logit_axes",
     "numbered",
+    "odds_gradients",
     "on_cluster",
     "open_cluster",
+    "places_written",
     "prompt_text",
     "release",
     "remembered",
@@ -72,5 +82,6 @@ __all__ = [
     "running",
     "runtime_of",
     "shared_opening",
+    "shares_along",
     "using",
 ]

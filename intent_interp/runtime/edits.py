@@ -1,6 +1,7 @@
 """Interventions as data: what to change, where, and in which token sequence."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -89,6 +90,11 @@ class Edit:
 
     def detached(self) -> "Edit":
         return self if self._tracked is None else replace(self, values=self._tracked.detach())
+
+    def of_head(self, head: int) -> "Edit":
+        """The same on one head alone, with no copy of the values."""
+        vars(own := copy(self))["heads"] = (head,)
+        return own
 
     def first_block(self, n_layers: int) -> int:
         """The first in which it can change what a weight is multiplied by."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from intent_interp.core import checks
-from intent_interp.runtime import decoding, reading, slopes
+from intent_interp.runtime import decoding, gradients, reading
 from intent_interp.runtime.active import active_edits
 from intent_interp.runtime.adapters import active_adapters
 from intent_interp.runtime.backend import Backend
@@ -21,6 +21,7 @@ from intent_interp.runtime.cluster import open_cluster
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.encoding import Encoder
 from intent_interp.runtime.memory import Limits
+from intent_interp.runtime.states import Place, States, read_states
 
 # Edits for every row, or for each group of rows its own.
 Condition = Sequence[Edit] | Mapping[int, Sequence[Edit]]
@@ -98,6 +99,18 @@ class Runtime:
         request = self._request(rows, batch_size, prefix)
         return reading.read_activations(self.backend, request, spans, site, layers)
 
+    def states(
+        self,
+        rows: Sequence[Row],
+        places: Sequence[Place],
+        spans: Sequence[range] | None = None,
+        *,
+        batch_size: int | None = None,
+    ) -> list[States]:
+        """The activations of each token in each row's span, or else in the whole row."""
+        spans = spans or [range(len(row.tokens)) for row in rows]
+        return read_states(self.backend, self._request(rows, batch_size, None), spans, places)
+
     def log_probs(
         self,
         rows: Sequence[Row],
@@ -113,7 +126,7 @@ class Runtime:
 
     def slopes(self, rows: Sequence[Row], edits: Sequence[Edit]) -> Float[Tensor, "row edit"]:
         """What each edit alone would add to a given reply's log-probability, to first order."""
-        return slopes.log_prob_slopes(self.backend, self._request(rows, None, None), edits)
+        return gradients.log_prob_slopes(self.backend, self._request(rows, None, None), edits)
 
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
         """Logits, by the model's own final norm, unembedding and any cap or scale on them."""

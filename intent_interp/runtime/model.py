@@ -1,5 +1,6 @@
 """`Model`: the public face of a loaded model."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -7,9 +8,11 @@ import torch
 
 from intent_interp.core import checks
 from intent_interp.runtime.adapters import adapters_disabled
+from intent_interp.runtime.edits import HEAD_SITES, STREAM_SITES
 from intent_interp.runtime.engine import Runtime
 from intent_interp.runtime.journal import keeping_work
 from intent_interp.runtime.prompts import as_prompts
+from intent_interp.runtime.states import Place
 
 
 class Model:
@@ -56,6 +59,32 @@ class Model:
         rows = encoder.rows(prompts, responses, system=system, chat=chat)
         pieces = [encoder.pieces(row.tokens) for row in rows]
         return pieces[0] if is_single else pieces
+
+    def activations(
+        self,
+        prompt: Any,
+        response: str = "",
+        *,
+        site: str = "resid_post",
+        layers: int | Iterable[int] | None = None,
+        system: str | None = None,
+        chat: bool | None = None,
+    ) -> Any:
+        """Those of every token in `tokens`, under any active edits: `(layer, position, d_model)`.
+
+        Args:
+            prompt: As for `tokens`, as are `response`, `system` and `chat`.
+            site: As for `Edit`. A head site gives `(layer, position, head, d_head)`.
+            layers: In rising order. By default, all.
+        """
+        runtime, (prompts, is_single) = self._runtime, as_prompts(prompt)
+        checks.choice(site, "site", STREAM_SITES + HEAD_SITES)
+        blocks = checks.blocks(range(self.n_layers) if layers is None else layers, self.n_layers)
+        responses = [checks.instance(response, str, "response")] * len(prompts)
+        rows = runtime.encoder.rows(prompts, responses, system=system, chat=chat)
+        read = runtime.states(rows, [Place(site, block) for block in blocks])
+        found = [torch.stack(list(states.values())) for states in read]
+        return found[0] if is_single else found
 
     def generate(
         self,

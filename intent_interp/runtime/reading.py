@@ -53,6 +53,19 @@ def log_probs(backend: Backend, request: Request) -> Float[Tensor, " row"]:
     return totals
 
 
+def summed_log_probs(
+    backend: Backend, batch: Batch, asked: Sequence[tuple[int, Row]]
+) -> Float[Tensor, " reply"]:
+    """Runs the batch. `asked` has whole rows, each with the place of the one that predicts it."""
+    spans = [(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
+    bags = Bags([batch.packing.slots(n, span) for n, span in spans], backend.device)
+    distinct, places = bags.slots.unique(return_inverse=True)
+    with backend.unembedding_only(distinct):
+        logits = forward(backend, batch)[0]
+    targets = torch.tensor([token for _, row in asked for token in row.reply])
+    return bags.sums(logits.float().log_softmax(dim=-1)[places.cpu(), targets]).cpu()
+
+
 def require_finite(values: Float[Tensor, "..."], backend: Backend) -> None:
     if not values.isfinite().all():
         raise overflow(backend)
@@ -65,7 +78,7 @@ def overflow(backend: Backend) -> ModelError:
     )
 
 
-class _Bags:
+class Bags:
     """A list of slots for each row, joined end to end."""
 
     def __init__(self, bags: list[list[int]], device: torch.device) -> None:
@@ -79,7 +92,7 @@ class _Bags:
         return sums.index_add_(0, self._rows, values)
 
 
-def _forward(
+def forward(
     backend: Backend, batch: Batch, stop_at_layer: int | None = None
 ) -> Float[Tensor, "_ _ _"]:
     cache = batch.new_cache(backend) if batch.prefix else None
@@ -95,7 +108,7 @@ def _mean_activations(
     advance: Advance,
 ) -> list[Float[Tensor, "layer *width"]]:
     slots = [batch.packing.slots(n, spans[index]) for n, index in enumerate(batch.indices)]
-    bags = _Bags(slots, backend.device)
+    bags = Bags(slots, backend.device)
     points = [backend.hook_name(site, layer) for layer in layers]
     # NaN, so that a hook point that never fires cannot pass for a reading.
     shape = (len(batch.rows), len(points), *backend.shape(site))
@@ -106,7 +119,7 @@ def _mean_activations(
 
     readers = [(point, partial(read, column)) for column, point in enumerate(points)]
     with batch.running(backend, *readers):
-        _forward(backend, batch, stop_at_layer=max(layers) + 1)
+        forward(backend, batch, stop_at_layer=max(layers) + 1)
     require_finite(sums, backend)
     advance(len(batch.rows))
     return list(einsum(sums, 1 / bags.sizes, "row ..., row -> row ...").cpu())
@@ -117,13 +130,8 @@ def _reply_log_probs(
 ) -> Sequence[Float[Tensor, " _"]]:
     """`served` has, for each row of the request, the whole rows whose replies it predicts."""
     asked = [(n, row) for n, index in enumerate(batch.indices) for row in served[index]]
-    spans = [(n, range(len(row.prompt) - 1, len(row.tokens) - 1)) for n, row in asked]
-    bags = _Bags([batch.packing.slots(n, span) for n, span in spans], backend.device)
-    distinct, places = bags.slots.unique(return_inverse=True)
-    with batch.running(backend), backend.unembedding_only(distinct):
-        logits = _forward(backend, batch)[0]
-    targets = torch.tensor([token for _, row in asked for token in row.reply])
-    totals = bags.sums(logits.float().log_softmax(dim=-1)[places.cpu(), targets]).cpu()
+    with batch.running(backend):
+        totals = summed_log_probs(backend, batch, asked)
     require_finite(totals, backend)
     advance(len(batch.rows))
     return totals.split([len(served[index]) for index in batch.indices])

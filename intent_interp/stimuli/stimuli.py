@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from intent_interp.core import InputError, NamedTable, Shown, counted
+from intent_interp.core import InputError, NamedTable, Shown, checks, counted
 from intent_interp.stimuli.checkup import Checkup, check_columns
 from intent_interp.stimuli.columns import (
     Key,
@@ -181,6 +181,32 @@ class Stimuli(Shown, NamedTable):
             taken["contexts"] = [as_dicts(turns) for turns in taken["contexts"]]
         return Stimuli(**taken, name=self._name, task=self._task)
 
+    def sample(self, n: int, *, seed: int = 0) -> "Stimuli":
+        """`n` rows at random, in whole pairs, and from as many groups as can be."""
+        if checks.integer(n, "n", at_least=1) > len(self):
+            raise InputError(f"Cannot sample {n} of {len(self)} stimuli.")
+        rows = pd.DataFrame({"unit": self.units, "item": self.items or 0})
+        rng = np.random.default_rng(checks.integer(seed, "seed", at_least=0))
+        pairs = rows.drop_duplicates().sample(frac=1, random_state=rng)
+        pairs = pairs.assign(turn=pairs.groupby("unit").cumcount(), place=range(len(pairs)))
+        order = rows.merge(pairs, how="left").sort_values(["turn", "place"]).index
+        return self.take(sorted(order[:n].tolist()))
+
+    def __add__(self, other: "Stimuli") -> "Stimuli":
+        """The rows of both. Groups or items of one name become one, which can leak nothing."""
+        sets = self, checks.instance(other, Stimuli, "What is added to stimuli")
+        if (self.responses is None) != (other.responses is None):
+            raise InputError("One set has responses and one has none, so they cannot be added.")
+        return Stimuli(
+            self.prompts + other.prompts,
+            self.labels + other.labels,
+            responses=self.responses and self.responses + (other.responses or []),
+            groups=_joined_keys(sets, "group"),
+            items=_joined_keys(sets, "item"),
+            name=" + ".join(dict.fromkeys(filter(None, (self.name, other.name)))) or None,
+            task=self.task if self.task == other.task else None,
+        )
+
     def __len__(self) -> int:
         return len(self._columns["text"])
 
@@ -238,3 +264,16 @@ class Stimuli(Shown, NamedTable):
                 if key == value or str(key) == str(value):
                     return key
         raise InputError(f"There is no {noun} {value!r}. The {noun}s are {list_values(keys)}.")
+
+
+def _joined_keys(sets: tuple[Stimuli, Stimuli], noun: str) -> list[Key] | None:
+    """A set that has none gets its own units, under names that the other does not use."""
+    given = [own._optional(noun) for own in sets]
+    if not any(given):
+        return None
+    filled = (
+        keys or [f"set {n}, unit {unit}" for unit in own.units]
+        for n, (own, keys) in enumerate(zip(sets, given, strict=True))
+    )
+    keys = [key for own in filled for key in own]
+    return keys if len(set(map(type, keys))) == 1 else list(map(str, keys))

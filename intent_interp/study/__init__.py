@@ -27,6 +27,7 @@ from intent_interp.study.inheriting import bequest, inherited, remember_function
 from intent_interp.study.measures.choosing import measure_for, measure_in, measuring
 from intent_interp.study.measures.divergence import Divergence
 from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.odds import Answers, Odds, as_answers
 from intent_interp.study.measures.opener_share import OpenerShare
 from intent_interp.study.measures.replies import Replies, checked_scores, without_first_sentence
 from intent_interp.study.measures.responses import Letters, Responses, response_pairs
@@ -87,6 +88,7 @@ __all__ = [
     "SHARE",
     "SMALLEST",
     "UNSTEERED",
+    "Answers",
     "BothWays",
     "Curve",
     "Divergence",
@@ -95,6 +97,7 @@ __all__ = [
     "Finding",
     "Letters",
     "Measure",
+    "Odds",
     "OpenerShare",
     "Openers",
     "Options",
@@ -106,6 +109,7 @@ __all__ = [
     "Setting",
     "Split",
     "Study",
+    "as_answers",
     "as_openers",
     "bequest",
     "best_setting",

@@ -23,7 +23,7 @@ from intent_interp.vectors.fitting import (
     letter_free,
     mean_difference,
 )
-from intent_interp.vectors.probe_solver import held_out_predictions
+from intent_interp.vectors.probe_solver import held_out_predictions, linear_probe
 from intent_interp.vectors.steering import (
     MODES,
     Comparison,
@@ -66,6 +66,7 @@ __all__ = [
     "intervene",
     "letter_free",
     "letter_of",
+    "linear_probe",
     "mean_difference",
     "opposite",
     "random_edits",

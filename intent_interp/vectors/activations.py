@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from plotly.graph_objects import Figure
+from sklearn.decomposition import PCA
 from torch import Tensor
 
+from intent_interp import plots
 from intent_interp.core import InputError, Result, as_json, checks, display
 from intent_interp.runtime import (
     STREAM_SITES,
@@ -82,6 +85,32 @@ class Activations(Result, kind="activations"):
     def at(self, layer: int) -> Float[Tensor, "stimulus d_model"]:
         """The activations of one block."""
         return self.values[:, column_of(layer, self.layers, self.provenance)]
+
+    def block(self, layer: int) -> int:
+        """The number of a block that is held, which `layer` may count from the end."""
+        return self.layers[column_of(layer, self.layers, self.provenance)]
+
+    def of_layers(self, layers: int | Iterable[int]) -> "Activations":
+        """Those of these blocks."""
+        blocks = sorted(set(map(self.block, checks.listed(layers, "layers"))))
+        return replace(
+            self, values=self.values[:, list(map(self.layers.index, blocks))], layers=blocks
+        )
+
+    def plot(self, layer: int | None = None) -> Figure:
+        """The stimuli on a layer's first two principal axes. By default, the middle layer held."""
+        block = self.layers[len(self.layers) // 2] if layer is None else self.block(layer)
+        features = self.at(block).double().numpy()
+        if min(features.shape) < 2 or not np.ptp(features, axis=0).any():
+            raise InputError(f"The activations at layer {block} do not vary enough to be drawn.")
+        x, y = (analysis := PCA(2, random_state=0)).fit_transform(features).T
+        first, second = analysis.explained_variance_ratio_
+        return plots.scatter(
+            self.stimuli.table.assign(x=x, y=y),
+            axes=(f"First axis, {first:.0%} of the variance", f"Second axis, {second:.0%}"),
+            title=display.title(self.provenance, "Activations"),
+            subtitle=f"Layer {block}, on its principal axes. The labels played no part in those.",
+        )
 
     def take(self, indices: Sequence[int]) -> "Activations":
         """Those of the stimuli with these row numbers."""

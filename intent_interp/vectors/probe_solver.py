@@ -69,6 +69,20 @@ def held_out_predictions(
     return predictions
 
 
+def linear_probe(
+    features: Float[Tensor, "stimulus d"], codes: Int[Tensor, " stimulus"], n_labels: int
+) -> tuple[Float[Tensor, "label d"], Float[Tensor, " label"]]:
+    """The whole pipeline as weights and a bias for each label's logit. Of two, the first's is 0."""
+    design, centre, axes = _decomposed(features, torch.ones_like(codes, dtype=torch.bool))
+    targets = codes == torch.arange(int(n_labels == 2), n_labels)[:, None]
+    start = design.new_zeros(len(targets), design.shape[1])
+    fit = pad(
+        _fit_logistic(design, _products(design), targets, start), (0, 0, n_labels - len(start), 0)
+    )
+    weights = fit[:, :-1] @ axes.T
+    return weights, fit[:, -1] - weights @ centre
+
+
 def _first_highest(
     logits: Float[Tensor, "regression stimulus"], n_labels: int
 ) -> Int[Tensor, "labeling stimulus"]:
@@ -92,18 +106,25 @@ def _design(
     features: Float[Tensor, "stimulus d"], train: Bool[Tensor, " stimulus"]
 ) -> Float[Tensor, "stimulus k"]:
     """Scores on principal axes found from the training stimuli alone, and a column of ones."""
+    return _decomposed(features, train)[0]
+
+
+def _decomposed(
+    features: Float[Tensor, "stimulus d"], train: Bool[Tensor, " stimulus"]
+) -> tuple[Float[Tensor, "stimulus k"], Float[Tensor, " d"], Float[Tensor, "d _"]]:
+    """The design, with the centre and the axes that give its scores from raw features."""
     # In place, as these are the largest arrays that no chunk divides.
     standard = features.to(torch.float64, copy=True)
     largest = standard[train].abs_().amax(dim=0)
-    standard -= standard[train].mean(dim=0)
+    standard -= (centre := standard[train].mean(dim=0))
     spread = standard[train].square_().mean(dim=0).sqrt()
-    standard /= torch.where(spread > 1e-12 * largest, spread, torch.inf)
+    standard /= (spread := torch.where(spread > 1e-12 * largest, spread, torch.inf))
     seen = standard[train]
     is_wide = len(seen) < seen.shape[1]
     variances, vectors = torch.linalg.eigh(seen @ seen.T if is_wide else seen.T @ seen)
     kept = torch.where(variances > 1e-12 * variances[-1])[0][-MAX_COMPONENTS:]
     axes = seen.T @ vectors[:, kept] / variances[kept].sqrt() if is_wide else vectors[:, kept]
-    return pad(standard @ axes, (0, 1), value=1.0)
+    return pad(standard @ axes, (0, 1), value=1.0), centre, axes / spread[:, None]
 
 
 def _products(design: Float[Tensor, "stimulus k"]) -> Float[Tensor, "stimulus k*k"]:

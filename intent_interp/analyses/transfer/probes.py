@@ -12,8 +12,9 @@ from torch import Tensor
 
 from intent_interp import plots
 from intent_interp.analyses.probing import above_chance, bag_of_words
+from intent_interp.analyses.transfer.guesses import accuracies, chance_of, cross_validated, guessed
 from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
-from intent_interp.core import assign_folds, checks, display, provenance, relabel_groups, stats
+from intent_interp.core import assign_folds, checks, display, provenance, stats
 from intent_interp.runtime import AnyModel, key_of, running, runtime_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
@@ -34,13 +35,11 @@ from intent_interp.vectors import (
     cosine,
     cosine_floor,
     has_label,
-    held_out_predictions,
     mean_difference,
     require_stimuli,
     source_of,
 )
 
-N_RELABELINGS = 1000
 COSINES = {
     "between_sets": "the two sets' label directions",
     "with_set_axis": "label direction and set direction",
@@ -53,7 +52,8 @@ class ProbeTransfer(Finding, kind="probe-transfer"):
 
     Attributes:
         table: A row per `way` ("forward" is source to target) and `layer`: `accuracy` (`low`,
-            `high`), its `p_value` and `p_corrected` for the layers, and `bag_of_words`.
+            `high`), its `p_value` and `p_corrected` for the layers, and `bag_of_words`. It
+            `is_inverted` if the opposite of its guesses is above chance, with `p_inverted`.
         layer: Where the source's own cross-validated probe is best. The verdict is read there.
         cosines: By layer, of differences of means: `between_sets` is that of the two sets' label
             directions, and `with_set_axis` that of their mean with the axis that tells the sets
@@ -136,12 +136,16 @@ def transferred(
     side = np.repeat([0, 1], [len(own) for own in sets])
     values, layers = torch.cat([source.values, target.values]), source.layers
     # With the two sets as two folds, each is predicted by a fit to the other.
-    guesses = _guesses(values, truth, side)
+    guesses = guessed(values, truth, side)
     by_words = bag_of_words(pd.concat([own.table for own in sets]), truth, side) == truth
     tables, predictions = {}, {}
     for way, tested in (("forward", 1), ("backward", 0)):
         own, units = side == tested, sets[tested].units
-        tables[way] = _table(layers, guesses[:, own], truth[own], units, seed)
+        tables[way] = accuracies(guesses[:, own], truth[own], units, seed)
+        tables[way].insert(0, "layer", layers)
+        opposite = accuracies(~guesses[:, own], truth[own], units, seed)
+        tables[way]["is_inverted"] = above_chance(opposite, chance_of(truth[own]), "p_value")
+        tables[way]["p_inverted"] = opposite["p_value"]
         tables[way]["bag_of_words"] = by_words[own].mean()
         items = {
             "stimulus": range(len(units)),
@@ -150,11 +154,12 @@ def transferred(
         }
         for layer, correct in zip(layers, (guesses == truth)[:, own], strict=True):
             predictions[way, layer] = pd.DataFrame(items).assign(correct=correct)
-    best, cosines = (
-        _best_column(source, truth[side == 0], seed),
-        _cosines(layers, values, truth, side),
-    )
-    chance, forward = max(truth[side == 1].mean(), 1 - truth[side == 1].mean()), tables["forward"]
+    correct = cross_validated(source, truth[side == 0], seed) == truth[side == 0]
+    best, cosines = int(correct.mean(axis=1).argmax()), _cosines(layers, values, truth, side)
+    # A probe of mere noise leans one way or the other on any set that has a strong signal.
+    own_lows = np.array([stats.rate(own, source.stimuli.units).low for own in correct])
+    tables["forward"]["is_inverted"] &= own_lows > chance_of(truth[side == 0])
+    chance, forward = chance_of(truth[side == 1]), tables["forward"]
     outcome = _ruling(
         forward.iloc[best],
         forward["layer"][above_chance(forward, chance, "p_corrected")].tolist(),
@@ -169,11 +174,6 @@ def transferred(
     return ProbeTransfer(*outcome, table, record, layers[best], cosines, rows)
 
 
-def _best_column(source: Activations, truth: Bool[ndarray, " stimulus"], seed: int) -> int:
-    guesses = _guesses(source.values, truth, assign_folds(truth, source.stimuli.units, seed))
-    return int((guesses == truth).mean(axis=1).argmax())
-
-
 def _ruling(
     forward: pd.Series,
     significant: list[int],
@@ -185,49 +185,29 @@ def _ruling(
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
     [over_words] = paired_effects(gains.to_numpy()[None], items["unit"].to_numpy())
     [is_significant] = above_chance(forward.to_frame().T, chance, "p_value")
+    accuracy = plots.with_interval(*forward[["accuracy", "low", "high"]])
+    if forward["is_inverted"]:
+        return ruling(
+            holds=False,
+            fails=True,
+            evidence=(
+                f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target "
+                f"inverted, at {accuracy}, {display.p_value(forward['p_inverted'])}. It does tell "
+                "the target's labels apart, but the wrong way round. The two sets' label "
+                f"directions have a cosine of {cosines['between_sets']:z.2f}"
+            ),
+        )
     return ruling(
         holds=is_significant and over_words.is_ahead,
         fails=not (is_significant or significant) and forward["high"] <= chance + NEGLIGIBLE,
         evidence=(
             f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target at "
-            f"{forward['accuracy']:.0%} ({forward['low']:.0%} to {forward['high']:.0%}, "
-            f"{display.p_value(forward['p_value'])}) and leads bag of words by {over_words}. The "
+            f"{accuracy}, "
+            f"{display.p_value(forward['p_value'])}, and leads bag of words by {over_words}. The "
             f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
             f"axis between the sets is {cosines['with_set_axis']:z.2f}"
             + (f". Layers {significant} do transfer" if significant and not is_significant else "")
         ),
-    )
-
-
-def _guesses(
-    values: Float[Tensor, "stimulus layer d"],
-    truth: Bool[ndarray, " stimulus"],
-    folds: Int[ndarray, " stimulus"],
-) -> Bool[ndarray, "layer stimulus"]:
-    labeling, sides = torch.from_numpy(truth)[None], torch.from_numpy(folds)
-    return torch.cat(
-        [held_out_predictions(own, labeling, sides) for own in values.unbind(1)]
-    ).numpy()
-
-
-def _table(
-    layers: list[int],
-    guesses: Bool[ndarray, "layer stimulus"],
-    truth: Bool[ndarray, " stimulus"],
-    groups: Int[ndarray, " stimulus"],
-    seed: int,
-) -> pd.DataFrame:
-    """The guesses stand, and the null relabels the groups that they are tested on."""
-    drawn = relabel_groups(truth, groups, N_RELABELINGS, np.random.default_rng([seed, 1]))
-    labelings = np.vstack([truth, drawn])
-    yes, no = (own / own.sum(axis=1, keepdims=True).clip(min=1) for own in (labelings, ~labelings))
-    balanced = (yes @ guesses.T + no @ ~guesses.T) / 2
-    rates = [stats.rate(guess == truth, groups) for guess in guesses]
-    table = pd.DataFrame(rates).rename(columns={"mean": "accuracy"})
-    table.insert(0, "layer", layers)
-    return table.assign(
-        p_value=stats.share_reaching(balanced, balanced[0]),
-        p_corrected=stats.share_reaching(balanced.max(axis=1, keepdims=True), balanced[0]),
     )
 
 

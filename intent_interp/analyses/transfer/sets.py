@@ -6,24 +6,30 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.vectors import are_choices, has_label, require_stimuli
 
 
-def counterpart(source: Stimuli, target: Stimuli, toward: str | int, given: object) -> str | int:
+def counterpart(
+    source: Stimuli, target: Stimuli, toward: str | int, given: object, option: str = "target_label"
+) -> str | int:
     """The label of `target` that answers to `toward` in `source`."""
     has_label(source, toward)
-    if shared := set(_contents(source)) & set(_contents(require_stimuli(target))):
-        raise InputError(
-            f"The two sets share {len(shared)} stimuli, such as {min(shared)[0]!r:.80}. "
-            "Transfer must be tested on new ones."
-        )
+    require_apart(source, require_stimuli(target))
     if given is None and str(toward) in map(str, target.classes):
         given = toward
     elif given is None and source.task and target.task and toward == source.task.toward:
         given = target.task.toward
     elif given is None:
         raise InputError(
-            f"Say which of the labels {target.classes[:8]} answers to {toward!r}: target_label=."
+            f"Say which of the labels {target.classes[:8]} answers to {toward!r}: {option}=."
         )
     has_label(target, given)
     return target.find_label(given)
+
+
+def require_apart(source: Stimuli, target: Stimuli) -> None:
+    if shared := set(_contents(source)) & set(_contents(target)):
+        raise InputError(
+            f"Two sets share {len(shared)} stimuli, such as {min(shared)[0]!r:.80}. "
+            "Transfer must be tested on new ones."
+        )
 
 
 def require_read_alike(source: Stimuli, target: Stimuli) -> None:

@@ -12,6 +12,7 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study.measures.divergence import Divergence
 from intent_interp.study.measures.lengths import LENGTHS, N_SAMPLE_PROMPTS
 from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.odds import Answers
 from intent_interp.study.measures.opener_share import OpenerShare
 from intent_interp.study.measures.replies import Replies
 from intent_interp.study.measures.responses import Letters, Pairs, Responses, response_pairs
@@ -21,7 +22,9 @@ from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import are_choices
 
 OF_BEHAVIOUR = (Replies.name, OpenerShare.name, Responses.name)
-_KINDS = {kind.name: kind for kind in (Replies, OpenerShare, Responses, Letters, Divergence)}
+_KINDS = {
+    kind.name: kind for kind in (Replies, OpenerShare, Responses, Letters, Answers, Divergence)
+}
 
 
 def measure_in(record: Mapping[str, Any]) -> type[Measure]:

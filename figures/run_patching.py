@@ -1,0 +1,38 @@
+"""Repeats the patching runs saved in this folder: `python -m figures.run_patching NAME...`."""
+
+import sys
+from pathlib import Path
+
+import intent_interp as ii
+from benchmarks.indirect_objects import ANSWERS, CLEAN, CORRUPT
+from intent_interp.study import fitting_rows
+
+HERE = Path(__file__).parent
+
+
+def gpt2():
+    return ii.load_model("openai-community/gpt2")
+
+
+def intent_map():
+    """On the groups that `localize` fits on, so that its held-out ones stay unseen."""
+    stimuli = ii.load_stimuli("recognize-evaluate-implied")
+    model = ii.load_model("HuggingFaceTB/SmolLM3-3B", dtype="bfloat16")
+    third = stimuli.take(fitting_rows(stimuli, 0))
+    return ii.patch(model, third, run_folder=HERE.parent / "results" / "intent-map-work")
+
+
+RUNS = {
+    "patch-heads": lambda: ii.patch(gpt2(), CLEAN, CORRUPT, answers=ANSWERS, by="head"),
+    "patch-heads-estimate": lambda: ii.patch(
+        gpt2(), CLEAN, CORRUPT, answers=ANSWERS, by="head", estimate=True
+    ),
+    "patch-tokens": lambda: ii.patch(gpt2(), CLEAN, CORRUPT, answers=ANSWERS),
+    "attribution": lambda: ii.attribute(gpt2(), CLEAN, answers=ANSWERS),
+    "intent-map": intent_map,
+}
+
+for name in sys.argv[1:]:
+    result = RUNS[name]()
+    result.save(HERE / name)
+    print(f"{name}: {result.verdict}", flush=True)
