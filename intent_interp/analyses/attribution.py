@@ -61,18 +61,27 @@ class Attribution(Result, kind="attribution"):
         sums = self.table.groupby("component")["value"].sum()
         heads, mlps = sums.reindex(["head", "attention"]).sum(), sums.get("mlp", 0.0)
         cells = self._cells()
-        top = cells.loc[cells["effect"].abs().idxmax()]
+        top = cells.iloc[cells["effect"].abs().argmax()]
+        decimals = plots.decimals_for([self.total, top["effect"]])
+        total, attention, mlp, rest, largest = (
+            f"{value:+z.{decimals}f}"
+            for value in (self.total, heads, mlps, self.total - heads - mlps, top["effect"])
+        )
         return (
-            f"Of a mean {self.provenance['quantity']} of {self.total:+.3g}, attention writes "
-            f"{heads:+.3g}, MLPs {mlps:+.3g}, and the embedding and biases "
-            f"{self.total - heads - mlps:+z.2f}. The largest share is at layer {top['layer']}, "
-            f"{top['name']}: {top['effect']:+.3g}."
+            f"Of a mean {self.provenance['quantity']} of {total}, attention writes {attention}, "
+            f"MLPs {mlp}, and the embedding and biases {rest}. The largest share is at layer "
+            f"{top['layer']}, {top['name']}: {largest}."
         )
 
     def plot(self) -> Figure:
         measure = f"Direct share of the {self.provenance['quantity']}"
         return plots.layer_grid(
-            self._cells(), x="Head", measure=measure, scale="number", **self._heading()
+            self._cells(),
+            x="Head",
+            measure=measure,
+            scale="number",
+            is_tokens=False,
+            **self._heading(),
         )
 
     def _cells(self) -> pd.DataFrame:
@@ -122,8 +131,10 @@ def attribute(
         rows = prompts.rows(runtime.encoder, chat)
         aims = _unit(runtime, direction, last).expand(len(rows), -1)
     quantity = "logit difference" if direction is None else "projection"
-    settings = {"stimuli": name, "quantity": quantity, "chat": runtime.encoder.uses_chat(chat)}
-    with running("attribute", runtime, **settings, layer=last) as record:
+    chat = runtime.encoder.uses_chat(chat)
+    with running(
+        "attribute", runtime, stimuli=name, quantity=quantity, chat=chat, layer=last
+    ) as record:
         chunks = [
             _shares(runtime, rows[n : n + CHUNK], aims[n : n + CHUNK], last, batch_size)
             for n in range(0, len(rows), CHUNK)

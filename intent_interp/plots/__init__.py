@@ -28,6 +28,7 @@ from .null import null_histogram
 from .panel import Panel
 from .probe import probe_curve
 from .projections import coloured_tokens, strengths
+from .scales import decimals_for
 from .scatter import scatter
 from .text import escape, with_interval
 from .tokens import token_bars
@@ -36,6 +37,7 @@ __all__ = [
     "Panel",
     "coloured_tokens",
     "curves_figure",
+    "decimals_for",
     "depth_figure",
     "dose_heatmap",
     "dose_response",

@@ -17,6 +17,7 @@ _SMALLEST = 10  # the size below which values are left to the hover
 _GRID_WIDTH = frame.PLOT_WIDTH - 40  # at least, beside a control layer's label
 _MOST_TICKS, _MOST_TOKENS = 24, 36
 _FAINT = 0.05  # a value under this share of the colour scale is not printed
+_SIGNIFICANT = "significant after correction"
 _NUMBERS = ["effect", "low", "high", "p_corrected"]
 
 
@@ -36,7 +37,9 @@ def head_heatmap(
     ticks = table["head"].astype(str)
     cells = _laid_out(table.assign(column=table["head"], tick=ticks, name="head " + ticks), scale)
     colours = _colours(cells["z"], measure, scale, is_signed=scale == "points")
-    return _figure(cells, colours, scale, "Head", _MOST_TICKS, title=title, subtitle=subtitle)
+    return _figure(
+        cells, colours, scale, "Head", _MOST_TICKS, _SIGNIFICANT, title=title, subtitle=subtitle
+    )
 
 
 def layer_grid(
@@ -46,6 +49,7 @@ def layer_grid(
     measure: str,
     scale: str,
     is_tokens: bool = False,
+    outlined: str = _SIGNIFICANT,
     title: str,
     subtitle: str = "",
 ) -> go.Figure:
@@ -66,7 +70,7 @@ def layer_grid(
     colours = _colours(cells["z"], measure, scale, is_signed=True)
     cells["is_faint"] = cells["z"].abs() < _FAINT * colours["zmax"]
     most = _MOST_TOKENS if is_tokens else _MOST_TICKS
-    return _figure(cells, colours, scale, x, most, title=title, subtitle=subtitle)
+    return _figure(cells, colours, scale, x, most, outlined, title=title, subtitle=subtitle)
 
 
 def _laid_out(table: pd.DataFrame, scale: str) -> pd.DataFrame:
@@ -82,7 +86,13 @@ def _laid_out(table: pd.DataFrame, scale: str) -> pd.DataFrame:
 
 
 def _figure(
-    cells: pd.DataFrame, colours: dict[str, Any], scale: str, x: str, most: int, **heading: str
+    cells: pd.DataFrame,
+    colours: dict[str, Any],
+    scale: str,
+    x: str,
+    most: int,
+    outlined: str,
+    **heading: str,
 ) -> go.Figure:
     ticks = cells.groupby("column")["tick"].first().tolist()
     layers = cells.groupby("layer")["control"].any()
@@ -92,7 +102,7 @@ def _figure(
     figure = grid.new_figure(
         cells,
         colours,
-        [] if significant.empty else [_outlines(significant, starred)],
+        [] if significant.empty else [_outlines(significant, outlined + " (*)" * starred)],
         x=(x, ticks),
         y=(
             "Layer",
@@ -131,8 +141,8 @@ def _labels(cells: pd.DataFrame, scale: str, colours: dict[str, Any]) -> list[st
     """Values where they fit. Elsewhere strong effects keep their sign, which grey would lose."""
     decimals = scales.decimals_for(cells["z"])
     values = [
-        "" if own.is_faint else scales.printed(own.z, scale, decimals) + "*" * own.significant
-        for own in cells.itertuples()
+        "" if is_faint else scales.printed(z, scale, decimals) + "*" * is_starred
+        for z, is_faint, is_starred in cells[["z", "is_faint", "significant"]].to_numpy(object)
     ]
     if (frame.room_for(values, _SMALLEST) + 6) * cells["column"].nunique() <= _GRID_WIDTH:
         return values
@@ -144,13 +154,13 @@ def _labels(cells: pd.DataFrame, scale: str, colours: dict[str, Any]) -> list[st
     ]
 
 
-def _outlines(cells: pd.DataFrame, starred: bool) -> go.Bar:
+def _outlines(cells: pd.DataFrame, name: str) -> go.Bar:
     return go.Bar(
         x=cells["column"].tolist(),
         y=[1] * len(cells),
         base=(cells["row"] - 0.5).tolist(),
         width=1,
-        name="significant after correction" + " (*)" * starred,
+        name=name,
         marker={"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}},
         hoverinfo="skip",
     )

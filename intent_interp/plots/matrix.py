@@ -1,5 +1,7 @@
 """How well a probe from each set reads every set."""
 
+from typing import Any
+
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -20,11 +22,7 @@ def transfer_grid(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.
         z=2 * table["accuracy"] - 1,
         label=table["accuracy"].map(percent)
         + (table["outcome"] != "open").map({True: "*", False: ""}),
-        hover=[
-            f"<b>{escape(row.source)} → {escape(row.target)}</b>: {row.outcome}<br>"
-            f"{with_interval(row.accuracy, row.low, row.high)}<br>cosine {signed(row.cosine)}"
-            for row in table.itertuples()
-        ],
+        hover=list(map(_hover, table.itertuples())),
     )
     ticks = {"tickvals": [-1, 0, 1], "ticktext": ["0%, inverted", "50%", "100%"]}
     bar = frame.colour_bar("Accuracy<br>* significant", grid.BAR_LENGTH, **ticks)
@@ -32,4 +30,11 @@ def transfer_grid(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.
     axes = {"x": ("Tested on", names), "y": ("Fitted on", names[::-1])}
     return grid.new_figure(
         cells, scale, [], x=axes["x"], y=axes["y"], title=title, subtitle=subtitle
+    )
+
+
+def _hover(row: Any) -> str:
+    return (
+        f"<b>{escape(row.source)} → {escape(row.target)}</b>: {row.outcome}<br>"
+        f"{with_interval(row.accuracy, row.low, row.high)}<br>cosine {signed(row.cosine)}"
     )

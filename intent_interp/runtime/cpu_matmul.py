@@ -112,7 +112,7 @@ def _update_copies(linears: list[Any], widened: Collection[nn.Module]) -> None:
 
 
 def _digest(weight: Float[Tensor, "d_out d_in"]) -> int:
-    return xxh3_64_intdigest(weight.detach().view(torch.uint8).numpy())
+    return xxh3_64_intdigest(weight.detach().view(torch.uint8).numpy().data)
 
 
 def _packed(weight: Float[Tensor, "d_out d_in"]) -> Callable[[Tensor, Bias], Tensor] | None:

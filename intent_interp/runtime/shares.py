@@ -72,9 +72,10 @@ def shares_along(backend: Backend, states: States, axes: Axes) -> dict[Part, Ten
         for layer in layers:
             mlp = along("mlp_out", layer) if ("mlp_out", layer) in states else 0 * before
             if layer in silent:
-                given = states[Place("head_output", layer)], states[Place("attn_out", layer)]
-                own, bias = _pulled_back(axes, *silent[layer], *given)
-                heads = einsum(own, given[0], "row head d, row head d -> head row")
+                origin, at_origin = silent[layer]
+                outputs, written = (states[Place(at, layer)] for at in ("head_output", "attn_out"))
+                own, bias = _pulled_back(axes, origin, at_origin, outputs, written)
+                heads = einsum(own, outputs, "row head d, row head d -> head row")
                 shares |= {Part(layer, "head", n): share for n, share in enumerate(heads)}
                 shares[Part(layer, "bias")] = bias
             else:

@@ -59,7 +59,7 @@ class Preview(Result, kind="preview"):
     def verdict(self) -> str:
         pushes, found = self.table.query("alpha > 0 and usable and low > 0"), "no layer gains"
         if len(pushes):
-            found = f"layer {pushes['layer'][pushes['effect'].idxmax()]} gains most"
+            found = f"layer {pushes['layer'].iloc[pushes['effect'].argmax()]} gains most"
         steering = (measure_in(self.provenance).by + found).capitalize()
         return f"A first look, and no test of steering. {self.probe.verdict} {steering}."
 

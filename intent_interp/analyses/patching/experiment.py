@@ -98,10 +98,8 @@ def patch(
         unpatched = pd.DataFrame({"pair": pairs.clean.groups, "unit": pairs.units})
         for name, prompts in sides.items():
             [scores] = measure.scores(prompts, [()], "Measuring the gap")
-            own = scores.filter(["reply"]).add_prefix(f"{name}_")
-            unpatched = unpatched.assign(
-                **{name: prompts.texts, f"{name}_score": values_of(scores)}, **own
-            )
+            unpatched[name], unpatched[f"{name}_score"] = prompts.texts, values_of(scores)
+            unpatched = unpatched.join(scores.filter(["reply"]).add_prefix(f"{name}_"))
         gaps = _gaps(unpatched) * (1 if mode == "restore" else -1)
         design = gaps, np.array(pairs.units), measure.is_smooth
         if estimate:

@@ -57,7 +57,13 @@ class Patching(Result, kind="patching"):
             is_tokens = by == "token" and self.provenance["has_one_length"]
             axis = "Part of the prompt" if by == "token" and not is_tokens else by.capitalize()
             return plots.layer_grid(
-                cells, x=axis, measure=label, scale="share", is_tokens=is_tokens, **self._heading()
+                cells,
+                x=axis,
+                measure=label,
+                scale="share",
+                is_tokens=is_tokens,
+                outlined=f"significant, {SMALLEST:.0%} or more",
+                **self._heading(),
             )
         if cells["column"].nunique() > MAX_CURVES:
             raise InputError(f"Curves can show {MAX_CURVES} columns at most. Use the heatmap.")
@@ -71,7 +77,8 @@ class Patching(Result, kind="patching"):
         if by == "token":
             columns, ticks = table["position"], table["token"]
             is_tokens = self.provenance["has_one_length"]
-            names = "token " + columns.astype(str) + " " + ticks.map(repr) if is_tokens else ticks
+            quoted = ticks.map(lambda own: repr(own.strip(" ") or own))
+            names = "token " + columns.astype(str) + " " + quoted if is_tokens else ticks
         elif by == "head":
             columns, ticks = table["head"], table["head"].astype(str)
             names = "head " + ticks
@@ -84,7 +91,7 @@ class Patching(Result, kind="patching"):
 
     def _largest(self) -> str:
         cells, columns = self._cells(), list(EXACT if self.provenance["estimate"] else EFFECT[:3])
-        top = cells.loc[cells[columns[0]].abs().idxmax()]
+        top = cells.iloc[cells[columns[0]].abs().argmax()]
         mean, low, high = top[columns]
         share = plots.with_interval(mean, low, high) if np.isfinite(low) else display.percent(mean)
         broken = f", with {top['coherent']:.0%} coherent" if top.get("coherent", 1) < 1 else ""
@@ -130,6 +137,7 @@ class Patching(Result, kind="patching"):
             at, *ends = (own["layer"][own[name] >= 0.5].tolist() for name in EFFECT[:3])
             if at:
                 name = "the " * (not self.provenance["has_one_length"]) + own["name"].iloc[0]
-                reach = " ({} to {})".format(*sorted(map(edge, ends))) if all(ends) else ""
+                span = sorted(set(map(edge, ends))) if all(ends) else []
+                reach = f" ({span[0]} to {span[1]})" if len(span) == 2 else ""
                 found.append(f"{name} carries half of the gap {words} layer {edge(at)}{reach}")
         return ", and ".join(found)

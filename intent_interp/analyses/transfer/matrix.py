@@ -82,7 +82,9 @@ def transfer_matrix(
     if not (layers := layers if layer is None else [first.block(layer)]):
         raise InputError("These activations share no layer.")
     own = {name: cross_validated(sets[name].of_layers(layers), truths[name], seed) for name in sets}
-    best = int(sum((own[name] == truths[name]).mean(axis=1) for name in sets).argmax())
+    best = int(
+        np.mean([(own[name] == truths[name]).mean(axis=1) for name in sets], axis=0).argmax()
+    )
     values = {name: each.at(layers[best]) for name, each in sets.items()}
     guesses = {(name, name): own[name][best] for name in sets}
     for one, other in combinations(sets, 2):
