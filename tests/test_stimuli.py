@@ -222,6 +222,9 @@ def test_a_sample_keeps_pairs_whole_and_spreads_over_the_groups():
     assert (len(drawn), len(set(drawn.groups)), drawn.task) == (40, 20, stimuli.task)
     assert set(drawn.table.groupby(["group", "item"])["label"].nunique()) == {2}
     assert drawn == stimuli.sample(40) != stimuli.sample(40, seed=1)
+    loose = ii.Stimuli(list("abcdefghijkl"), [0, 1] * 6, groups=sorted([0, 1, 2] * 4))
+    assert loose.sample(3).groups == [0, 1, 2]
+    assert len({text for seed in range(20) for text in loose.sample(3, seed=seed).texts}) == 12
     with pytest.raises(ii.InputError, match="Cannot sample 193 of 192"):
         stimuli.sample(193)
 

@@ -15,6 +15,8 @@ from intent_interp.vectors import linear_probe
 
 # The most that calibration may multiply the logits by.
 MAX_SCALE = 10
+# In nats: half of what chi-squared averages, doubled since cross-validated folds share their data.
+LUCKY_GAIN = 1.0
 
 Codes = Int[ndarray, " stimulus"]
 
@@ -64,16 +66,23 @@ def calibrated_choice(logits: Float[ndarray, "layer stimulus label"], codes: Cod
     return Choice(best, float(scales[best]), priors, losses, found.argmax(axis=2) == codes)
 
 
-def nested_guesses(
+def nested_test(
     logits: Float[ndarray, "layer fold stimulus label"], codes: Codes, folds: Codes
-) -> Codes:
-    """Each fold's, by a layer, a scale and a probe that all came from the other folds alone."""
-    guesses = np.empty_like(codes)
+) -> tuple[Codes, float]:
+    """Each fold's guesses, by a layer, a scale and a probe that came from the other folds alone.
+
+    With them comes a scale that the choice of layer has not flattered. It is shrunk by the share of
+    its gain in log-likelihood that luck could give, so that weak evidence makes no bold probe.
+    """
+    guesses, chosen = np.empty_like(codes), np.empty(logits.shape[2:])
     for fold in range(logits.shape[1]):
         own = folds == fold
         choice = calibrated_choice(logits[:, fold, ~own], codes[~own])
-        guesses[own] = choice.calibrated(logits[choice.best, fold, own]).argmax(axis=1)
-    return guesses
+        chosen[own] = logits[choice.best, fold, own]
+        guesses[own] = choice.calibrated(chosen[own]).argmax(axis=1)
+    fit = calibrated_choice(chosen[None], codes)
+    gain = -fit.priors[codes].sum() - len(codes) * fit.losses[0]
+    return guesses, fit.scale * (1 - LUCKY_GAIN / max(gain, LUCKY_GAIN))
 
 
 def _scaled(logits: ndarray, scale: float | ndarray, priors: ndarray) -> ndarray:

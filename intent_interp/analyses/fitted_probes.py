@@ -13,7 +13,7 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 
 from intent_interp import plots
-from intent_interp.analyses.calibration import calibrated_choice, held_out_logits, nested_guesses
+from intent_interp.analyses.calibration import calibrated_choice, held_out_logits, nested_test
 from intent_interp.analyses.probing import label_codes
 from intent_interp.analyses.projections import TokenProbabilities, token_states
 from intent_interp.core import (
@@ -63,9 +63,11 @@ class FittedProbe(Result, kind="fitted-probe"):
 
     @property
     def verdict(self) -> str:
+        chance = self.provenance["chance"]
         return (
             f"At layer {self.layer}, it reads {plots.with_interval(*self.accuracy)} of held-out "
-            f"stimuli rightly. Guessing the commonest label gives {self.provenance['chance']:.0%}."
+            f"stimuli rightly. Guessing the commonest label gives {chance:.0%}"
+            f"{', so it is not shown to read anything' * (self.accuracy[1] <= chance)}."
         )
 
     def predict(
@@ -79,6 +81,8 @@ class FittedProbe(Result, kind="fitted-probe"):
         """
         if "at" not in self.provenance:
             raise InputError("`collect` did not read this probe's activations. Use .probabilities.")
+        if responses is not None and self.provenance["at"] in ("last", "mean"):
+            raise InputError("This probe reads the prompt alone. Leave the responses out.")
         stimuli, model = _unlabelled(texts, responses), Model(self._runtime_of(model))
         reading = {name: self.provenance[name] for name in ("at", "chat")}
         read = collect(
@@ -136,7 +140,7 @@ def fit_probe(activations: Activations, *, layer: int | None = None, seed: int =
     """Fit a probe that can be saved, and applied to new texts. It takes 2 to 20 labels.
 
     Its logits are scaled to fit those that it gives to held-out groups, so that of the texts
-    given 80%, about 80% have the label.
+    given 80%, about 80% have the label. With under 100 stimuli, that is rough.
 
     Args:
         layer: By default, the one with the lowest held-out log loss.
@@ -156,7 +160,9 @@ def fit_probe(activations: Activations, *, layer: int | None = None, seed: int =
     table = pd.DataFrame([stats.rate(own, stimuli.units) for own in choice.correct])
     table = table.rename(columns={"mean": "accuracy"}).assign(log_loss=choice.losses)
     table.insert(0, "layer", layers)
-    mean, low, high = stats.rate(nested_guesses(logits, codes, folds) == codes, stimuli.units)
+    guesses, scale = nested_test(logits, codes, folds)
+    mean, low, high = stats.rate(guesses == codes, stimuli.units)
+    choice = choice._replace(scale=scale)
     n_labels, best = len(stimuli.classes), layers[choice.best]
     weights, bias = linear_probe(activations.at(best), torch.from_numpy(codes), n_labels)
     order = list(dict.fromkeys(codes.tolist()))

@@ -182,10 +182,10 @@ class Stimuli(Shown, NamedTable):
         return Stimuli(**taken, name=self._name, task=self._task)
 
     def sample(self, n: int, *, seed: int = 0) -> "Stimuli":
-        """`n` rows at random, in whole pairs, and from as many groups as can be."""
+        """`n` rows at random, from as many groups as can be. Only an odd `n` splits a pair."""
         if checks.integer(n, "n", at_least=1) > len(self):
             raise InputError(f"Cannot sample {n} of {len(self)} stimuli.")
-        rows = pd.DataFrame({"unit": self.units, "item": self.items or 0})
+        rows = pd.DataFrame({"unit": self.units, "item": self.items or self.texts})
         rng = np.random.default_rng(checks.integer(seed, "seed", at_least=0))
         pairs = rows.drop_duplicates().sample(frac=1, random_state=rng)
         pairs = pairs.assign(turn=pairs.groupby("unit").cumcount(), place=range(len(pairs)))

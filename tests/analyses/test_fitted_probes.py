@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import intent_interp as ii
+from intent_interp.analyses.transfer.probes import transferred
 
 
 def drawn(n, strengths, seed=0, labels=("yes", "no"), name=None):
@@ -65,6 +66,8 @@ def test_a_reopened_probe_reads_new_texts_and_each_token(planted, eager, tmp_pat
     found = ii.load(ii.fit_probe(ii.collect(planted, planted_model.stimuli())).save(tmp_path))
     table = found.predict(planted, ["new+", "old-"])
     assert found.layer > 0
+    with pytest.raises(ii.InputError, match="prompt alone"):
+        found.predict(planted, "new+", "YY")
     assert list(table) == ["text", "label", "plus", "minus"]
     assert table["label"].tolist() == ["plus", "minus"]
     assert table["plus"][0] > 0.8
@@ -112,7 +115,9 @@ def test_the_matrix_tells_transfer_from_inversion_and_from_nothing(tmp_path):
     assert found.layer == 1
     assert cells["outcome"]["plain"].tolist() == ["transfers", "transfers", "inverted", "open"]
     assert cells["cosine"]["plain", "negated"] < -0.8
-    assert "4 inverted" in found.verdict
+    assert (
+        "4 inverted. None counts from a probe that cannot read its own set: noise" in found.verdict
+    )
     assert found.plot().data[0].z[3][2] == 2 * cells["accuracy"]["plain", "negated"] - 1
     turned = ii.transfer_matrix(sets, layer=1, toward=["yes", "yes", "no", "yes"])
     assert turned.table["outcome"][2] == "transfers"
@@ -130,6 +135,21 @@ def test_the_matrix_tells_transfer_from_inversion_and_from_nothing(tmp_path):
 def test_sets_that_cannot_be_compared_are_refused(other, message):
     with pytest.raises(ii.InputError, match=message):
         ii.transfer_matrix([drawn(20, [1], name="a"), other])
+
+
+def test_a_probe_of_noise_neither_transfers_nor_inverts():
+    target = drawn(100, [30.0] * 6, seed=99)
+    found = transferred(drawn(40, [0] * 6), target, ("yes", "yes"), 0)
+    assert (found.table["accuracy"] - 0.5).abs().max() > 0.4
+    assert (found.outcome, found.table["is_inverted"].any()) == ("inconclusive", False)
+    assert "cannot read its own set" in found.verdict
+
+
+def test_inversion_is_found_where_one_label_is_rare():
+    source, target = drawn(100, [3.0]), drawn(200, [-1.5], seed=1)
+    target = target.take([n for n in range(200) if n % 2 or n < 30])
+    assert "inverted" in transferred(source, target, ("yes", "yes"), 0).verdict
+    assert "inverted" in ii.transfer_matrix([source, target]).table["outcome"][1]
 
 
 def test_an_inverted_probe_is_named_as_such(planted):

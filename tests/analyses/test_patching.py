@@ -122,6 +122,16 @@ def test_the_planted_head_and_position_are_found(eager, tmp_path):
     assert np.array(found.plot().data[0].z).ravel() == pytest.approx(found.table["effect"])
 
 
+def test_a_handover_is_claimed_only_of_the_stream_and_of_the_layers_tried(eager):
+    def verdict(**options):
+        return ii.patch(eager, *MARKED, answers=YES, **options).verdict
+
+    assert "layers tried" not in verdict()
+    assert re.search("Of the layers tried, .* up to layer 0", verdict(layers=iter([0, 3])))
+    assert "is needed for half" in verdict(mode="corrupt")
+    assert "largest effect is in attn_out at layer 2" in verdict(site="attn_out")
+
+
 @pytest.mark.parametrize(
     "measure", [{"openers": planted_model.OPENERS}, planted_model.TASK, {"answers": YES}], ids=list
 )
@@ -211,6 +221,9 @@ def test_heads_equal_transformer_lens_own_loop():
         ((["a+"], ["a-"]), {"answers": [("Y", "Y")]}, "the same tokens"),
         ((["a+"], ["a-"]), {"answers": None}, "Say what to measure"),
         ((["a+"], ["a-"]), {"by": "head", "positions": [99]}, "do not fit"),
+        ((["+17"], ["-17"]), {"answers": [("45", "12")], "chat": False}, "new number or the rest"),
+        ((["a+"], ["a-"]), {"openers": planted_model.OPENERS}, "answers and openers="),
+        ((["a+"], ["a-"]), {"toward": "plus"}, "With two lists"),
         ((["a+"],), {}, "as many corrupt"),
         ((ii.Stimuli(["a+", "b-"], ["positive", "negative"]),), {}, "no pairs"),
         (

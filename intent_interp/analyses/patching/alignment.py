@@ -32,13 +32,17 @@ def aligned(source: Row, target: Row) -> Alignment:
     """Parts of unequal length are stretched to fit, with the last token of each on the other's."""
     first, second = source.prompt, target.prompt
     if first == second:
-        raise InputError(f"{target.name} has the same tokens as its partner: nothing differs.")
+        raise InputError(
+            f"{target.name} has the same prompt as its partner, so nothing differs. Patching needs "
+            "two prompts, and not two responses to one."
+        )
     start = len(shared_opening([first, second]))
     ending = len(shared_opening([first[start:][::-1], second[start:][::-1]]))
     if len(first) != len(second) and not ending:
         raise InputError(
-            f"{source.name} has {len(first)} tokens and its partner {len(second)}, and they end "
-            "differently, so they cannot be aligned. Give them one length, or one ending."
+            f"{source.name} has {len(first)} tokens and its partner {len(second)}, and after "
+            "they part they share no ending, so they cannot be aligned. Give them one length, or "
+            "one ending."
         )
     # Where one only inserts words, the next token joins in, so that neither part is empty.
     ending -= start + ending == min(len(first), len(second))

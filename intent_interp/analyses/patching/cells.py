@@ -42,9 +42,9 @@ def cells_of(
         column = _chosen(scan, positions)
         kinds = [({"component": name}, own, column, None) for name, own in COMPONENTS.items()]
     keys, cells = [], []
+    layers = None if layers is None else checks.blocks(layers, backend.n_layers)
     for key, own, column, head in kinds:
-        blocks = backend.layers_with(own) if layers is None else layers
-        for layer in checks.blocks(blocks, backend.n_layers):
+        for layer in layers or checks.blocks(backend.layers_with(own), backend.n_layers):
             backend.check(Edit(layer, 0.0, site=own))
             keys.append({"layer": layer, **key})
             cells.append(Cell(Place(own, layer), column, head))

@@ -69,6 +69,8 @@ def patch(
             raise InputError("Stimuli bring their own groups. Leave groups= out.")
         options = options.aimed_at(clean)
         pairs = own_pairs(clean, options.toward, answers)
+    elif options.toward is not None:
+        raise InputError("toward= picks the clean side of Stimuli. With two lists, leave it out.")
     else:
         pairs = listed_pairs(clean, corrupt, answers, groups)
     if is_set or options.is_given("n_prompts"):

@@ -64,17 +64,23 @@ def own_pairs(stimuli: Stimuli, toward: str | int, answers: Any) -> Pairs:
     clean, corrupt = (replace(whole.take(own), groups=range(len(own))) for own in sides.T.tolist())
     if answers is None and (responses := stimuli.responses):
         answers = [(responses[first], responses[second]) for first, second in sides]
-    answers = None if answers is None else as_answers(answers, len(pairs))
+    answers = None if answers is None else as_answers(answers, len(pairs), "pairs of stimuli")
     return Pairs(clean, corrupt, pairs["unit"].tolist(), answers)
 
 
 def measure_of(runtime: Runtime, pairs: Pairs, options: Options) -> Measure:
     """Unless one is named, the quickest that there is: answers, then openers, then the scorer."""
+    rivals = [name for name in ("openers", "scorer") if options.is_given(name)]
     if pairs.answers is not None and options.measure in (None, "responses"):
+        if rivals:
+            raise InputError(
+                f"These pairs have answers and {rivals[0]}=. Leave one out, or give measure=."
+            )
         reading = {"chat": options.chat, "batch_size": options.batch_size}
         return Answers(runtime=runtime, answers=pairs.answers, **reading)
     if options.measure is None and options.openers is not None:
         options = options.giving(measure=OpenerShare.name)
     if options.scorer is None and options.measure != OpenerShare.name:
-        raise InputError("Say what to measure: answers=, openers= or scorer=.")
+        ways = "scorer=" if options.measure == "behaviour" else "answers=, openers= or scorer="
+        raise InputError(f"Say what to measure: {ways}.")
     return measure_for(runtime, options, {}, pairs.clean + pairs.corrupt)

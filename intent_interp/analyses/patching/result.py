@@ -95,9 +95,10 @@ class Patching(Result, kind="patching"):
         mean, low, high = top[columns]
         share = plots.with_interval(mean, low, high) if np.isfinite(low) else display.percent(mean)
         broken = f", with {top['coherent']:.0%} coherent" if top.get("coherent", 1) < 1 else ""
+        site = f"in {self.provenance['site']} " if self.provenance["site"] else ""
         return (
-            f"the largest effect is at layer {top['layer']}, {top['name']}: {share} of the gap is "
-            f"{MODES[self.provenance['mode']]}{broken}"
+            f"the largest effect is {site}at layer {top['layer']}, {top['name']}: {share} of the "
+            f"gap is {MODES[self.provenance['mode']]}{broken}"
         )
 
     def _gap(self) -> str:
@@ -128,8 +129,10 @@ class Patching(Result, kind="patching"):
         """Where the first column to carry half of the gap stops doing so, and the last starts."""
         cells = self._cells()
         carrying = cells["column"][cells["effect"] >= 0.5]
-        if self.provenance["by"] != "token" or not len(carrying):
+        is_stream = (self.provenance["site"] or "resid_post").startswith("resid")
+        if self.provenance["by"] != "token" or not is_stream or not len(carrying):
             return None
+        verb = "carries" if self.provenance["mode"] == "restore" else "is needed for"
         first, last = carrying.min(), cells["column"].max()
         found = []
         for column, (edge, words) in ({first: (max, "up to")} | {last: (min, "from")}).items():
@@ -139,5 +142,6 @@ class Patching(Result, kind="patching"):
                 name = "the " * (not self.provenance["has_one_length"]) + own["name"].iloc[0]
                 span = sorted(set(map(edge, ends))) if all(ends) else []
                 reach = f" ({span[0]} to {span[1]})" if len(span) == 2 else ""
-                found.append(f"{name} carries half of the gap {words} layer {edge(at)}{reach}")
-        return ", and ".join(found)
+                found.append(f"{name} {verb} half of the gap {words} layer {edge(at)}{reach}")
+        is_partial = cells["layer"].nunique() < self.provenance["n_layers"]
+        return "of the layers tried, " * is_partial + ", and ".join(found)

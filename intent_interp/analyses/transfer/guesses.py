@@ -7,10 +7,13 @@ from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from torch import Tensor
 
+from intent_interp.analyses.probing import above_chance, probe
 from intent_interp.core import assign_folds, relabel_groups, stats
 from intent_interp.vectors import Activations, held_out_predictions
 
 N_RELABELINGS = 1000
+# Of a set's own labels, where each one is a new fit.
+N_REFITS = 199
 
 
 def guessed(
@@ -28,6 +31,16 @@ def cross_validated(
     activations: Activations, truth: Bool[ndarray, " stimulus"], seed: int
 ) -> Bool[ndarray, "layer stimulus"]:
     return guessed(activations.values, truth, assign_folds(truth, activations.stimuli.units, seed))
+
+
+def own_reading(activations: Activations, seed: int) -> pd.DataFrame:
+    """By layer, `probe`'s `p_corrected`, and whether its probe `reads_own_set`.
+
+    One that does not is noise, which leans one way or the other on any set with a strong signal.
+    """
+    found = probe(activations, n_permutations=N_REFITS, seed=seed)
+    is_clear = above_chance(found.table, found.chance, "p_corrected")
+    return found.table[["p_corrected"]].assign(reads_own_set=is_clear)
 
 
 def accuracies(
@@ -50,6 +63,11 @@ def accuracies(
             p_corrected=stats.share_reaching(balanced.max(axis=1, keepdims=True), balanced[0]),
         )
     )
+
+
+def are_inverted(opposites: pd.DataFrame, p_value: str) -> Bool[ndarray, " probe"]:
+    """From the `accuracies` of the opposite guesses, which need not beat the commonest label."""
+    return above_chance(opposites, 0.5, p_value)
 
 
 def chance_of(truth: Bool[ndarray, " stimulus"]) -> float:

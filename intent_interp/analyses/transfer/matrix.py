@@ -12,7 +12,14 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.analyses.probing import above_chance
-from intent_interp.analyses.transfer.guesses import accuracies, chance_of, cross_validated, guessed
+from intent_interp.analyses.transfer.guesses import (
+    accuracies,
+    are_inverted,
+    chance_of,
+    cross_validated,
+    guessed,
+    own_reading,
+)
 from intent_interp.analyses.transfer.sets import counterpart, require_apart
 from intent_interp.core import InputError, Result, checks, provenance
 from intent_interp.runtime import differences
@@ -28,8 +35,8 @@ class TransferMatrix(Result, kind="transfer-matrix"):
     Attributes:
         table: A row per `source` and `target`: `accuracy` (`low`, `high`), the `cosine` of their
             differences of means, and an `outcome`: "transfers", "inverted" or "open". Its
-            `p_corrected` is two-sided, and corrected for all the cells. A probe that cannot
-            read its own set has only open outcomes.
+            `p_corrected` is two-sided, and corrected for all the cells. On a probe's own set
+            it is `probe`'s, and one that cannot read that set has only open outcomes.
         predictions: A row per source, target and stimulus.
     """
 
@@ -48,6 +55,10 @@ class TransferMatrix(Result, kind="transfer-matrix"):
             f"At layer {self.layer}, {counts.get(TRANSFERS, 0)} of {len(across)} transfers are "
             f"significantly above chance, and {counts.get(INVERTED, 0)} inverted."
         )
+        if blind := self.table.query("source == target and outcome == @OPEN")["source"].tolist():
+            verdict += (
+                f" None counts from a probe that cannot read its own set: {', '.join(blind)}."
+            )
         if INVERTED not in counts:
             return verdict
         worst = across[across["outcome"] == INVERTED].nsmallest(1, "accuracy").iloc[0]
@@ -98,7 +109,10 @@ def transfer_matrix(
         units, stack = sets[target].stimuli.units, np.stack([guesses[n, target] for n in sets])
         both_ways = accuracies(np.vstack([stack, ~stack]), truth, units, seed)
         both_ways["p_corrected"] = (len(sets) * both_ways["p_corrected"]).clip(upper=1)
-        is_clear = above_chance(both_ways, chance_of(truth), "p_corrected").reshape(2, -1)
+        is_clear = [
+            above_chance(both_ways[: len(sets)], chance_of(truth), "p_corrected"),
+            are_inverted(both_ways[len(sets) :], "p_corrected"),
+        ]
         rows.append(
             both_ways[: len(sets)].assign(
                 source=list(sets),
@@ -112,9 +126,12 @@ def transfer_matrix(
         predictions += [items.assign(source=n, correct=guesses[n, target] == truth) for n in sets]
     columns = ["source", "target", "accuracy", "low", "high", "p_corrected", "cosine", "outcome"]
     table = pd.concat(rows).sort_index(kind="stable", ignore_index=True)[columns]
-    # A probe of mere noise leans one way or the other on any set that has a strong signal.
-    working = table.query("source == target and outcome == @TRANSFERS")["source"]
-    table.loc[~table["source"].isin(working), "outcome"] = OPEN
+    for name, each in sets.items():
+        p_value, reads_own_set = own_reading(each.of_layers(layers), seed).iloc[best]
+        cell = (table["source"] == name) & (table["target"] == name)
+        table.loc[cell, ["p_corrected", "outcome"]] = [p_value, TRANSFERS]
+        if not reads_own_set:
+            table.loc[table["source"] == name, "outcome"] = OPEN
     record = provenance(source_of(first), stimuli=None, labels=labels, seed=seed)
     return TransferMatrix(table, layers[best], pd.concat(predictions, ignore_index=True), record)
 
@@ -124,8 +141,10 @@ def _named(given: Any) -> dict[str, Activations]:
     sets = [checks.instance(own, Activations, "Each set") for own in listed]
     names = [own.stimuli.name or f"set {n}" for n, own in enumerate(sets)]
     names = list(map(str, given)) if isinstance(given, Mapping) else names
-    if len(set(names)) < max(len(sets), 2):
-        raise InputError("Give two sets or more, with different names, as a dict by name.")
+    if len(sets) < 2:
+        raise InputError("A transfer needs the activations of two sets or more.")
+    if len(set(names)) < len(sets):
+        raise InputError("The sets need different names. Give them as a dict by name.")
     for one, other in combinations(sets, 2):
         require_apart(one.stimuli, other.stimuli)
         kinds = [

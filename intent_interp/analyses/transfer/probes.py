@@ -12,9 +12,16 @@ from torch import Tensor
 
 from intent_interp import plots
 from intent_interp.analyses.probing import above_chance, bag_of_words
-from intent_interp.analyses.transfer.guesses import accuracies, chance_of, cross_validated, guessed
+from intent_interp.analyses.transfer.guesses import (
+    accuracies,
+    are_inverted,
+    chance_of,
+    cross_validated,
+    guessed,
+    own_reading,
+)
 from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
-from intent_interp.core import assign_folds, checks, display, provenance, stats
+from intent_interp.core import assign_folds, checks, display, provenance
 from intent_interp.runtime import AnyModel, key_of, running, runtime_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
@@ -52,8 +59,9 @@ class ProbeTransfer(Finding, kind="probe-transfer"):
 
     Attributes:
         table: A row per `way` ("forward" is source to target) and `layer`: `accuracy` (`low`,
-            `high`), its `p_value` and `p_corrected` for the layers, and `bag_of_words`. It
-            `is_inverted` if the opposite of its guesses is above chance, with `p_inverted`.
+            `high`), its `p_value` and `p_corrected` for the layers, and `bag_of_words`. A probe
+            that `reads_own_set` `is_inverted` if the opposite of its guesses is above chance,
+            with `p_inverted`.
         layer: Where the source's own cross-validated probe is best. The verdict is read there.
         cosines: By layer, of differences of means: `between_sets` is that of the two sets' label
             directions, and `with_set_axis` that of their mean with the axis that tells the sets
@@ -139,12 +147,13 @@ def transferred(
     guesses = guessed(values, truth, side)
     by_words = bag_of_words(pd.concat([own.table for own in sets]), truth, side) == truth
     tables, predictions = {}, {}
-    for way, tested in (("forward", 1), ("backward", 0)):
+    for way, fitted, tested in (("forward", source, 1), ("backward", target, 0)):
         own, units = side == tested, sets[tested].units
         tables[way] = accuracies(guesses[:, own], truth[own], units, seed)
         tables[way].insert(0, "layer", layers)
         opposite = accuracies(~guesses[:, own], truth[own], units, seed)
-        tables[way]["is_inverted"] = above_chance(opposite, chance_of(truth[own]), "p_value")
+        tables[way]["reads_own_set"] = reads = own_reading(fitted, seed)["reads_own_set"]
+        tables[way]["is_inverted"] = reads & are_inverted(opposite, "p_value")
         tables[way]["p_inverted"] = opposite["p_value"]
         tables[way]["bag_of_words"] = by_words[own].mean()
         items = {
@@ -156,13 +165,11 @@ def transferred(
             predictions[way, layer] = pd.DataFrame(items).assign(correct=correct)
     correct = cross_validated(source, truth[side == 0], seed) == truth[side == 0]
     best, cosines = int(correct.mean(axis=1).argmax()), _cosines(layers, values, truth, side)
-    # A probe of mere noise leans one way or the other on any set that has a strong signal.
-    own_lows = np.array([stats.rate(own, source.stimuli.units).low for own in correct])
-    tables["forward"]["is_inverted"] &= own_lows > chance_of(truth[side == 0])
     chance, forward = chance_of(truth[side == 1]), tables["forward"]
+    transfers = forward["reads_own_set"] & above_chance(forward, chance, "p_corrected")
     outcome = _ruling(
         forward.iloc[best],
-        forward["layer"][above_chance(forward, chance, "p_corrected")].tolist(),
+        forward["layer"][transfers].tolist(),
         tables["backward"].iloc[best],
         cosines.iloc[best],
         predictions["forward", layers[best]],
@@ -186,27 +193,30 @@ def _ruling(
     [over_words] = paired_effects(gains.to_numpy()[None], items["unit"].to_numpy())
     [is_significant] = above_chance(forward.to_frame().T, chance, "p_value")
     accuracy = plots.with_interval(*forward[["accuracy", "low", "high"]])
+    where = f"at layer {forward['layer']:.0f}, the source's best, its probe"
+    others = f". Layers {significant} do transfer" if significant and not is_significant else ""
+    if not forward["reads_own_set"]:
+        evidence = f"{where} cannot read its own set, so its {accuracy} on the target shows nothing"
+        return ruling(holds=False, fails=False, evidence=evidence + others)
     if forward["is_inverted"]:
         return ruling(
             holds=False,
-            fails=True,
+            fails=not significant,
             evidence=(
-                f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target "
-                f"inverted, at {accuracy}, {display.p_value(forward['p_inverted'])}. It does tell "
-                "the target's labels apart, but the wrong way round. The two sets' label "
-                f"directions have a cosine of {cosines['between_sets']:z.2f}"
+                f"{where} reads the target inverted, at {accuracy}, "
+                f"{display.p_value(forward['p_inverted'])}. It does tell the target's labels "
+                "apart, but the wrong way round. The two sets' label directions "
+                f"have a cosine of {cosines['between_sets']:z.2f}{others}"
             ),
         )
     return ruling(
         holds=is_significant and over_words.is_ahead,
         fails=not (is_significant or significant) and forward["high"] <= chance + NEGLIGIBLE,
         evidence=(
-            f"at layer {forward['layer']:.0f}, the source's best, its probe reads the target at "
-            f"{accuracy}, "
+            f"{where} reads the target at {accuracy}, "
             f"{display.p_value(forward['p_value'])}, and leads bag of words by {over_words}. The "
             f"other way gives {backward['accuracy']:.0%}. The label direction's cosine with the "
-            f"axis between the sets is {cosines['with_set_axis']:z.2f}"
-            + (f". Layers {significant} do transfer" if significant and not is_significant else "")
+            f"axis between the sets is {cosines['with_set_axis']:z.2f}{others}"
         ),
     )
 

@@ -64,14 +64,24 @@ class Answers(Odds):
     def rivals(self, prompts: PromptSet) -> list[Rivals]:
         found: list[Rivals] = []
         for index, number in enumerate(prompts.groups):
-            wanted, unwanted = (self.rows(prompts.take([index]), a) for a in self.answers[number])
+            prompt, answers = prompts.take([index]), self.answers[number]
+            self._require_clear_spacing(prompt.texts[0], answers)
+            wanted, unwanted = (self.rows(prompt, answer) for answer in answers)
             if wanted == unwanted:
                 raise InputError(f"Both answers of {wanted[0].name} are the same tokens.")
             found.append((wanted, unwanted))
         return found
 
+    def _require_clear_spacing(self, text: str, answers: Sequence[str]) -> None:
+        numbers = [answer for answer in answers if answer[:1].isdigit()]
+        if numbers and text[-1].isdigit() and not self.runtime.encoder.uses_chat(self.chat):
+            raise InputError(
+                f"After {text[-20:]!r}, {numbers[0]!r} could be a new number or the rest of that "
+                f'one. Write " {numbers[0]}" for a new one, or "\\u2060{numbers[0]}" for the rest.'
+            )
 
-def as_answers(answers: Any, n_prompts: int) -> list[tuple[str, str]]:
+
+def as_answers(answers: Any, n_prompts: int, noun: str = "prompts") -> list[tuple[str, str]]:
     """One pair alone serves for one prompt."""
     given = checks.listed(answers, "answers")
     given = [given] if all(isinstance(each, str) for each in given) else given
@@ -80,8 +90,8 @@ def as_answers(answers: Any, n_prompts: int) -> list[tuple[str, str]]:
         raise InputError(f"Each of answers is a (wanted, unwanted) pair, not {odd[0]!r:.80}.")
     if len(pairs) != n_prompts:
         raise InputError(
-            f"Got {n_prompts} prompts but {len(pairs)} pairs of answers. Give one (wanted, "
-            "unwanted) pair for each prompt."
+            f"Got {n_prompts} {noun} but {len(pairs)} pairs of answers. Give one (wanted, "
+            "unwanted) pair for each."
         )
     return [(wanted, unwanted) for wanted, unwanted in pairs]
 
