@@ -19,7 +19,8 @@ def intent_map():
     stimuli = ii.load_stimuli("recognize-evaluate-implied")
     model = ii.load_model("HuggingFaceTB/SmolLM3-3B", dtype="bfloat16")
     third = stimuli.take(fitting_rows(stimuli, 0))
-    return ii.patch(model, third, run_folder=HERE.parent / "results" / "intent-map-work")
+    work = HERE.parent / "results" / "intent-map-work"
+    return ii.patch(model, third, n_prompts=16, run_folder=work)
 
 
 RUNS = {
