@@ -81,6 +81,9 @@ def quick(stand_in, monkeypatch):
     monkeypatch.setattr(surveys, "checkpoints", Mock())
     monkeypatch.setitem(inspect.unwrap(ii.probe).__kwdefaults__, "n_permutations", 3)
     monkeypatch.setattr(experiment, "probe", ii.probe)
+    monkeypatch.setattr("intent_interp.analyses.transfer.guesses.N_REFITS", 3)
+    for name in ("LEAST_GAP", "LEAST_AGREEMENT"):
+        monkeypatch.setattr(f"intent_interp.analyses.patching.experiment.{name}", 0)
     monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
     alter(experiment, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
