@@ -35,7 +35,7 @@ from intent_interp.runtime import (
     runtime_of,
 )
 from intent_interp.stimuli import Stimuli
-from intent_interp.vectors import Activations, collect, linear_probe, source_of
+from intent_interp.vectors import Activations, Gate, collect, linear_probe, source_of
 
 N_FOLDS = 5
 
@@ -100,8 +100,7 @@ class FittedProbe(Result, kind="fitted-probe"):
     ) -> TokenProbabilities:
         """The probability of `label`, by default the first, at each token, responses' too."""
         runtime, stimuli = self._runtime_of(model), _unlabelled(texts, responses)
-        named = Stimuli(["-"] * len(self.labels), self.labels)
-        label = self.labels[0] if label is None else named.find_label(label)
+        label = self.labels[0] if label is None else self._label(label)
         place, chat = Place(self.site, self.layer), self.provenance.get("chat")
         table, states = token_states(runtime, stimuli, place, chat)
         table["probability"] = self.probabilities(states)[:, self.labels.index(label)].numpy()
@@ -124,6 +123,17 @@ class FittedProbe(Result, kind="fitted-probe"):
             plots.Panel("Log loss, in nats", losses, "number"),
         ]
         return plots.curves_figure(panels, x="layer", **self._heading())
+
+    def _gate(self, label: Any, threshold: float) -> Gate:
+        column = self.labels.index(self._label(label)) - len(self.labels)
+        if not 0 <= (least := checks.number(threshold, "threshold")) <= 1:
+            raise InputError(f"threshold is a probability, from 0 to 1, not {least:g}.")
+        if self.provenance.get("at") in ("response", "letter"):
+            raise InputError("A gate has only the prompt to read. Collect with at='last'.")
+        return lambda model, texts: (self.predict(model, texts).iloc[:, column] >= least).tolist()
+
+    def _label(self, label: Any) -> Any:
+        return Stimuli(["-"] * len(self.labels), self.labels).find_label(label)
 
     def _runtime_of(self, model: AnyModel) -> Runtime:
         self._require_width((runtime := runtime_of(model)).backend.d_model)

@@ -79,7 +79,7 @@ def sweep(
     toward: str | int | None = None,
     coherence: Scorer | None = coherent,
     max_new_tokens: int | None = None,
-    positions: str | None = None,
+    positions: Any = None,
     mode: str = "add",
     groups: Iterable[Any] | None = None,
     temperature: float = 0.0,

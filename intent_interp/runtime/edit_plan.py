@@ -76,7 +76,8 @@ def _projected(
 ) -> Activation:
     """Changes the component along `values` by a move that leaves those along `held` as they are.
 
-    Projections in a row so remove their span, and clamps all hold. It adds its own axis to `held`.
+    Projections in a row so remove their span, and clamps and caps all hold. It adds its own axis
+    to `held`.
     """
     unit = free = normalize(values, dim=-1)
     for axis in held:
@@ -84,10 +85,14 @@ def _projected(
     sine = free.norm(dim=-1, keepdim=True)
     is_new = sine > IN_SPAN
     axis = is_new * free / sine.clamp(min=IN_SPAN)
-    share, target = (acts, strength * _dot(values, unit)) if operation == "clamp" else (strength, 0)
+    component, level = _dot(state, unit), strength * _dot(values, unit)
+    if operation == "project_out":
+        share, change = strength, -component
+    else:
+        share, change = acts, (level - component).clamp(max=0 if operation == "cap" else torch.inf)
     held.append(axis * (share == 1))
     path = torch.where(is_new, axis / sine.clamp(min=IN_SPAN), unit)
-    return state + share * (target - _dot(state, unit)) * path
+    return state + share * change * path
 
 
 def _dot(first: Activation, second: Activation) -> Float[Tensor, "..."]:

@@ -14,7 +14,9 @@ from intent_interp.core import InputError, checks
 
 STREAM_SITES = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
 HEAD_SITES = ("query", "head_output")
-OPERATIONS = ("add", "set", "project_out", "clamp")
+# Those that change only the component along their vector.
+PROJECTIONS = ("project_out", "clamp", "cap")
+OPERATIONS = ("add", "set", *PROJECTIONS)
 SCOPES = ("reply", "prompt", "all")
 
 
@@ -29,7 +31,8 @@ class Edit:
             then each call uses it as it is by then, and direct calls give it its gradient.
         operation: "add" adds `strength * values`. "set" moves the activation `strength` of the
             way to `values`. "project_out" removes `strength` of its component along `values`.
-            "clamp" replaces that component with `strength * values`.
+            "clamp" replaces that component with `strength * values`, and "cap" does so only where
+            it is larger.
         strength: See `operation`.
         positions: "reply" (the last prompt token and all that follow), "prompt", "all", or
             indices into the prompt's tokens, negative ones counting from its end.
@@ -74,8 +77,8 @@ class Edit:
             object.__setattr__(self, name, value)
         if self.heads is not None and self.site not in HEAD_SITES:
             raise InputError(f"heads= needs site='query' or 'head_output', not {self.site!r}.")
-        if self.operation in ("project_out", "clamp") and not self.values.norm(dim=-1).all():
-            raise InputError("A zero vector has no direction to project out or to clamp.")
+        if self.operation in PROJECTIONS and not self.values.norm(dim=-1).all():
+            raise InputError("A zero vector has no direction to project out, clamp or cap.")
 
     def tracked_values(self) -> Float[Tensor, "..."]:
         """`values`, as part of the user's graph if they require a gradient."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from intent_interp.core import checks
+from intent_interp.core import InputError, checks
 from intent_interp.runtime.adapters import adapters_disabled
-from intent_interp.runtime.edits import HEAD_SITES, STREAM_SITES
+from intent_interp.runtime.edits import HEAD_SITES, STREAM_SITES, Edit, Row
 from intent_interp.runtime.engine import Runtime
 from intent_interp.runtime.journal import keeping_work
 from intent_interp.runtime.prompts import as_prompts
@@ -96,6 +97,7 @@ class Model:
         system: str | None = None,
         chat: bool | None = None,
         batch_size: int | None = None,
+        edits: Iterable[Iterable[Edit]] | None = None,
     ) -> Any:
         """Reply to each prompt, under any active edits. One prompt in gives one string out.
 
@@ -108,11 +110,13 @@ class Model:
             system: A system prompt in place of the model's own.
             chat: Whether to use the chat template. By default it is used if there is one.
             batch_size: Rows per batch. By default, as many as fit the memory budget.
+            edits: For each prompt, a list of `Edit` that act on it alone.
         """
         prompts, is_single = as_prompts(prompts)
+        rows = self._runtime.encoder.rows(prompts, system=system, chat=chat)
         with keeping_work():
             [replies] = self._runtime.replies(
-                self._runtime.encoder.rows(prompts, system=system, chat=chat),
+                rows if edits is None else _edited(rows, edits),
                 with_thoughts=True,
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
@@ -130,3 +134,13 @@ class Model:
             f"Model({self.name!r}, n_layers={self.n_layers}, d_model={self.d_model}, "
             f"device={self.device}, dtype={self.dtype})"
         )
+
+
+def _edited(rows: list[Row], edits: Iterable[Iterable[Edit]]) -> list[Row]:
+    lists = [checks.instance(own, list, "Each of edits") for own in checks.listed(edits, "edits")]
+    if len(lists) != len(rows):
+        raise InputError(f"Got {len(rows)} prompts but {len(lists)} lists of edits.")
+    return [
+        replace(row, edits=tuple(checks.instance(each, Edit, "An edit").detached() for each in own))
+        for row, own in zip(rows, lists, strict=True)
+    ]

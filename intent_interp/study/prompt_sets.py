@@ -1,5 +1,6 @@
 """`PromptSet`: the prompts that a measure scores, each in a group of near copies."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -89,3 +90,26 @@ class PromptSet:
         """Their numbers, in the order in which `at_most` takes them."""
         groups = pd.Series(self.groups).sample(frac=1, random_state=np.random.default_rng(seed))
         return groups.groupby(groups).cumcount().sort_values(kind="stable").index.tolist()
+
+
+def bare_prompts(stimuli: Stimuli) -> list[Prompt]:
+    """Each prompt, less a system prompt that is all that sets it apart from another label's.
+
+    That is the instruction which steering is to replace, so a baseline must not have it.
+    """
+    prompts, bare = stimuli.prompts, list(map(_without_system, stimuli.prompts))
+    guises: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for prompt, own, label in zip(prompts, bare, stimuli.labels, strict=True):
+        guises[prompt_text(own)][label].add(prompt_text(prompt))
+
+    def is_instructed(prompt: Prompt, own: Prompt) -> bool:
+        return not all(prompt_text(prompt) in texts for texts in guises[prompt_text(own)].values())
+
+    return [own if is_instructed(p, own) else p for p, own in zip(prompts, bare, strict=True)]
+
+
+def _without_system(prompt: Prompt) -> Prompt:
+    if isinstance(prompt, str):
+        return prompt
+    turns = [turn for turn in prompt if turn["role"] != "system"]
+    return turns[0]["content"] if len(turns) == 1 else turns

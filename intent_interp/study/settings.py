@@ -76,8 +76,8 @@ def conditions_table(replies: Mapping[str, pd.DataFrame], measure: Measure) -> p
 
 
 def signs_oppose(mode: str) -> bool:
-    """Clamps to opposite values may both push one way."""
-    return mode != "clamp"
+    """Clamps or caps at opposite values may both push one way."""
+    return mode not in ("clamp", "cap")
 
 
 def best_setting(table: pd.DataFrame) -> Setting | None:

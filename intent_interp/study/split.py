@@ -15,7 +15,7 @@ import pandas as pd
 from intent_interp.core import InputError
 from intent_interp.runtime import Prompt, key_of, numbered, prompt_text
 from intent_interp.stimuli import Stimuli
-from intent_interp.study.prompt_sets import PromptSet
+from intent_interp.study.prompt_sets import PromptSet, bare_prompts
 from intent_interp.vectors import has_label, text_key
 
 MIN_GROUPS = 6
@@ -120,7 +120,7 @@ def steering_prompts(
     stimuli: Stimuli, toward: str | int, given: Any = None, apart: Collection[int] = ()
 ) -> PromptSet:
     """A prompt that belongs to a stimulus shares its group, and so its side of the split."""
-    own: list[Any] = stimuli.prompts
+    own: list[Any] = bare_prompts(stimuli)
     units = stimuli.units.tolist()
     if stimuli.task is not None and stimuli.task.prompts is not None and stimuli.items:
         own = [stimuli.task.prompts[str(item)] for item in stimuli.items]

@@ -23,13 +23,11 @@ from intent_interp.vectors.fitting import (
     letter_free,
     mean_difference,
 )
+from intent_interp.vectors.interventions import Comparison, Gate, Intervention, intervene
 from intent_interp.vectors.probe_solver import held_out_predictions, linear_probe
 from intent_interp.vectors.steering import (
     MODES,
-    Comparison,
-    Intervention,
     as_direction,
-    intervene,
     opposite,
     random_edits,
     scope_of,
@@ -48,6 +46,7 @@ __all__ = [
     "Comparison",
     "Direction",
     "Fitter",
+    "Gate",
     "Intervention",
     "are_choices",
     "as_direction",

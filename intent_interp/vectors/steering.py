@@ -1,130 +1,53 @@
-"""`steer` and `intervene`: run a model under edits."""
+"""`steer`: from a direction, in any of its forms, to edits."""
 
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
-from intent_interp.core import InputError, Result, checks, display, provenance
+from intent_interp.core import InputError, checks, provenance
 from intent_interp.runtime import (
-    SCOPES,
     AnyModel,
     Edit,
-    Model,
     Runtime,
-    activated,
-    as_prompts,
     as_vector,
     differences,
     finite_tensor,
-    prompt_text,
-    running,
     runtime_of,
 )
 from intent_interp.vectors.directions import Direction
+from intent_interp.vectors.interventions import Intervention
 
-MODES = ("add", "project_out", "clamp")
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison(Result, kind="comparison"):
-    """Replies side by side. `table` has `prompt`, `unsteered` and `steered`."""
-
-    subject = "Unsteered and steered replies"
-
-    table: pd.DataFrame
-    provenance: dict[str, Any]
-
-    def __repr__(self) -> str:
-        return "\n\n".join(
-            f"{prompt}\n  unsteered: {unsteered!r}\n  steered:   {steered!r}"
-            for prompt, unsteered, steered in self.table.itertuples(index=False)
-        )
-
-    def _notes(self) -> list[str]:
-        return []
-
-    def _body(self) -> str:
-        return display.text_table(self.table)
-
-
-class Intervention:
-    """Edits that act inside a `with` block or a call of `generate`, and at no other time."""
-
-    def __init__(self, runtime: Runtime, edits: Sequence[Edit]) -> None:
-        for edit in edits:
-            runtime.backend.check(edit)
-        self.edits = tuple(edits)
-        self._runtime = runtime
-        self._entries: list[ExitStack] = []
-
-    def __enter__(self) -> "Intervention":
-        with ExitStack() as entry:
-            # Entered again, as by its own generate inside its block, it still acts once.
-            if not self._entries:
-                entry.enter_context(activated(self._runtime.backend, self.edits))
-            self._entries.append(entry.pop_all())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._entries.pop().close()
-
-    def generate(self, prompts: Any, **options: Any) -> Any:
-        """`Model.generate` under these edits."""
-        with self:
-            return Model(self._runtime).generate(prompts, **options)
-
-    def compare(self, prompts: Any, **options: Any) -> Comparison:
-        """Replies without and with the edits. `options` are those of `Model.generate`."""
-        prompts, _ = as_prompts(prompts)
-        edits = [edit.detached().describe() for edit in self.edits]
-        with running("compare", self._runtime, edits=edits, **options) as record:
-            table = {
-                "prompt": [prompt_text(prompt) for prompt in prompts],
-                "unsteered": Model(self._runtime).generate(prompts, **options),
-                "steered": self.generate(prompts, **options),
-            }
-        return Comparison(pd.DataFrame(table), record)
-
-    def __repr__(self) -> str:
-        edits = ", ".join(f"{edit.operation} at layer {edit.layer}" for edit in self.edits)
-        return f"Intervention({self._runtime.backend.name!r}: {edits})"
-
-
-def intervene(model: AnyModel, edits: Edit | Iterable[Edit]) -> Intervention:
-    """Apply any edits. Those at one hook point act in the order given."""
-    edits = list(edits) if isinstance(edits, Iterable) else [edits]
-    if not all(isinstance(edit, Edit) for edit in edits):
-        raise InputError("intervene takes Edit objects. For a direction or a vector, use steer.")
-    return Intervention(runtime_of(model), edits)
+MODES = ("add", "project_out", "clamp", "cap")
 
 
 def steer(
     model: AnyModel,
     direction: Any,
-    layer: int | Iterable[int] | None,
+    layer: int | Iterable[int] | str | None,
     alpha: float | None,
     *,
-    positions: str | None = None,
+    positions: Any = None,
     mode: str = "add",
 ) -> Intervention:
     """Push the model along a direction.
 
     Args:
-        direction: A `Direction`, used as `direction.at(layer)`, or a bare `d_model` vector.
-            One that requires a gradient gets it from direct calls on `model.hooked`.
-        layer: One block or several.
-        alpha: The multiple to add or to clamp to, or the share to project out.
-        positions: "reply" (the last prompt token and every generated one), "prompt" or "all".
-            The default is "reply", or "all" for an imported control vector.
+        direction: A `Direction`, used as `direction.at(layer)`, or a bare `d_model` vector, or a
+            matrix with a row for each block, or for each of `layer`. One that requires a gradient
+            gets it from direct calls on `model.hooked`. A list of these is a subspace, for any
+            mode but "add".
+        layer: One block, several, or "all" that the direction has.
+        alpha: The multiple to add, or to clamp or cap at; or the share to project out.
+        positions: "reply" (the last prompt token and every generated one), "prompt", "all", or
+            indices into `model.tokens(prompt)`. The default is "reply", or "all" for an imported
+            control vector.
         mode: "add", "project_out", or "clamp", which sets the activation's component along the
-            direction to `alpha` times the direction, whatever it was before.
+            direction to `alpha` times the direction. "cap" does so only where it is larger.
 
     Example:
         with steer(model, direction, layer=19, alpha=0.25):
@@ -136,15 +59,56 @@ def steer(
             "tried worked: see its verdict, or choose your own."
         )
     runtime, alpha = runtime_of(model), checks.number(alpha, "alpha")
-    warn_if_foreign(runtime, direction)
-    blocks = checks.blocks(layer, runtime.backend.n_layers)
-    edits = [
-        steering_edit(runtime, direction, block, alpha, positions=positions, mode=mode)
-        for block in blocks
-    ]
-    # The analyses' edits are detached, and these are the user's to differentiate.
-    given = [direction.at(n) if isinstance(direction, Direction) else direction for n in blocks]
-    return Intervention(runtime, [replace(e, values=v) for e, v in zip(edits, given, strict=True)])
+    edits = []
+    for own in _subspace(direction, mode):
+        warn_if_foreign(runtime, own)
+        for block, vector in _vectors(own, layer, runtime.backend.n_layers).items():
+            source = own if isinstance(own, Direction) else vector
+            edit = steering_edit(runtime, source, block, alpha, positions=positions, mode=mode)
+            # The analyses' edits are detached, and these are the user's to differentiate.
+            edits.append(replace(edit, values=vector))
+    return Intervention(runtime, edits)
+
+
+def _subspace(direction: Any, mode: str) -> Sequence[Any]:
+    is_list = isinstance(direction, list | tuple) and len(direction) > 0
+    if not is_list or not all(isinstance(d, Direction) or getattr(d, "ndim", 0) for d in direction):
+        return [direction]
+    if mode == "add" and len(direction) > 1:
+        raise InputError(
+            "A list of directions is a subspace, which cannot be added. Give their sum, or stack "
+            "them if each is for its own layer."
+        )
+    return direction
+
+
+def _vectors(direction: Any, layer: Any, n_layers: int) -> dict[int, Any]:
+    """By block."""
+    if isinstance(layer, str):
+        checks.choice(layer, "A layer that is no number", ["all"])
+        layer = direction.layers if isinstance(direction, Direction) else range(n_layers)
+    given = [checks.block(each, n_layers) for each in checks.listed(layer, "layers")]
+    blocks = sorted(set(given))
+    if isinstance(direction, Direction):
+        return {block: direction.at(block) for block in blocks}
+    if _is_matrix(direction) and len(direction) == len(given) == len(blocks):
+        return dict(zip(given, (direction[row] for row in range(len(given))), strict=True))
+    return {block: _row_for(direction, block, n_layers) for block in blocks}
+
+
+def _is_matrix(vectors: Any) -> bool:
+    return getattr(vectors, "ndim", 0) == 2 and min(vectors.shape) > 1
+
+
+def _row_for(vectors: Any, block: int, n_layers: int) -> Any:
+    if not _is_matrix(vectors):
+        return vectors
+    if len(vectors) == n_layers:
+        return vectors[block]
+    fix = "Give one for each block. For a subspace, give a list of vectors."
+    if len(vectors) == n_layers + 1:
+        fix = "If the first is the embedding's, as in hidden_states, leave it out: vectors[1:]."
+    raise InputError(f"The matrix has {len(vectors)} rows, and the model {n_layers} blocks. {fix}")
 
 
 def steering_edit(
@@ -153,13 +117,14 @@ def steering_edit(
     layer: int,
     alpha: float,
     *,
-    positions: str | None = None,
+    positions: Any = None,
     mode: str = "add",
 ) -> Edit:
     if isinstance(direction, Direction):
         vector, site = direction.at(layer).detach(), direction.site
     else:
-        vector, site = as_vector(finite_tensor(direction, "The direction")), "resid_post"
+        given = finite_tensor(direction, "The direction")
+        vector, site = as_vector(_row_for(given, layer, runtime.backend.n_layers)), "resid_post"
     if vector.shape != (runtime.backend.d_model,):
         raise InputError(
             f"The direction has shape {tuple(vector.shape)}, but {runtime.backend.name} has "
@@ -176,21 +141,22 @@ def steering_edit(
 
 
 def as_direction(runtime: Runtime, given: Any, toward: str | int, site: str) -> Direction:
-    """A bare vector stands at every layer, so that alpha means what it does in `steer`."""
-    layers = given.layers if isinstance(given, Direction) else list(range(runtime.backend.n_layers))
-    vector = steering_edit(runtime, given, layers[0], 1).values
+    """Bare vectors keep their length, so that alpha means what it does in `steer`."""
     if isinstance(given, Direction):
+        steering_edit(runtime, given, given.layers[0], 1)
         return given
-    if not vector.any():
+    blocks = range(runtime.backend.n_layers)
+    raw = torch.stack([steering_edit(runtime, given, block, 1).values for block in blocks])
+    if not (layers := [block for block in blocks if raw[block].any()]):
         raise InputError("A zero vector has no direction to test.")
-    raw = vector.repeat(len(layers), 1)
+    raw = raw[layers]
     return Direction(raw, raw.norm(dim=-1), layers, toward, "given", site, provenance({}))
 
 
-def scope_of(direction: Any, positions: str | None) -> str:
+def scope_of(direction: Any, positions: Any) -> str | Sequence[int]:
     if positions is None:
         return direction.positions if isinstance(direction, Direction) else "reply"
-    return checks.choice(positions, "positions", SCOPES)
+    return Edit(0, 0.0, positions=positions).positions
 
 
 def turned(edit: Edit, vector: Any) -> Edit:

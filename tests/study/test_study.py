@@ -12,6 +12,7 @@ from planted_model import IDLE, OPENERS, TASK, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
+from intent_interp.study.prompt_sets import bare_prompts
 
 STIMULI = planted_model.stimuli(24)
 ONE_SETTING = {"stimuli": STIMULI, "layers": 2, "alphas": 0.25}
@@ -210,3 +211,31 @@ def test_the_manuals_control_says_both_yes_and_no(planted, found, tmp_path):
     failed = names["dose_control"](planted, STIMULI, of=found, layer=1)
     assert (held.outcome, failed.outcome) == ("held", "failed")
     assert ii.load(held.save(tmp_path)).plot().to_json() == held.plot().to_json()
+
+
+def test_a_matrix_is_tested_row_by_row(planted):
+    matrix = torch.zeros(4, 32)
+    matrix[1, planted_model.IDLE] = matrix[2, planted_model.USED] = 1
+    found = planted_model.localize(planted, direction=matrix)
+    assert (found.outcome, found.layer, found.direction.layers) == ("steers", 2, [1, 2])
+
+
+def under(system, text):
+    return [{"role": "system", "content": system}, {"role": "user", "content": text}]
+
+
+@pytest.mark.parametrize("has_responses", [False, True])
+def test_pairs_that_differ_by_a_system_prompt_are_tested_without_it(eager, has_responses):
+    questions = [f"{n:03}" for n in range(36)]
+    texts = [under(mark, question) for question in questions for mark in ("a+", "b-")]
+    responses = ["Y", "N"] * 36 if has_responses else None
+    stimuli = ii.Stimuli(texts, ["plus", "minus"] * 36, responses=responses)
+    task = {"toward": "plus", "at": "last"} if has_responses else planted_model.TASK
+    found = ii.localize(eager, stimuli, layers=2, method="mean_difference", **task)
+    assert set(found.replies["prompt"]) <= set(questions)
+    assert found.outcome == "steers"
+
+
+def test_a_system_prompt_that_both_labels_have_is_kept():
+    texts = [under("Be brief.", "a"), under("Be brief.", "a"), under("Be kind.", "b"), "c"]
+    assert bare_prompts(ii.Stimuli(texts, [0, 1, 0, 1], responses=list("wxyz"))) == texts

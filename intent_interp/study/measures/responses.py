@@ -15,7 +15,7 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study.claims import Doubt
 from intent_interp.study.measures.measure import Contrast, Measure
 from intent_interp.study.measures.replies import without_first_sentence
-from intent_interp.study.prompt_sets import PromptSet
+from intent_interp.study.prompt_sets import PromptSet, bare_prompts
 from intent_interp.vectors import has_label, letter_of
 
 # A push that costs even the likelier response this many nats a token has broken the model.
@@ -31,7 +31,7 @@ def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:
         return {}
     found = defaultdict(list)
     sides = has_label(stimuli, toward).tolist()
-    for prompt, reply, side in zip(stimuli.prompts, stimuli.responses, sides, strict=True):
+    for prompt, reply, side in zip(bare_prompts(stimuli), stimuli.responses, sides, strict=True):
         found[prompt_text(prompt)].append((reply, side))
     return {text: own for text, own in found.items() if len({side for _, side in own}) == 2}
 
