@@ -13,6 +13,7 @@ from intent_interp.core import (
     RunFolder,
     checks,
     new_app,
+    read_text,
     report,
     reporting_errors,
     require_savable,
@@ -186,8 +187,5 @@ def _descriptions(objects: list[str]) -> dict[str, str]:
 def _inventory(path: Path | None) -> sc.Inventory:
     if path is None:
         return sc.Inventory.default()
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise ii.InputError(f"{path} is not UTF-8. Save it again as UTF-8.") from error
+    lines = read_text(path).splitlines()
     return sc.Inventory([line.strip() for line in lines if line.strip()])

@@ -64,7 +64,6 @@ def test_a_file_of_cues_equals_its_list(tmp_path):
         (b'tip\n"well, maybe"', "Line 2"),
         (b"tip,\nadvice,", "Line 1"),
         ("tip".encode("utf-16-le"), "UTF-8"),
-        ("café".encode("cp1252"), "UTF-8"),
         (b"\n \n", "empty"),
     ],
 )

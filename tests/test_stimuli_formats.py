@@ -133,6 +133,16 @@ def test_a_cell_whose_text_is_lost_is_refused(workbook, row, message):
         load_stimuli(workbook(formats, data=[["text", "label"], row]))
 
 
+def test_notes_merged_cells_and_far_formatting_change_nothing(workbook):
+    rows = [["Study"], ["text", "label", "group"], ["a", "x", "g"], ["b", "y"], ["c", "x", "h"]]
+    path = workbook({"A500000": "0.00"}, notes=[["Ask", "me"]], data=rows)
+    book = openpyxl.load_workbook(path)
+    for cells in ("A1:C1", "C3:C4"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    assert load_stimuli(path) == Stimuli(list("abc"), list("xyx"), groups=list("ggh"))
+
+
 def test_one_of_several_sheets_must_be_named(workbook):
     path = workbook(one=[["text", "label"], ["a", "x"]], two=[["text", "label"], ["b", "y"]])
     assert load_stimuli(path, sheet="two") == Stimuli(["b"], ["y"])
@@ -164,7 +174,7 @@ def test_a_small_file_that_unpacks_large_is_refused(write, monkeypatch, suffix):
 
 def test_an_overlong_csv_cell_is_named_as_such(write):
     frame = pd.DataFrame({"text": ["a" * (limits.MAX_CHARACTERS + 1)], "label": 1})
-    with pytest.raises(InputError, match=r"line 2 .* over the limit of 131,072 characters"):
+    with pytest.raises(InputError, match=r"line 2 .* limit \(131072\)"):
         load_stimuli(write(".csv", frame))
 
 

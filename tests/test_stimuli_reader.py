@@ -10,6 +10,7 @@ from intent_interp.stimuli import Stimuli, load_stimuli
 
 EXPECTED = Stimuli(["Hi, café", "Bye"], ["a", "b"])
 CSV = 'text,label\n"Hi, café",a\nBye,b\n'
+RUSSIAN = "text,label\nПривет мой старый друг,да\nЭто очень хорошо,нет\n"  # noqa: RUF001
 JSONL = '{"text": "Hi, café", "label": "a"}\n{"text": "Bye", "label": "b"}\n'
 
 
@@ -38,6 +39,10 @@ def load(tmp_path):
         EXPECTED.table.to_csv(),
         "My study\n\n" + CSV,
         "My study,\nSecond wave,\n" + CSV,
+        "Study 1,March 2026\n" + CSV,
+        CSV.encode("utf-16"),
+        'text,label,note\n"Hi, café",a\nBye,b,odd,,\n',
+        '\ufefftext,label\n"Hi, café",a\n\ufeff"Text","Label"\nBye,b\n',
         "sep=;\nMy study, again\ntext;label\nHi, café;a\nBye;b\n",
     ],
 )
@@ -51,6 +56,55 @@ def test_csv_reads_alike_however_it_was_saved(load, content):
 )
 def test_jsonl_reads_alike_however_it_was_saved(load, content):
     assert load(content, ".JSONL") == EXPECTED
+
+
+def test_windows_1252_is_read_and_any_other_code_page_can_be_named(load):
+    with pytest.warns(UserWarning, match="read as Windows-1252.*café"):
+        assert load(CSV.encode("cp1252")) == EXPECTED
+    assert load(RUSSIAN.encode("cp1251"), encoding="cp1251").labels == ["да", "нет"]
+    assert (
+        load(
+            CSV.replace(",a", "\ta").replace(",b", "\tb").replace(",l", "\tl").encode("utf-16"),
+            ".txt",
+        )
+        == EXPECTED
+    )
+    with pytest.raises(InputError, match="unknown encoding"):
+        load(CSV, encoding="excel")
+
+
+@pytest.mark.parametrize("text", ["½¼¾", "×÷±", "§¶†‡", "→∀∃≤", "😀😀😀", "°C", "▁▁Ġ", "€3"])
+def test_utf_8_is_never_taken_for_anything_else(load, text):
+    assert load(f"text,label\n{text},a\n{text},b\n").texts == [text] * 2
+
+
+def test_a_label_or_group_typed_in_several_ways_gets_the_commonest(load):
+    loaded = load("text,label,group\na,Yes,1\nb,no,1.0\nc,yes,1\nd,yes\u200b,2\ne,YES.,2\n")
+    assert (loaded.labels, loaded.groups) == (["yes", "no", *["yes"] * 3], list("11122"))
+
+
+def test_a_title_that_could_be_a_pair_is_named(load):
+    with pytest.warns(UserWarning, match="line 1 .* skipped as a title"):
+        assert load("Study,May\npositive,negative\na,b\n").texts == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        (".json", lambda texts: json.dumps([{"task": own, "kind": None} for own in texts])),
+        (".jsonl", lambda texts: "\n".join(map(json.dumps, texts))),
+        (".csv", lambda texts: "\n".join(["task", *texts])),
+        (".txt", "\n".join),
+    ],
+)
+def test_each_label_may_have_a_file(tmp_path, suffix, write):
+    paths = {label: tmp_path / f"{label}{suffix}" for label in ("Calm", "cross")}
+    for path, texts in zip(paths.values(), (["a b", "c d"], ["e f", "g h"]), strict=True):
+        path.write_text(write(texts))
+    named = {} if suffix == ".txt" else {"text": "task"}
+    assert load_stimuli({k: str(v) for k, v in paths.items()}, paired=True, **named) == Stimuli(
+        ["a b", "c d", "e f", "g h"], ["Calm", "Calm", "cross", "cross"], items=[0, 1, 0, 1]
+    )
 
 
 def test_text_stays_text(load):
@@ -117,13 +171,13 @@ def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CSV.encode("cp1252"), "not UTF-8 text, from line 2"),
-        (CSV.encode("utf-16"), "not UTF-8 text, from line 1"),
-        ("text,label\n".encode("utf-16-le"), "not UTF-8 text: line 1"),
+        (RUSSIAN.encode("cp1251"), "not UTF-8, UTF-16 or Windows-1252 text. Give encoding="),
+        ("text,label\n".encode("utf-16-le"), "null bytes"),
         (" \n", "is empty"),
         (",,\n", "only blank rows"),
         ("text,label\n", "no rows"),
-        ("Early,b\n" + CSV, "header is in line 2 .* below several cells in line 1"),
+        ("Early,b\n" + CSV, "header is in line 2 .* below what looks like a stimulus in line 1"),
+        ("One,c\nTwo,c\n" + CSV, "looks like a stimulus in line 1"),
         ("text|label\nhi|a\n", "commas, semicolons or tabs"),
         ("text,class\nhi,a\n", "no column 'label'.*'text', 'class'.*`label=`"),
         ("text,label,Label\nhi,a,b\n", "'label' appears more than once"),
@@ -131,13 +185,12 @@ def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
         ("prompt,positive_response\na,b\n", "no column 'negative_response'"),
         ("prompt,label,positive_response,negative_response\na,b,c,d\n", "Both 'label' and paired"),
         ("text,label\nHi, you,a\nBye, you,b\n", "2 fields, but line 2 .* has 3"),
-        ('text,label\n"two\nlines",a\n\nshort\n', "2 fields, but line 5 .* has 1"),
+        ('text,label\n"two\nlines",a\n\nshort\n', "label in line 5 .* is missing"),
         ('text,label\n"open,a\nBye,b\n', "starts in line 2 .* quotes"),
-        (CSV + CSV, "header is repeated in line 4"),
-        (CSV + "Hey,A\n", "'a' in line 2 .* 'A' in line 4"),
-        ("text,label,group\nhi,a,set 1\nbye,b,set  1\n", "group is 'set 1' in line 2"),
-        (CSV + "Hey,a.\n", "'a' in line 2 .* 'a.' in line 4"),
-        ("text,label,group\nhi,a,1\nbye,b,1.0\n", "one group typed in two ways"),
+        (CSV + "label,text\na,Hey\n", "change their order in line 4"),
+        ("text,label\nhi,a\nHI,A\n", "'a' in line 2 .* 'A' in line 3"),
+        ("text,label,item\nhi,a,x\nbye,b,X\n", "one item typed in two ways"),
+        ("prompt,chosen,rejected,label\nq,Four.,Five.,sums\n", "Pass positive='chosen'"),
         (CSV + "Hey,\n", "label in line 4 .* is missing"),
         (CSV + " ,a\n", "text in line 4 .* is empty"),
     ],
@@ -152,7 +205,7 @@ def test_a_csv_that_could_be_misread_is_refused(load, content, message):
     [
         ('{"text": "a", "label": "a"', "Invalid JSON in line 3"),
         ('["a", "a"]', "line 3 .* is not an object"),
-        ('{"text": "a", "label": "a", "label": "b"}', "'label' appears twice in line 3"),
+        ('{"text": "a", "label": "a", "label": "b"}', "line 3 .* 'label' appears twice"),
         ('{"text": "a"}', "label in line 3 .* is missing"),
         ('{"text": "a", "label": 1}', r"mixed types.* 1 \(int\) in line 3"),
         ('{"text": ["a"], "label": "a"}', "text in line 3 .* as a string"),
@@ -182,7 +235,8 @@ def test_a_dataframes_bad_row_is_named_by_its_index():
         (EXPECTED.table, {"paired": True}, "has 'label'. Leave it out"),
         (["a", "b"], {}, r"Stimuli\(texts, labels\)"),
         (pd.DataFrame(), {}, "no column 'text'"),
-        ("reply-language", {"group": "item"}, "`group=` names a column of a file"),
+        ("reply-language", {"group": "item"}, "`group=` is for a file"),
+        (EXPECTED.table, {"positive": "text"}, "together"),
         (EXPECTED.table, {"group": "wording"}, "no column 'wording'"),
         (EXPECTED.table, {"text": "label", "label": "label"}, "both text and label"),
         (EXPECTED.table, {"text": "label"}, "both text and label"),

@@ -77,7 +77,7 @@ def test_every_nesting_of_pairs_reads_alike(load, data):
     [
         lambda p, a, b: {"prompt": p, "positive": a, "negative": b},
         lambda p, a, b: {"question": p, "chosen": a, "rejected": b},
-        lambda p, a, b: {"prompt": p, "responses": {"positive": a, "negative": b}},
+        lambda p, a, b: {"prompt": p, "chosen": a, "rejected": [b]},
         lambda p, a, b: [{"prompt": p, "response": a}, {"prompt": p, "response": b}],
         lambda p, a, b: {"prompt": p, "positive": {"response": a}, "negative": {"response": b}},
         lambda p, a, b: {"chosen": turns(p, a), "rejected": turns(p, b)},
@@ -119,6 +119,33 @@ def test_two_lists_are_unpaired_unless_told(load):
     assert load({"negatives": ["c"], "positives": ["a", "b"]}) == unpaired
     assert load(COLUMNS, paired=True) == PAIRS
     assert load({"prompt": ["p", "q"], "positive": ["a", "c"], "negative": ["b", "d"]}) == ANSWERED
+
+
+def test_lists_may_have_any_labels(load):
+    lists = {"Calm": ["a b", "c d"], "cross": ["e f"], "glad": [{"text": "g h"}]}
+    assert load(lists) == Stimuli(["a b", "c d", "e f", "g h"], ["Calm", "Calm", "cross", "glad"])
+    moods = load({**COLUMNS, "neutral": ["Fine"]})
+    assert moods.classes == ["positive", "negative", "neutral"]
+
+
+def test_the_sides_may_be_named_and_then_a_label_is_no_rival(load):
+    rows = [{"question": p, "Careful": a, "hasty": b, "label": "sums"} for p, a, b in TRIPLES]
+    assert load(rows, positive="careful", negative="hasty") == ANSWERED
+    lists = {"glad": COLUMNS["positive"], "sad": COLUMNS["negative"]}
+    assert load(lists, positive="glad", negative="sad", paired=True) == PAIRS
+    assert load(lists, positive="glad", negative="sad", paired=False).classes == SIDES[:2]
+
+
+def test_suffixes_that_follow_two_personas_are_the_units(load):
+    suffixes = ["", *(f"Item {n} is" for n in range(20))]
+    rows = [
+        [{"prompt": who, "response": end} for who in ("Be warm.", "Be cold.")] for end in suffixes
+    ]
+    with pytest.warns(UserWarning, match="no response are left out: 1, from entry 0"):
+        loaded = load(rows)
+    assert loaded.units.tolist() == sorted([*range(20)] * 2)
+    bare = Stimuli(loaded.texts, loaded.labels, responses=loaded.responses)
+    assert bare.units.tolist() == loaded.units.tolist()
 
 
 def test_two_lists_that_differ_only_in_their_letters_are_pairs(load):
@@ -221,7 +248,7 @@ def test_a_text_and_a_label_win_over_other_shapes():
         ([{"text": "a", "label": "#N/A"}], "a spreadsheet's error"),
         ([{"instruction": "p", **ROWS[0]}], "pass text='instruction'"),
         ({"system": "Be brief.", "pairs": ROWS}, "'system' .* is not read"),
-        ({**COLUMNS, "negative": ["Bad"], "neutral": ["Fine"]}, "'neutral' is not read"),
+        ({**COLUMNS, "negative": ["Bad"], "tags": ["Fine"]}, "'tags' is not read"),
         ([{"prompt": "p", "input": "x", **ROWS[0]}], "'input' is not read"),
         ([{"prompt": "p", "history": [["a", "b"]], **ROWS[0]}], "'history' is not read"),
         ([{"prompt": "p", "question": "q", **ROWS[0]}], "'question' is not read"),
@@ -229,7 +256,6 @@ def test_a_text_and_a_label_win_over_other_shapes():
         ([{"text": "a", "label": 1, "output": "b"}], "'output' is not read"),
         ([{**NAMES, "pairs": ROWS}], "'pairs' is not read"),
         ([[{"text": "a", "ending": "b"}, "c d"]], "'ending' .* is not read"),
-        ({"labels": ["sad", "happy"], "pairs": [["So bad", "So good"]]}, "'labels' .* is not read"),
         ([["neg", "pos"], ["So bad", "So good"]], "looks like a header"),
         ([{"positive": "a", "negative": "a"}], "entry 0 .* are identical"),
         ([{"question": "Q?", "positive": "Q?\n(A)", "negative": "Q?\n(B)"}], "sees it twice"),
@@ -246,6 +272,9 @@ def test_what_might_be_part_of_the_stimuli_is_not_dropped_silently(data, message
     ("data", "message"),
     [
         ([], "no rows"),
+        ({"labels": ["sad", "happy"], "pairs": [["So bad", "So good"]]}, "has 'sad', 'happy'"),
+        ({"texts": ["a b", "c d"], "labels": ["x y", "z z"]}, "no column 'text'"),
+        ({"sentence": ["a b", "c d"], "mood": ["glad", "sad"]}, "no column 'text'"),
         ([{"prompt": "p", "positive": "a", "negative": pd.NA}], "negative side .* is empty"),
         ({**NAMES, "pairs": ROWS}, "under 'pairs', pass those alone"),
         ({**NAMES, "splits": {"train": ROWS}}, "under 'splits', pass those alone"),

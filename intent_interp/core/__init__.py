@@ -42,6 +42,7 @@ from intent_interp.core.terminal import (
     require_savable,
     save_with_page,
 )
+from intent_interp.core.text_files import read_text
 
 __all__ = [
     "FAILED",
@@ -76,6 +77,7 @@ __all__ = [
     "progress_bar",
     "provenance",
     "read_manifest",
+    "read_text",
     "relabel",
     "relabel_groups",
     "report",

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from intent_interp.core import InputError, checks
+from intent_interp.core import InputError, checks, read_text
 from intent_interp.scoring.factory import Exchange, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 from intent_interp.scoring.text import normalize
@@ -24,7 +24,7 @@ _UNSPACED = (
     "VARIATION",
 )
 # What a spreadsheet adds to a column of text, and what UTF-16 looks like when read as UTF-8.
-_NOT_PLAIN = re.compile(r'^".*"$|\w[,;]+$|^[,;]{2,}$|[\t\0]')
+_NOT_PLAIN = re.compile(r'^".*"$|\w[,;]+$|^[,;]{2,}$|\t')
 
 
 def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
@@ -53,20 +53,14 @@ def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
 
 
 def _read(path: Path) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the file of cues {path}: {error.strerror}. Check the path, or pass the "
-            "cues themselves in a list."
-        ) from error
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path, or pass the cues in a list.")
+    lines = read_text(path).split("\n")
     # Such a line would be a cue that never matches, and every reply would seem free of it.
     for number, line in enumerate(lines, start=1):
         if _NOT_PLAIN.search(line.strip()):
             raise InputError(
-                f"Line {number} of {path} is {line!r:.60}, which is not one plain cue. Write UTF-8 "
+                f"Line {number} of {path} is {line!r:.60}, which is not one plain cue. Write it "
                 "with no quotes or separators around a cue, or pass a list if you mean them."
             )
     if not any(map(str.strip, lines)):

@@ -3,19 +3,20 @@
 from intent_interp.stimuli.builtin import known_answers, neutral_facts, neutral_text
 from intent_interp.stimuli.columns import is_blank
 from intent_interp.stimuli.reader import load_stimuli
-from intent_interp.stimuli.sheets import read_csv
+from intent_interp.stimuli.sheets import read_sheet
 from intent_interp.stimuli.stimuli import Stimuli
-from intent_interp.stimuli.tables import Sheet
+from intent_interp.stimuli.tables import Sheet, column_name
 from intent_interp.stimuli.task import Task
 
 __all__ = [
     "Sheet",
     "Stimuli",
     "Task",
+    "column_name",
     "is_blank",
     "known_answers",
     "load_stimuli",
     "neutral_facts",
     "neutral_text",
-    "read_csv",
+    "read_sheet",
 ]

@@ -105,6 +105,11 @@ def is_blank(value: Any) -> bool:
     return pd.isna(value) is True
 
 
+def trimmed(text: str) -> str:
+    """Less the spaces at its ends, those of no width included."""
+    return text.strip().strip("\u200b\u200e\u200f\u2060\ufeff").strip()
+
+
 def list_values(values: Iterable[object]) -> str:
     """The distinct values, for a message; a long list is cut short."""
     distinct = list(dict.fromkeys(values))

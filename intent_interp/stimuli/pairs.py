@@ -9,6 +9,7 @@ from intent_interp.stimuli.columns import is_blank, list_values
 from intent_interp.stimuli.conversations import (
     Utterance,
     is_conversation,
+    is_list,
     is_written_conversation,
     parse_written,
     read_turns,
@@ -33,6 +34,8 @@ def is_written_object(value: Any) -> bool:
 
 def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> Utterance:
     """One side. Beside a prompt, a plain text is the response to it."""
+    if is_list(cell) and len(cell) == 1 and isinstance(cell[0], str):
+        [cell] = cell
     # Only as DataFrame.to_csv spells it. JSON may well be the very text that is being studied.
     if is_written_object(cell) and cell.startswith("{'"):
         cell = parse_written(cell, "object", place)
@@ -87,6 +90,10 @@ def split_letters(sheet: Sheet, pairs: Sequence[Pair]) -> list[Pair]:
     return list(pairs)
 
 
+def is_unanswered(pair: Pair) -> bool:
+    return all(isinstance(s.response, str) and not s.response for s in pair) and pair[0] != pair[1]
+
+
 def is_lettered(positives: Sequence[Any], negatives: Sequence[Any]) -> bool:
     """True if each text is the same as its fellow up to a last line that is a choice letter."""
     return len(positives) == len(negatives) and all(
@@ -95,12 +102,11 @@ def is_lettered(positives: Sequence[Any], negatives: Sequence[Any]) -> bool:
     )
 
 
-def note_odd_pairs(sheet: Sheet, pairs: Sequence[Pair]) -> None:
+def note_odd_pairs(sheet: Sheet, placed: Sequence[tuple[str, Pair]]) -> None:
     """Warn of the pairs that a wrong reading of their columns would give."""
-    placed = list(zip(sheet.places, pairs, strict=True))
     if same := [place for place, (positive, negative) in placed if positive == negative]:
         sheet.notes.append(
-            f"The two sides in {same[0]} are identical as read ({len(same)} of {len(pairs)} "
+            f"The two sides in {same[0]} are identical as read ({len(same)} of {len(placed)} "
             "pairs). Check that what tells them apart is read, or drop such pairs."
         )
     if doubled := [place for place, pair in placed if all(map(_repeats_prompt, pair))]:

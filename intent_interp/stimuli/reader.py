@@ -4,25 +4,27 @@ import difflib
 import os
 import warnings
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from intent_interp.core import InputError
-from intent_interp.stimuli import roles
 from intent_interp.stimuli.arrow import is_dataset, read_dataset, read_parquet
 from intent_interp.stimuli.builtin import BUILT_IN_SETS
 from intent_interp.stimuli.columns import list_values
-from intent_interp.stimuli.records import read_json, read_jsonl, read_nested
+from intent_interp.stimuli.records import labelled, read_json, read_jsonl, read_lines, read_nested
+from intent_interp.stimuli.roles import Request
 from intent_interp.stimuli.shapes import to_stimuli
-from intent_interp.stimuli.sheets import read_csv
+from intent_interp.stimuli.sheets import WORKBOOKS, read_sheet
 from intent_interp.stimuli.stimuli import Stimuli
-from intent_interp.stimuli.tables import HeaderTest, Sheet, read_frame
-from intent_interp.stimuli.workbooks import read_workbook
+from intent_interp.stimuli.tables import Sheet, read_frame
 
-_WORKBOOKS = (".xlsx", ".xlsm")
-_FORMATS = ".csv, .tsv, .xlsx, .json, .jsonl or .parquet"
+_SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS)
+_READERS = {".json": read_json, ".jsonl": read_jsonl, ".ndjson": read_jsonl}
+_SUFFIXES = (*_SHEETS, *_READERS, ".parquet")
+_FORMATS = ".csv, .tsv, .txt, .xlsx, .json, .jsonl or .parquet"
 
 
 def load_stimuli(
@@ -30,12 +32,15 @@ def load_stimuli(
     *,
     text: str | int | None = None,
     label: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
     group: str | int | None = None,
     item: str | int | None = None,
     sheet: str | None = None,
     paired: bool | None = None,
+    encoding: str | None = None,
 ) -> Stimuli:
-    """Load a built-in set, or your own labelled rows, pairs, two lists or conversations.
+    """Load a built-in set, or your own labelled rows, pairs, lists or conversations.
 
     The column names decide the shape: `text` and `label`; `positive` and `negative`; or a `prompt`
     with two responses, such as CAA's `question`, `answer_matching_behavior` and
@@ -44,13 +49,14 @@ def load_stimuli(
 
     Args:
         source: A built-in name, such as "recognize-evaluate" (docs/stimuli.md lists them all); the
-            path of a CSV, TSV, Excel, JSON, JSONL or Parquet file; a DataFrame; a Hugging Face
-            `Dataset`; or a list or dict shaped like the JSON. A `Stimuli` is returned as it is.
-        text, label, group, item: The names of those columns, where the table's own differ.
-        sheet: The name of the sheet to read, in a workbook that has several.
-        paired: Whether the nth positive and the nth negative are a pair. By default they are in a
-            table's two columns, and are not in `{"positive": [...], "negative": [...]}`, unless
-            each two differ only in a last line that is a choice letter.
+            path of a CSV, text, Excel, JSON, JSONL or Parquet file; a dict with a path for each
+            label; a DataFrame; a Hugging Face `Dataset`; or a list or dict shaped like the JSON.
+        text, label, positive, negative, group, item: Those columns' names, where yours differ.
+        sheet: The sheet to read, in a workbook that has stimuli on several.
+        paired: Whether the nth entries of each label are a pair. By default they are in a table's
+            two columns, and are not in lists or files by label, unless each two differ only in a
+            last line that is a choice letter.
+        encoding: Of a text file that is not UTF-8, UTF-16 or Windows-1252, such as "cp1251".
 
     Example:
         >>> len(load_stimuli("recognize-evaluate"))
@@ -58,63 +64,64 @@ def load_stimuli(
         >>> load_stimuli([{"positive": "I love it.", "negative": "I hate it."}]).labels
         ['positive', 'negative']
     """
-    keywords = {"text": text, "label": label, "group": group, "item": item}
-    chosen = {role: column for role, column in keywords.items() if column is not None}
+    sides = {"positive": positive, "negative": negative}
+    columns = {"text": text, "label": label, **sides, "group": group, "item": item}
+    request = Request.of(columns, paired, sheet, encoding)
     if isinstance(source, str) and source in BUILT_IN_SETS:
         source = BUILT_IN_SETS[source]()
-    path = None
-    if isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on an unknown user)
-    if sheet is not None and (path is None or path.suffix.lower() not in _WORKBOOKS):
+    is_path = isinstance(source, str | os.PathLike)
+    if sheet is not None and not (_has_suffix(source, WORKBOOKS) or _are_paths(source)):
         raise InputError("`sheet=` names a sheet of an Excel workbook. Leave it out.")
-    if not (paired is None or isinstance(paired, bool)):
-        raise InputError(f"`paired=` must be True, False or None, but is {paired!r}.")
     if isinstance(source, Stimuli):
-        if chosen:
+        if given := [*request.columns, *["paired"] * (paired is not None)]:
             raise InputError(
-                f"`{next(iter(chosen))}=` names a column of a file or DataFrame. Leave it out, or "
-                "load this set's `.table` to assign its columns anew."
+                f"`{given[0]}=` is for a file or DataFrame. Leave it out, or load this set's "
+                "`.table` to assign its columns anew."
             )
-        if paired is not None:
-            raise InputError("`paired=` cannot change a finished set. Leave it out.")
         return source
-    is_header = partial(roles.is_header, chosen=chosen)
-    if path is None:
-        table = _read_object(source, is_header, paired)
-    else:
-        table = _read_file(path, sheet, is_header, paired)
-    stimuli = to_stimuli(table, chosen, paired, name=path.stem if path else None)
+    table = _read_file(source, request) if is_path else _read_object(source, request)
+    stimuli = to_stimuli(table, request, name=Path(str(source)).stem if is_path else None)
     for note in dict.fromkeys(table.notes):
         warnings.warn(note, stacklevel=2)
     return stimuli
 
 
-def _read_object(source: object, is_header: HeaderTest, paired: bool | None) -> Sheet:
+def _has_suffix(path: object, suffixes: tuple[str, ...]) -> bool:
+    return isinstance(path, str | os.PathLike) and str(path).lower().endswith(suffixes)
+
+
+def _are_paths(source: object) -> bool:
+    values = list(source.values()) if isinstance(source, Mapping) else []
+    return len(values) > 1 and all(_has_suffix(value, _SUFFIXES) for value in values)
+
+
+def _read_object(source: Any, request: Request) -> Sheet:
     if isinstance(source, pd.DataFrame):
         return read_frame(source)
     if is_dataset(source):
         return read_dataset(source)
+    if _are_paths(source):
+        unlabelled = replace(request, needs_labels=False)
+        sheets = {label: _read_file(path, unlabelled) for label, path in source.items()}
+        return labelled(sheets, "these files", request)
     if isinstance(source, list | tuple | Mapping):
-        return read_nested(source, f"the {type(source).__name__}", is_header, paired)
+        return read_nested(source, f"the {type(source).__name__}", request)
     raise InputError(
         f"Cannot load stimuli from this {type(source).__name__}. Pass a built-in name, a path, a "
         "DataFrame, a Dataset, a list or a dict, or build them with Stimuli(texts, labels)."
     )
 
 
-def _read_file(path: Path, sheet: str | None, is_header: HeaderTest, paired: bool | None) -> Sheet:
-    match path.suffix.lower():
-        case ".csv" | ".tsv":
-            return read_csv(path, is_header)
-        case ".json":
-            return read_json(path, is_header, paired)
-        case ".jsonl" | ".ndjson":
-            return read_jsonl(path, is_header, paired)
-        case ".parquet":
-            return read_parquet(path)
-        case suffix if suffix in _WORKBOOKS:
-            return read_workbook(path, sheet, is_header)
-    if path.suffix:
+def _read_file(given: Any, request: Request) -> Sheet:
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on an unknown user)
+    suffix = path.suffix.lower()
+    if suffix == ".txt" and not request.needs_labels and "text" not in request.columns:
+        return read_lines(path, request)
+    if suffix in _SHEETS:
+        return read_sheet(path, request.is_header, request.sheet, request.encoding)
+    if suffix in _SUFFIXES:
+        return read_parquet(path) if suffix == ".parquet" else _READERS[suffix](path, request)
+    if suffix:
         raise InputError(
             f"Cannot read {path}: it is not a {_FORMATS} file. Save it as one of those, or read "
             "it with pandas and pass the DataFrame."

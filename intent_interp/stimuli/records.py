@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,57 +14,49 @@ from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import describe, is_blank, list_values
 from intent_interp.stimuli.conversations import is_conversation, is_list
 from intent_interp.stimuli.pairs import is_lettered
-from intent_interp.stimuli.roles import ROLE_COLUMNS, note_unread, sides_among
-from intent_interp.stimuli.sheets import read_text
-from intent_interp.stimuli.tables import (
-    HeaderTest,
-    RepeatedKeys,
-    Sheet,
-    fields,
-    make_sheet,
-    under_header,
-)
+from intent_interp.stimuli.roles import LABELS, PARTS, ROLE_COLUMNS, Request, note_unread
+from intent_interp.stimuli.sheets import text_of
+from intent_interp.stimuli.tables import Sheet, fields, make_sheet, under_header
 
 _UNLABELLED = "Give each a label, as in {'text': ..., 'label': ...}, or use Stimuli(texts, labels)."
 
 
-def read_json(path: Path, is_header: HeaderTest, paired: bool | None) -> Sheet:
+def read_json(path: Path, request: Request) -> Sheet:
     fix = "Correct it, or name the file .jsonl if it has an object on each line."
-    return read_nested(_parse(read_text(path), path, 1, fix), str(path), is_header, paired)
+    return read_nested(_parse(text_of(path, request.encoding), path, None, fix), str(path), request)
 
 
-def read_jsonl(path: Path, is_header: HeaderTest, paired: bool | None) -> Sheet:
-    """A file with a row on each line. An absent key reads as an empty cell."""
+def read_jsonl(path: Path, request: Request) -> Sheet:
     fix = "Put one complete JSON object on each line, or name the file .json if it is one whole."
-    # Not splitlines(), which also splits at separators that JSON allows inside a string.
-    lines = read_text(path).split("\n")
-    limits.check_rows(sum(bool(line.strip()) for line in lines), str(path))
-    entries = {
-        f"line {number} of {path}": _parse(line, path, number, fix)
-        for number, line in enumerate(lines, start=1)
-        if line.strip()
-    }
-    return _read_entries(entries, str(path), is_header, paired)
+    lines = _lines(path, request).items()
+    entries = {f"line {n} of {path}": _parse(line, path, n, fix) for n, line in lines}
+    return _read_entries(entries, str(path), request)
 
 
-def read_nested(data: Any, source: str, is_header: HeaderTest, paired: bool | None) -> Sheet:
-    """A list of rows, a dict of columns, two lists, or one of these inside a dict."""
-    if is_list(data):
-        limits.check_rows(len(data), source)
-        entries = {f"entry {number} of {source}": _record(row) for number, row in enumerate(data)}
-        return _read_entries(entries, source, is_header, paired)
-    if not isinstance(data, Mapping):
+def read_lines(path: Path, request: Request) -> Sheet:
+    rows = ((f"line {n} of {path}", [line]) for n, line in _lines(path, request).items())
+    return make_sheet(["text"], str(path), rows)
+
+
+def read_nested(data: Any, source: str, request: Request) -> Sheet:
+    """A list of rows, a dict of columns, a list for each label, or one of these inside a dict."""
+    if not (is_list(data) or isinstance(data, Mapping)):
         raise InputError(f"{source} holds only {describe(data)}. Give a list of rows.")
     limits.check_rows(len(data), source)
+    if is_list(data):
+        entries = {f"entry {number} of {source}": _record(row) for number, row in enumerate(data)}
+        return _read_entries(entries, source, request)
     named = fields(data, source)
-    if is_header(list(named)):
-        return _read_columns(named, source, is_header, paired)
+    if request.is_header(list(named)):
+        return _read_columns(named, source, request)
     if "data" in named:  # DataFrame.to_json writes these beside it
         named = {key: value for key, value in named.items() if key not in ("schema", "index")}
-    inner = [key for key, value in named.items() if _holds_rows(value, is_header)]
-    if len(inner) == len(named) > 1 and all(_is_row(each, is_header) for each in named.values()):
+    if _are_lists_by_label(named, request):
+        return _read_lists(_columns(data), source, request)
+    inner = [key for key, value in named.items() if _holds_rows(value, request)]
+    if len(inner) == len(named) > 1 and all(_is_row(each, request) for each in named.values()):
         entries = {f"entry {key!r} of {source}": entry for key, entry in data.items()}
-        return _read_entries(entries, source, is_header, paired)
+        return _read_entries(entries, source, request)
     if len(inner) > 1:
         raise InputError(
             f"There are rows under each of {list_values(inner)} in {source}. Pass one of them, "
@@ -71,46 +64,66 @@ def read_nested(data: Any, source: str, is_header: HeaderTest, paired: bool | No
         )
     lists = {key: column for key, column in _columns(named).items() if key not in inner}
     # One row beside a list is likelier to name the list's labels than to be the whole set.
-    if not inner or (lists and _is_row(named[inner[0]], is_header)):
+    if not inner or (lists and _is_row(named[inner[0]], request)):
         return make_sheet(named, source, [])  # to be told which column it lacks
     rows, place = named[inner[0]], f"{inner[0]!r} in {source}"
     width = len(rows[0]) if is_list(rows) and is_list(_record(rows[0])) else None
-    for key, names in lists.items():
-        if width and (key == "columns" or is_header(names)):
-            limits.check_rows(len(rows), place)
-            entries = {f"{key!r} in {source}": names}
-            entries |= {f"entry {number} of {place}": row for number, row in enumerate(rows)}
-            sheet = _read_entries(entries, place, lambda _: True, paired)
-            break
+    # A list as long as each row may say which cell is which, so it cannot be passed over.
+    if header := next((key for key in lists if len(lists[key]) == width), None):
+        cells = ((f"entry {number} of {place}", list(row)) for number, row in enumerate(rows))
+        sheet = make_sheet(lists[header], f"{header!r} in {source}", cells)
     else:
-        sheet = read_nested(rows, place, is_header, paired)
-        sheet.notes.extend(
-            f"The list {key!r} in {source} is not read. If it names the cells of each row, call "
-            "it 'columns', and a pair's sides 'positive' and 'negative'."
-            for key, names in lists.items()
-            if len(names) == width
-        )
+        sheet = read_nested(rows, place, request)
     note_unread(sheet, [key for key in named if key not in inner], source)
     return sheet
 
 
+def labelled(sheets: Mapping[Any, Sheet], source: str, request: Request) -> Sheet:
+    """The rows of each sheet, under its key as their label."""
+    lengths = {len(sheet.rows) for sheet in sheets.values()}
+    if request.paired and len(lengths) > 1:
+        raise InputError(f"The labels of {source} have {sorted(lengths)} rows, so are not pairs.")
+    records = []
+    for label, sheet in sheets.items():
+        if "label" in sheet.header or not sheet.rows:
+            fault = "labels of its own" if sheet.rows else f"no {label} text"
+            raise InputError(f"There should be texts alone in {sheet.header_place}, not {fault}.")
+        columns = {name: sheet.column(name) for name in sheet.header}
+        for n, place in enumerate(sheet.places):
+            known = {"label": label, "item": n} if request.paired else {"label": label}
+            records.append((place, known | {name: cells[n] for name, cells in columns.items()}))
+    joined = _read_records(records, source)
+    joined.notes.extend(note for sheet in sheets.values() for note in sheet.notes)
+    if request.paired is None and len(lengths) == 1 and len(sheets) == 2:
+        joined.notes.append(
+            f"The lists {tuple(sheets)} in {source} are equally long, but are read as unpaired, so "
+            "a fold may split a pair. Pass paired=True if they are pairs, or paired=False if not."
+        )
+    return dataclasses.replace(joined, is_by_label=True)
+
+
+def _lines(path: Path, request: Request) -> dict[int, str]:
+    # Not splitlines(), which also splits at separators that JSON allows inside a string.
+    numbered = enumerate(text_of(path, request.encoding).split("\n"), start=1)
+    lines = {number: line for number, line in numbered if line.strip()}
+    limits.check_rows(len(lines), str(path))
+    return lines
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    plain = dict(pairs)  # several times faster
-    return plain if len(plain) == len(pairs) else RepeatedKeys(pairs)
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"the key {Counter(k for k, _ in pairs).most_common()[0][0]!r} appears twice"
+        )
+    return found
 
 
-def _parse(text: str, path: Path, first_line: int, fix: str) -> Any:
+def _parse(text: str, path: Path, line: int | None, fix: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_object)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"Invalid JSON in line {first_line + error.lineno - 1} of {path}, column "
-            f"{error.colno}: {error.msg}. {fix}"
-        ) from error
     except (RecursionError, ValueError) as error:
-        raise InputError(
-            f"Cannot read the JSON from line {first_line} of {path}: {error}."
-        ) from error
+        place = f"line {line} of {path}" if line else path
+        raise InputError(f"Invalid JSON in {place}: {error}. {fix}") from error
 
 
 def _record(row: Any) -> Any:
@@ -122,22 +135,21 @@ def _record(row: Any) -> Any:
     return row._asdict() if hasattr(row, "_asdict") else row
 
 
-def _holds_rows(value: Any, is_header: HeaderTest) -> bool:
+def _holds_rows(value: Any, request: Request) -> bool:
     if isinstance(value, Mapping):
-        return is_header(list(value)) or any(_holds_rows(v, is_header) for v in value.values())
+        return request.is_header(list(value)) or any(
+            _holds_rows(v, request) for v in value.values()
+        )
     first = _record(value[0]) if is_list(value) and len(value) else None
     return isinstance(first, Mapping) or is_list(first)
 
 
-def _is_row(value: Any, is_header: HeaderTest) -> bool:
-    return (
-        isinstance(value, Mapping)
-        and is_header(list(value))
-        and not _columns(fields(value, "a row"))
-    )
+def _is_row(value: Any, request: Request) -> bool:
+    is_named = isinstance(value, Mapping) and request.is_header(list(value))
+    return is_named and not _columns(fields(value, "a row"))
 
 
-def _columns(named: Mapping[str, Any]) -> dict[str, list[Any]]:
+def _columns(named: Mapping[Any, Any]) -> dict[Any, list[Any]]:
     return {
         key: list(value)
         for key, value in named.items()
@@ -146,17 +158,42 @@ def _columns(named: Mapping[str, Any]) -> dict[str, list[Any]]:
     }
 
 
-def _read_columns(
-    named: dict[str, Any], source: str, is_header: HeaderTest, paired: bool | None
-) -> Sheet:
-    columns = _columns(named)
+def _are_lists_by_label(named: Mapping[str, Any], request: Request) -> bool:
+    """And not a table's columns under other names, or its splits."""
+    lists = list(_columns(named).values())
+    if len(lists) < 2 or "label" in request.columns or any(k.rstrip("s") in PARTS for k in named):
+        return False
+    if len(set(map(len, lists))) == 1 and any(_like_labels(own, lists[0]) for own in lists):
+        return False
+    has_text = dataclasses.replace(request, needs_labels=False).is_header
+    firsts = [first for own in lists for first in own[:1]]
+    return all(
+        has_text(first) and not request.is_header(first)
+        if isinstance(first, Mapping)
+        else isinstance(first, str) or is_conversation(first)
+        for first in firsts
+    )
+
+
+def _read_lists(lists: Mapping[Any, list[Any]], source: str, request: Request) -> Sheet:
+    limits.check_rows(sum(map(len, lists.values())), source)
+    text, sheets = request.columns.get("text", "text"), {}
+    for label, entries in lists.items():
+        rows = [row if isinstance(row, Mapping) else {text: row} for row in entries]
+        placed = [(f"entry {n} of {label!r} in {source}", row) for n, row in enumerate(rows)]
+        sheets[label] = _read_records(placed, source)
+    return labelled(sheets, source, request)
+
+
+def _read_columns(named: dict[str, Any], source: str, request: Request) -> Sheet:
+    columns, paired = _columns(named), request.paired
     if all(isinstance(v, Mapping) and all(str(k).isdigit() for k in v) for v in named.values()):
         # What DataFrame.to_json and to_dict write: each column by row number.
         numbers = list(dict.fromkeys(number for column in named.values() for number in column))
         columns, paired = {key: list(map(v.get, numbers)) for key, v in named.items()}, True
-    sides = sides_among(named)
-    needed = ROLE_COLUMNS.union(*sides)
-    many = [*columns, *(k for k in named if k not in needed and _holds_rows(named[k], is_header))]
+    sides = next(iter(request.sides_among(named)), ())
+    needed = ROLE_COLUMNS.union(sides)
+    many = [*columns, *(k for k in named if k not in needed and _holds_rows(named[k], request))]
     if not many:
         return make_sheet(named, source, [(source, list(named.values()))])
     if single := [key for key in named if key in needed and key not in columns]:
@@ -165,79 +202,52 @@ def _read_columns(
             f"each row, or if the rows are under {many[0]!r}, pass those alone."
         )
     limits.check_rows(max(map(len, columns.values()), default=0), source)
-    if sides and paired is None and is_lettered(*(columns[side] for side in sides[0])):
+    if sides and paired is None and is_lettered(*(columns[side] for side in sides)):
         paired = True
-    if sides and not paired and ROLE_COLUMNS.isdisjoint(named):
-        return _read_two_lists(named, columns, sides[0], source, paired)
-    if len({len(column) for column in columns.values()}) > 1:
+    if sides and not paired and ROLE_COLUMNS.union(request.columns.values()) & {*named} <= {*sides}:
+        lists = {label: columns.pop(side) for label, side in zip(LABELS, sides, strict=True)}
+        lists |= {"neutral": columns.pop("neutral")} if "neutral" in columns else {}
+        sheet = _read_lists(lists, source, request)
+        sheet.notes.extend(f"Of the lists in {source}, {key!r} is not read." for key in columns)
+    elif len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{len(column)} in {key!r}" for key, column in columns.items())
         raise InputError(f"The lists in {source} differ in length: {lengths}. Make them match.")
-    rows = enumerate(zip(*columns.values(), strict=True))
-    sheet = make_sheet(columns, source, ((f"entry {n} of {source}", list(row)) for n, row in rows))
-    note_unread(sheet, [key for key in named if key not in columns], source)
+    else:
+        rows = enumerate(zip(*columns.values(), strict=True))
+        sheet = make_sheet(columns, source, ((f"entry {n} of {source}", [*r]) for n, r in rows))
+    note_unread(sheet, [key for key in named if key not in _columns(named) | columns], source)
     return sheet
 
 
-def _read_two_lists(
-    named: dict[str, Any],
-    columns: dict[str, list[Any]],
-    sides: tuple[str, str],
-    source: str,
-    paired: bool | None,
-) -> Sheet:
-    rows = [
-        (f"entry {number} of {side!r} in {source}", [entry if s == side else None for s in sides])
-        for side in sides
-        for number, entry in enumerate(columns[side])
-    ]
-    sheet = dataclasses.replace(make_sheet(sides, source, rows), paired=False)
-    note_unread(sheet, [key for key in named if key not in columns], source)
-    if others := [key for key in columns if key not in sides]:
-        sheet.notes.append(f"Of the lists in {source}, {list_values(others)} is not read.")
-    if paired is None and len(columns[sides[0]]) == len(columns[sides[1]]):
-        sheet.notes.append(
-            f"The lists {sides} in {source} are equally long, but are read as unpaired, so a fold "
-            "may split a pair. Pass paired=True if they are pairs, or paired=False if not."
-        )
-    return sheet
-
-
-def _read_entries(
-    entries: dict[str, Any], source: str, is_header: HeaderTest, paired: bool | None
-) -> Sheet:
+def _read_entries(entries: dict[str, Any], source: str, request: Request) -> Sheet:
     if not entries:
         raise InputError(f"There are no rows in {source}. Add one per stimulus.")
     first = next(iter(entries.values()))
     if isinstance(first, str) or is_conversation(first):
-        raise InputError(f"The entries of {source} have no labels. {_UNLABELLED}")
+        if request.needs_labels:
+            raise InputError(f"The entries of {source} have no labels. {_UNLABELLED}")
+        text = request.columns.get("text", "text")
+        return make_sheet([text], source, ((place, [own]) for place, own in entries.items()))
     for place, entry in entries.items():
         if not (is_list(entry) if is_list(first) else isinstance(entry, Mapping)):
             raise InputError(
                 f"What is in {place} is not {'a list' if is_list(first) else 'an object'}, but "
                 f"{describe(entry)}. Give every row as an object, or every pair as a list of two."
             )
-    if is_list(first):
-        rows = [(place, list(entry)) for place, entry in entries.items()]
-        if is_header(rows[0][1]):
-            return under_header(rows, source, None)
-        return _read_couples(rows, source, paired)
-    records = {place: _flat(entry, place, is_header) for place, entry in entries.items()}
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    if not is_list(first):
+        return _read_records(list(entries.items()), source)
+    rows = [(place, list(entry)) for place, entry in entries.items()]
+    if request.is_header(rows[0][1]):
+        return under_header(rows, source, request.is_header)
+    return _read_couples(rows, source, request.paired)
+
+
+def _read_records(entries: list[tuple[str, Any]], source: str) -> Sheet:
+    """An absent key reads as an empty cell."""
+    records = [(place, fields(entry, place)) for place, entry in entries]
+    header = list(dict.fromkeys(key for _, record in records for key in record))
     limits.check_unpacked(8 * len(header) * len(records), source)  # if each has keys of its own
-    rows = [(place, [record.get(key) for key in header]) for place, record in records.items()]
-    return make_sheet(header, source, rows)
-
-
-def _flat(entry: Mapping[Any, Any], place: str, is_header: HeaderTest) -> dict[str, Any]:
-    """A record, with the sides brought up from {"prompt": ..., "responses": {"positive": ...}}."""
-    record = fields(entry, place)
-    if not is_header(list(record)):
-        inner = {key: fields(v, place) for key, v in record.items() if isinstance(v, Mapping)}
-        holders = [key for key in inner if sides_among(inner[key])]
-        if len(holders) == 1 and ROLE_COLUMNS.isdisjoint(record.keys() & inner[holders[0]].keys()):
-            del record[holders[0]]
-            return record | inner[holders[0]]
-    return record
+    return make_sheet(header, source, ((at, list(map(own.get, header))) for at, own in records))
 
 
 def _read_couples(rows: list[tuple[str, list[Any]]], source: str, paired: bool | None) -> Sheet:
@@ -253,8 +263,8 @@ def _read_couples(rows: list[tuple[str, list[Any]]], source: str, paired: bool |
             f"The entries of {source} look like texts with labels, not like pairs of texts. "
             f"{_UNLABELLED} If they are pairs, pass paired=True."
         )
-    sheet = make_sheet(["positive", "negative"], source, rows)
-    if len(rows) > 1 and _like_labels(tuple(rows[0][1]), firsts[1:] + seconds[1:]):
+    sheet = make_sheet(LABELS, source, rows)
+    if len(rows) > 1 and _like_labels(rows[0][1], firsts[1:] + seconds[1:]):
         sheet.notes.append(
             f"The pair in {rows[0][0]} looks like a header, but is read as two texts. If it is "
             "one, name the sides 'positive' and 'negative'."
@@ -262,9 +272,9 @@ def _read_couples(rows: list[tuple[str, list[Any]]], source: str, paired: bool |
     return sheet
 
 
-def _like_labels(side: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+def _like_labels(side: Sequence[Any], other: Sequence[Any]) -> bool:
     """Few and short values, or single words beside sentences."""
-    if any(isinstance(cell, Mapping) or is_list(cell) or is_blank(cell) for cell in side):
+    if not side or any(isinstance(c, Mapping) or is_list(c) or is_blank(c) for c in side):
         return False
     most_words = max(len(str(cell).split()) for cell in side)
     if most_words <= 3 and 2 * len(set(map(str, side))) <= len(side):

@@ -1,11 +1,14 @@
 """Decide what a sheet's columns mean, from their names."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from intent_interp.core import InputError
-from intent_interp.stimuli.columns import list_values
+from intent_interp.stimuli.columns import is_blank, list_values
 from intent_interp.stimuli.conversations import (
     is_conversation,
     is_list,
@@ -29,6 +32,7 @@ _SIDES = (
     ("positives", "negatives"),
     ("positive_str", "negative_str"),
 )
+_SCORE = re.compile(r"\s*([-+.,\de%]+|true|false|nan)\s*", re.IGNORECASE)
 _OPTIONAL = ("group", "item", "response")
 # Other projects' names for parts of what a model is shown.
 _SHOWN = ("system", "system_prompt", "instruction", "input", "query", "history")
@@ -39,26 +43,48 @@ _ALIASES = {"group": ("template", "phrasing"), "item": ("pair",)}
 PARTS = ROLE_COLUMNS.union(_SHOWN, _REPLIES)
 
 
-def sides_among(names: Collection[str]) -> list[tuple[str, str]]:
-    """The couples of names that are both there."""
-    return [sides for sides in _SIDES if all(side in names for side in sides)]
+@dataclass(frozen=True)
+class Request:
+    """What the user said of a source. `columns` has the one named for a role, such as "label"."""
+
+    columns: Mapping[str, str]
+    paired: bool | None
+    sheet: str | None
+    encoding: str | None
+    needs_labels: bool = True
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Any], paired: Any, sheet: Any, encoding: Any) -> "Request":
+        named = {role: column_name(name) for role, name in columns.items() if name is not None}
+        if not (paired is None or isinstance(paired, bool)):
+            raise InputError(f"`paired=` must be True, False or None, but is {paired!r}.")
+        if (sides := named.keys() & LABELS) and (len(sides) < 2 or "label" in named):
+            raise InputError("Give `positive=` and `negative=` together, and without `label=`.")
+        return cls(named, paired, sheet, encoding)
+
+    def sides_among(self, names: Collection[str]) -> list[tuple[str, ...]]:
+        """The couples of names that are both there."""
+        named = tuple(self.columns[side] for side in LABELS if side in self.columns)
+        return [own for own in ([named] if named else _SIDES) if all(n in names for n in own)]
+
+    def is_header(self, cells: Iterable[Any]) -> bool:
+        """True if these are the column names of some shape."""
+        names = {column_name(cell) for cell in cells if isinstance(cell, str | int)}
+        texts = [self.columns["text"]] if "text" in self.columns else TEXTS
+        has_labels = self.columns.get("label", "label") in names or not self.needs_labels
+        return (has_labels and not names.isdisjoint(texts)) or bool(self.sides_among(names))
 
 
-def is_header(cells: Sequence[Any], chosen: Mapping[str, str | int]) -> bool:
-    """True if these are the column names of some shape."""
-    names = {column_name(cell) for cell in cells if isinstance(cell, str | int)}
-    texts = [column_name(chosen["text"])] if "text" in chosen else TEXTS
-    labelled = column_name(chosen.get("label", "label")) in names and not names.isdisjoint(texts)
-    return labelled or bool(sides_among(names))
-
-
-def assign_roles(sheet: Sheet, chosen: Mapping[str, str | int]) -> dict[str, str]:
+def assign_roles(sheet: Sheet, request: Request) -> dict[str, str]:
     """The column for each role that the sheet fills. Pairs have "positive" and "negative"."""
-    roles = {role: column_name(column) for role, column in chosen.items()}
+    roles = {
+        r: name for r, name in request.columns.items() if not (sheet.is_by_label and r in LABELS)
+    }
     # With label="group", that column is the label and no longer the group.
-    free = set(sheet.header) - {roles.get("text"), roles.get("label")}
-    sides = None if "label" in roles else _choose_sides(sheet, free, "text" in roles)
-    if "text" not in roles and (text := _choose_text(sheet, free, sides)):
+    free = set(sheet.header) - {roles.get(role) for role in ("text", "label", *LABELS)}
+    sides = (roles["positive"], roles["negative"]) if "positive" in roles else None
+    sides = sides or (None if "label" in roles or sheet.is_by_label else _choose_sides(sheet, free))
+    if "text" not in roles and (text := _choose_text(sheet, free, sides, "positive" in roles)):
         roles["text"] = text
     roles |= (
         dict(zip(LABELS, sides, strict=True)) if sides else {"label": roles.get("label", "label")}
@@ -98,7 +124,7 @@ def _name_fix(column: str, roles: Mapping[str, str]) -> str | None:
 
 
 def _content_fix(sheet: Sheet, column: str, roles: Mapping[str, str]) -> str | None:
-    cells = list(filter(_has_content, _cells(sheet, column)))
+    cells = list(filter(_has_content, sheet.column(column)))
     if not cells:
         return None
     if column in ("context", "system", "system_prompt", "history"):
@@ -118,15 +144,19 @@ def _content_fix(sheet: Sheet, column: str, roles: Mapping[str, str]) -> str | N
     return None
 
 
-def _choose_sides(sheet: Sheet, free: set[str], text_named: bool) -> tuple[str, str] | None:
-    found = [RESPONSES] if not free.isdisjoint(RESPONSES) else sides_among(free)
+def _choose_sides(sheet: Sheet, free: set[str]) -> tuple[str, str] | None:
+    found = [own for own in _SIDES if free.issuperset(own)]
+    found = [RESPONSES] if not free.isdisjoint(RESPONSES) else found
     if "label" in free:
-        # Beside a text and its label, "positive" and "negative" are likelier scores than texts.
-        if not found or (found != [RESPONSES] and (text_named or free & {"text", "prompt"})):
+        # Beside a label, "positive" and "negative" may be scores.
+        cells = [
+            cell for own in found for side in free.intersection(own) for cell in sheet.column(side)
+        ]
+        if all(is_blank(c) or _SCORE.fullmatch(str(getattr(c, "as_key", c))) for c in cells):
             return None
         raise InputError(
-            f"Both 'label' and paired responses are in {sheet.header_place}. Remove 'label' to "
-            "read the pairs, or pass label='label' to read labelled rows."
+            f"Both 'label' and paired responses are in {sheet.header_place}. Pass positive="
+            f"{found[0][0]!r}, negative={found[0][1]!r} for pairs, or label='label' for rows."
         )
     if len(found) > 1:
         raise InputError(
@@ -137,23 +167,21 @@ def _choose_sides(sheet: Sheet, free: set[str], text_named: bool) -> tuple[str, 
     return next(iter(found or ([] if "text" in free else halves)), None)
 
 
-def _choose_text(sheet: Sheet, free: set[str], sides: tuple[str, str] | None) -> str | None:
+def _choose_text(
+    sheet: Sheet, free: set[str], sides: tuple[str, str] | None, are_named: bool
+) -> str | None:
     found = [name for name in TEXTS[:2] if name in free] or [n for n in TEXTS if n in free]
     if len(found) > 1:
         raise InputError(
             f"Both {found[0]!r} and {found[1]!r} are in {sheet.header_place}. Choose one with "
             "`text=`."
         )
-    if found == ["text"] and sides not in (None, RESPONSES, ANSWERS):
+    if found == ["text"] and not (are_named or sides in (None, RESPONSES, ANSWERS)):
         raise InputError(
             f"Both 'text' and {sides} are in {sheet.header_place}. If those two hold responses to "
             "it, pass text='text'. If they hold scores, name a label's column with `label=`."
         )
     return found[0] if found else "text" if sides in (None, RESPONSES, ANSWERS) else None
-
-
-def _cells(sheet: Sheet, column: str) -> list[Any]:
-    return sheet.column(sheet.header.index(column))
 
 
 def _has_content(cell: Any) -> bool:
@@ -164,13 +192,13 @@ def _has_content(cell: Any) -> bool:
 
 def _holds_turns(sheet: Sheet) -> bool:
     """A column "context" may as well hold passages, notes or their sources."""
-    cells = _cells(sheet, "context")
+    cells = sheet.column("context")
     found = any(is_conversation(cell) or is_written_conversation(cell) for cell in cells)
     return found and not _context_fault(sheet)
 
 
 def _context_fault(sheet: Sheet) -> str:
-    for cell, place in zip(_cells(sheet, "context"), sheet.places, strict=True):
+    for cell, place in zip(sheet.column("context"), sheet.places, strict=True):
         try:
             read_turns(cell, place)
         except InputError as error:
@@ -181,9 +209,9 @@ def _context_fault(sheet: Sheet) -> str:
 def _check(sheet: Sheet, roles: Mapping[str, str]) -> None:
     for role, column in sorted(roles.items(), key=lambda pair: pair[0] != "text"):
         if column not in sheet.header:
-            fix = "Add it" if role in LABELS else f"Name the right one with `{role}=`"
+            fix = f"Name the right one with `{role}=`"
             if role in ("text", "label"):
-                fix += ", or for pairs, name two columns 'positive' and 'negative'"
+                fix += ", or for pairs, two with `positive=` and `negative=`"
             raise InputError(
                 f"There is no column {column!r} in {sheet.header_place}, which has "
                 f"{list_values(sheet.header) or 'none'}. {fix}. A table must start with its "
@@ -194,5 +222,7 @@ def _check(sheet: Sheet, roles: Mapping[str, str]) -> None:
                 f"The column {column!r} appears more than once in {sheet.header_place}. "
                 "Rename or remove all but one."
             )
-    if "text" in roles and roles["text"] == roles.get("label"):
-        raise InputError(f"The column {roles['text']!r} is both text and label. Name two columns.")
+    for one, other in combinations(roles.keys() & {"text", "label", *LABELS}, 2):
+        if roles[one] == roles[other]:
+            both = " and ".join(sorted([one, other], reverse=True))
+            raise InputError(f"The column {roles[one]!r} is both {both}. Name two columns.")

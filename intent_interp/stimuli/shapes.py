@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from intent_interp.core import InputError
 from intent_interp.stimuli import limits
-from intent_interp.stimuli.columns import Key, is_blank, key_column, text_column
+from intent_interp.stimuli.columns import Key, is_blank, key_column, text_column, trimmed
 from intent_interp.stimuli.conversations import (
     Utterance,
     as_dicts,
@@ -19,6 +20,7 @@ from intent_interp.stimuli.conversations import (
 )
 from intent_interp.stimuli.pairs import (
     answered,
+    is_unanswered,
     is_written_object,
     note_odd_pairs,
     read_side,
@@ -30,11 +32,13 @@ from intent_interp.stimuli.roles import (
     CONVERSATIONS,
     LABELS,
     RESPONSES,
+    Request,
     assign_roles,
     note_near_misses,
 )
 from intent_interp.stimuli.stimuli import Stimuli
 from intent_interp.stimuli.tables import Sheet
+from intent_interp.stimuli.units import shared_parts
 
 Roles = Mapping[str, str]
 Row = tuple[int, Key, Utterance]  # the sheet's row that a stimulus is from, its label, its words
@@ -45,11 +49,8 @@ _CHAT_MARKER = re.compile(
 )
 
 
-def to_stimuli(
-    sheet: Sheet, chosen: Mapping[str, str | int], paired: bool | None, name: str | None
-) -> Stimuli:
-    """Read a sheet. `chosen` maps a role, such as "label", to the column the user named for it."""
-    roles = assign_roles(sheet, chosen)
+def to_stimuli(sheet: Sheet, request: Request, name: str | None) -> Stimuli:
+    roles, paired = assign_roles(sheet, request), None if sheet.is_by_label else request.paired
     if not sheet.rows:
         raise InputError(f"There are no rows under {sheet.header_place}. Add one per stimulus.")
     if paired is not None and ("label" in roles or (not paired and "text" in roles)):
@@ -61,7 +62,7 @@ def to_stimuli(
     keys = {
         role: _read_keys(sheet, roles[role], role) for role in ("group", "item") if role in roles
     }
-    in_pairs = "label" not in roles and False not in (paired, sheet.paired)
+    in_pairs = "label" not in roles and paired is not False
     read = _labelled if "label" in roles else _pairs if in_pairs else _two_lists
     rows = read(sheet, roles)
     if "context" in roles:
@@ -70,9 +71,11 @@ def to_stimuli(
     _note_markup(sheet, rows)
     per_row = {role: [column[row] for row, _, _ in rows] for role, column in keys.items()}
     if in_pairs:
-        sides = [said for _, _, said in rows]
-        note_odd_pairs(sheet, list(zip(sides[::2], sides[1::2], strict=True)))
-        per_row.setdefault("item", _number_pairs(rows))
+        couples = zip(rows[::2], rows[1::2], strict=True)
+        note_odd_pairs(sheet, [(sheet.places[a[0]], (a[2], b[2])) for a, b in couples])
+        per_row.setdefault(
+            "item", _number_pairs(columns | {"label": tuple(label for _, label, _ in rows)})
+        )
     return Stimuli(
         columns["text"],
         [label for _, label, _ in rows],
@@ -112,9 +115,13 @@ def _pairs(sheet: Sheet, roles: Roles) -> list[Row]:
         pairs.append((positive, negative))
     if sides != RESPONSES:
         pairs = split_letters(sheet, trim_answers(pairs, always=sides == ANSWERS))
+    # Lists of suffixes for two personas often start with the empty one.
+    if bare := [sheet.places[row] for row, pair in enumerate(pairs) if is_unanswered(pair)]:
+        sheet.notes.append(f"Pairs with no response are left out: {len(bare)}, from {bare[0]}.")
     return [
         (row, label, side)
         for row, pair in enumerate(pairs)
+        if not is_unanswered(pair)
         for label, side in zip(LABELS, pair, strict=True)
     ]
 
@@ -196,36 +203,36 @@ def _note_markup(sheet: Sheet, rows: Sequence[Row]) -> None:
     sheet.notes.extend(notes.values())
 
 
-def _number_pairs(rows: Sequence[Row]) -> list[Key]:
-    """An item for each side, from 0. Pairs with the same prompts share one."""
-    prompts = [(said.context, said.text) for _, _, said in rows]
-    pairs = list(zip(prompts[::2], prompts[1::2], strict=True))
+def _number_pairs(columns: Mapping[str, tuple[Any, ...]]) -> list[Key]:
+    """An item for each side, from 0. Pairs that are about the same thing share one."""
+    parts = shared_parts(columns)
+    pairs = list(zip(parts[::2], parts[1::2], strict=True))
     numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
     return [numbers[pair] for pair in pairs for _ in LABELS]
 
 
 def _read_keys(sheet: Sheet, column: str, role: str) -> list[Key]:
-    """Labels, groups or items, trimmed. Two spellings of one value would count as two values."""
+    """Labels, groups or items. One that is typed in several ways gets the commonest."""
     cells = key_column(sheet.cells(column, keys=True), role, sheet.places.__getitem__)
-    keys = [
-        unicodedata.normalize("NFC", cell).strip() if isinstance(cell, str) else cell
-        for cell in cells
-    ]
-    first_rows: dict[str, int] = {}
-    for row, key in enumerate(keys):
-        if _SPREADSHEET_ERROR.fullmatch(str(key)) and _loose_spelling(key) not in first_rows:
+    keys = [trimmed(unicodedata.normalize("NFC", c)) if isinstance(c, str) else c for c in cells]
+    usual: dict[str, Key] = {}
+    for key, _ in Counter(keys).most_common():
+        usual.setdefault(_loose_spelling(key), key)
+        if _SPREADSHEET_ERROR.fullmatch(str(key)):
             sheet.notes.append(
-                f"The {role} in {sheet.places[row]} is {key!r}, a spreadsheet's error. It counts "
-                f"as a {role} of its own until you correct it."
+                f"The {role} in {sheet.places[keys.index(key)]} is {key!r}, a spreadsheet's error. "
+                f"It counts as a {role} of its own until you correct it."
             )
-        first = first_rows.setdefault(_loose_spelling(key), row)
-        if keys[first] != key:
-            raise InputError(
-                f"The {role} is {keys[first]!r} in {sheet.places[first]}, but {key!r} in "
-                f"{sheet.places[row]}. These look like one {role} typed in two ways. "
-                "Spell them alike, or give them clearly different names."
-            )
-    return keys
+    merged = [usual[_loose_spelling(key)] for key in keys]
+    # Items may be codes in which case matters, and so may the only two labels.
+    if merged != keys and (role == "item" or len(usual) == 1):
+        row = next(n for n, key in enumerate(keys) if key != merged[n])
+        raise InputError(
+            f"The {role} is {merged[row]!r} in {sheet.places[keys.index(merged[row])]}, but "
+            f"{keys[row]!r} in {sheet.places[row]}. These look like one {role} typed in two ways. "
+            "Spell them alike, or give them clearly different names."
+        )
+    return merged
 
 
 def _loose_spelling(key: Key) -> str:

@@ -1,7 +1,7 @@
-"""Sheets saved as text, with commas, semicolons or tabs between the cells.
+"""Sheets, saved as workbooks or as text with commas, semicolons or tabs between the cells.
 
-CSV goes through the standard library rather than pandas, which pads short rows, turns the first
-column of long ones into an index, renames duplicate columns and does not report line numbers.
+CSV goes through the standard library rather than pandas, which turns the first column of long rows
+into an index, renames duplicate columns and does not report line numbers.
 """
 
 import csv
@@ -10,32 +10,27 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from intent_interp.core import InputError
+from intent_interp.core import InputError, read_text
 from intent_interp.stimuli import limits
-from intent_interp.stimuli.tables import (
-    MOST_TITLE_ROWS,
-    HeaderTest,
-    PlacedRow,
-    Sheet,
-    header_index,
-    under_header,
-)
+from intent_interp.stimuli.tables import MOST_TITLE_ROWS, HeaderTest, PlacedRow, Sheet, under_header
+from intent_interp.stimuli.workbooks import read_workbook
 
-_DELIMITERS = ",;\t"
+WORKBOOKS = (".xlsx", ".xlsm")
 
 
-def read_csv(path: Path, is_header: HeaderTest | None = None) -> Sheet:
-    """Cells between commas, semicolons or tabs. With `is_header`, a title may come first."""
-    text = read_text(path)
-    lines = list(islice((line for line in io.StringIO(text) if line.strip()), MOST_TITLE_ROWS + 1))
-    names = [[name.strip(' "\n') for name in line.split(_delimiter(line))] for line in lines]
-    header_line = lines[header_index(names, is_header)]
-    delimiter = _delimiter(header_line)
+def read_sheet(
+    path: Path, is_header: HeaderTest, name: str | None = None, encoding: str | None = None
+) -> Sheet:
+    if path.suffix.lower() in WORKBOOKS:
+        return read_workbook(path, name, is_header)
+    text = text_of(path, encoding)
+    lines = list(islice(filter(str.strip, io.StringIO(text)), MOST_TITLE_ROWS + 1))
+    split = [(line, max(",;\t", key=line.count)) for line in lines]
+    headers = (own for own in split if is_header(own[0].replace('"', "").split(own[1])))
+    header, delimiter = next(headers, split[0])
     # Spaces after a separator are part of the text, unless the header is typed that way too.
-    padded = f"{delimiter} " in header_line and all(
-        name.startswith(" ") for name in header_line.split(delimiter)[1:]
-    )
-    sheet = under_header(_csv_rows(text, path, delimiter, padded), str(path), is_header)
+    is_padded = header.count(delimiter) == header.count(f"{delimiter} ") > 0
+    sheet = under_header(_csv_rows(text, path, delimiter, is_padded), str(path), is_header)
     if delimiter == "\t":  # such files are often written with no quoting at all
         rows = zip(sheet.places, sheet.rows, strict=True)
         if merged := [place for place, row in rows if any("\t" in c and "\n" in c for c in row)]:
@@ -47,43 +42,25 @@ def read_csv(path: Path, is_header: HeaderTest | None = None) -> Sheet:
     return sheet
 
 
-def read_text(path: Path) -> str:
+def text_of(path: Path, encoding: str | None) -> str:
     limits.check_file(path)
-    fix = 'Save it as UTF-8 (in Excel, "CSV UTF-8").'
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path} is not UTF-8 text, from line {line}. {fix}") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path} is not UTF-8 text: line {line} holds a null byte. {fix}")
+    text = read_text(path, encoding, 'Give encoding=, or save it as UTF-8 (in Excel, "CSV UTF-8").')
     if not text.strip():
-        raise InputError(f"{path} is empty. Add a row per stimulus.")
+        raise InputError(f"{path} is empty.")
     return text
 
 
-def _delimiter(line: str) -> str:
-    return max(_DELIMITERS, key=line.count)
-
-
-def _csv_rows(text: str, path: Path, delimiter: str, padded: bool) -> Iterator[PlacedRow]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True
+def _csv_rows(text: str, path: Path, delimiter: str, is_padded: bool) -> Iterator[PlacedRow]:
+    rows = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=is_padded, strict=True
     )
     line = 1  # where the next row starts; a quoted text can span lines
     try:
-        for row in reader:
+        for row in rows:
             yield f"line {line} of {path}", row
-            line = reader.line_num + 1
+            line = rows.line_num + 1
     except csv.Error as error:
-        fault = f"{error}. Check"
-        if "field limit" in fault:
-            fault = f"a cell is over the limit of {csv.field_size_limit():,} characters. "
-            fault += "Shorten it, or check"
         raise InputError(
-            f"Cannot read the row that starts in line {line} of {path}: {fault} its quotes: "
-            'a quoted text must be closed, and a quote inside it doubled ("").'
+            f"Cannot read the row that starts in line {line} of {path}: {error}. Check its "
+            'quotes: a quoted text must be closed, and a quote inside it doubled ("").'
         ) from error

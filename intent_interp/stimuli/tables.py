@@ -1,6 +1,6 @@
 """What every reader makes of its source: rows of cells that remember where they came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -9,20 +9,12 @@ import pandas as pd
 
 from intent_interp.core import InputError
 from intent_interp.stimuli import limits
-from intent_interp.stimuli.columns import is_blank
+from intent_interp.stimuli.columns import is_blank, trimmed
 
-HeaderTest = Callable[[Sequence[Any]], bool]
+HeaderTest = Callable[[Iterable[Any]], bool]
 PlacedRow = tuple[str, list[Any]]
 
 MOST_TITLE_ROWS = 10
-
-
-class RepeatedKeys(dict[str, Any]):
-    """A JSON object with all its pairs, as a dict keeps only the last of two equal keys."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs
 
 
 @dataclass(frozen=True)
@@ -38,30 +30,31 @@ class Converted:
 class Sheet:
     """Named columns of unconverted cells. A place reads like "line 3 of notes.csv".
 
-    `paired` is what the source's own form says of its two sides. `notes` collects the warnings.
+    It `is_by_label` if it was joined from a list or a file for each. `notes` collects the warnings.
     """
 
     header: list[str]
     header_place: str
     rows: list[list[Any]]
     places: list[str]
-    paired: bool | None = None
+    is_by_label: bool = False
     notes: list[str] = field(default_factory=list)
 
-    def column(self, position: int) -> list[Any]:
+    def column(self, name: str) -> list[Any]:
+        """A row may lack its last cells, or have empty ones too many."""
+        width, position = len(self.header), self.header.index(name)
         for row, place in zip(self.rows, self.places, strict=True):
             # Checked only now, so that a title row is reported as a header without our columns.
-            if len(row) != len(self.header):
+            if not all(map(is_blank, row[width:])):
                 raise InputError(
-                    f"The header has {len(self.header)} fields, but {place} has {len(row)}. Give "
-                    "every row one field per column, and put double quotes around any text that "
-                    "holds the separator or a line break."
+                    f"The header has {width} fields, but {place} has {len(row)}. Put double quotes "
+                    "around any text that holds the separator or a line break."
                 )
-        return [row[position] for row in self.rows]
+        return [row[position] if position < len(row) else "" for row in self.rows]
 
     def cells(self, name: str, *, keys: bool = False) -> list[Any]:
         """The column `name`, to be read as texts, or as labels, groups or items."""
-        cells, notes = self.column(self.header.index(name)), []
+        cells, notes = self.column(name), []
         for row, cell in enumerate(cells):
             if isinstance(cell, Converted):
                 cells[row] = cell.as_key if keys else cell.as_text
@@ -76,13 +69,13 @@ class Sheet:
 
 def column_name(name: object) -> str:
     """The spelling by which columns are matched: "Positive Response " is positive_response."""
-    return "_".join(str(name).casefold().split())
+    return "_".join(trimmed(str(name)).casefold().split())
 
 
 def fields(record: Mapping[Any, Any], place: str) -> dict[str, Any]:
     """An object's values, by the spelling that columns are matched in."""
     named: dict[str, Any] = {}
-    for key, value in record.pairs if isinstance(record, RepeatedKeys) else record.items():
+    for key, value in record.items():
         if column_name(key) in named:
             raise InputError(f"The key {key!r} appears twice in {place}. Keep one.")
         named[column_name(key)] = value
@@ -103,29 +96,38 @@ def filled(rows: Iterable[PlacedRow]) -> Iterator[PlacedRow]:
     return ((place, row) for place, row in rows if not all(map(is_blank, row)))
 
 
-def header_index(rows: list[list[Any]], is_header: HeaderTest | None) -> int:
-    return next((n for n, row in enumerate(rows) if is_header is None or is_header(row)), 0)
-
-
-def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest | None) -> Sheet:
+def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) -> Sheet:
     """The rows of a file whose first, after any title, names the columns."""
     found = list(islice(filled(rows), limits.MAX_ROWS + MOST_TITLE_ROWS + 2))
     if not found:
         raise InputError(f"{source} has only blank rows. Add a header and a row per stimulus.")
-    start = header_index([row for _, row in found[: MOST_TITLE_ROWS + 1]], is_header)
-    (header_place, header), *body = found[start:]
-    for place, row in found[:start]:
-        # A fuller row may be a stimulus, above a header that was sorted in with the rest.
-        if sum(not is_blank(cell) for cell in row) > 1:
-            raise InputError(
-                f"The header is in {header_place}, below several cells in {place}. Move the "
-                "header to the top, or delete that row if it is a title."
-            )
+    starts = (n for n, (_, row) in enumerate(found[: MOST_TITLE_ROWS + 1]) if is_header(row))
+    (header_place, header), *body = found[(start := next(starts, 0)) :]
     limits.check_rows(len(body), source)
-    for place, row in body:
-        if row == header:
-            raise InputError(f"The header is repeated in {place}. Delete that line.")
-    return make_sheet(header, f"the header, {header_place}", body)
+    names = _names(header)
+    # Joined files repeat their header.
+    repeats = {at for at, row in body if sorted(_names(row)) == sorted(names)}
+    if moved := [at for at, row in body if at in repeats and _names(row) != names]:
+        raise InputError(f"The columns change their order in {moved[0]}. Give all rows one order.")
+    sheet = make_sheet(
+        header, f"the header, {header_place}", (r for r in body if r[0] not in repeats)
+    )
+    for place, row in found[:start]:
+        # A header may have been sorted in among the stimuli, which then share a label with others.
+        others = (cell for at, own in found if at != place for cell in enumerate(map(str, own)))
+        cells = {(n, str(cell)) for n, cell in enumerate(row) if not is_blank(cell)}
+        if len(cells) > 1 and not cells.isdisjoint(others):
+            raise InputError(
+                f"The header is in {header_place}, below what looks like a stimulus in {place}. "
+                "Move the header to the top, or delete that row if it is a title."
+            )
+        if len(cells) > 1 and {"label", "rating"}.isdisjoint(names):
+            sheet.notes.append(f"What is in {place}, above the header, is skipped as a title.")
+    return sheet
+
+
+def _names(row: list[Any]) -> list[str]:
+    return [column_name(cell) for cell in row if not is_blank(cell)]
 
 
 def read_frame(frame: pd.DataFrame) -> Sheet:

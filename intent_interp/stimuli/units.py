@@ -15,13 +15,21 @@ Columns = Mapping[str, tuple[Any, ...]]
 
 def assign_units(columns: Columns) -> Int[np.ndarray, " stimulus"]:
     """Groups, else items, else prompts, merged wherever a pair or a repeat would span two."""
-    prompts = _joined(columns, "context", "text")
+    prompts = shared_parts(columns)
     declared = rows_by(columns.get("group") or columns.get("item") or prompts)
     together = [*declared, *repeats(columns), *_pairs(columns, prompts)]
     firsts = [rows[0] for rows in together for _ in rows]
     others = [row for rows in together for row in rows]
     links = coo_matrix((np.ones(len(firsts)), (firsts, others)), shape=(len(prompts),) * 2)
     return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
+
+
+def shared_parts(columns: Columns) -> list[Hashable]:
+    """What each row is about: its prompt, or its response where many follow a few personas."""
+    prompts, responses = _joined(columns, "context", "text"), _joined(columns, "response")
+    labels = [{columns["label"][row] for row in rows} for rows in rows_by(responses)]
+    is_crossed = len(labels) > len(set(prompts)) and min(map(len, labels)) > 1
+    return responses if is_crossed else prompts
 
 
 def repeats(columns: Columns) -> list[list[int]]:

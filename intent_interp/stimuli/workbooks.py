@@ -20,7 +20,6 @@ from intent_interp.stimuli.tables import (
     MOST_TITLE_ROWS,
     Converted,
     HeaderTest,
-    PlacedRow,
     Sheet,
     under_header,
 )
@@ -29,8 +28,8 @@ from intent_interp.stimuli.tables import (
 _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, LookupError, SyntaxError, TypeError, ValueError)
 
 
-def read_workbook(path: Path, sheet: str | None, is_header: HeaderTest) -> Sheet:
-    """The sheet of that name, or else the only visible one that holds anything."""
+def read_workbook(path: Path, name: str | None, is_header: HeaderTest) -> Sheet:
+    """The sheet of that name, or else the only visible one that has such a header."""
     limits.check_file(path)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -38,9 +37,10 @@ def read_workbook(path: Path, sheet: str | None, is_header: HeaderTest) -> Sheet
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it drops
-            typed = _choose(_open(path, stack, data_only=False), sheet, path)
+            typed = _choose(_open(path, stack, data_only=False), name, path, is_header)
             source = f"sheet {typed.title!r} of {path}"
-            rows = list(_rows(typed, path, source, stack))
+            rows = dict(islice(_rows(typed, path, stack), limits.MAX_ROWS + MOST_TITLE_ROWS + 2))
+            _fill_merged(rows, typed)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -48,61 +48,60 @@ def read_workbook(path: Path, sheet: str | None, is_header: HeaderTest) -> Sheet
             f"Cannot read {path} as an Excel workbook: {error}. Save it again as .xlsx, with no "
             "password."
         ) from error
-    width = max((len(row) for _, row in rows), default=0)
-    padded = ((place, row + [""] * (width - len(row))) for place, row in rows)
+    width = max(map(len, rows.values()), default=0)
+    padded = ((f"row {n} of {source}", rows[n] + [""] * (width - len(rows[n]))) for n in rows)
     return under_header(padded, source, is_header)
 
 
 def _open(path: Path, stack: ExitStack, *, data_only: bool) -> Any:
     import openpyxl  # type: ignore[import-untyped]  # slow to import, and seldom needed
 
-    return stack.enter_context(
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only))
-    )
+    book = stack.enter_context(closing(openpyxl.load_workbook(path, True, data_only=data_only)))
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # A stated size may be too small, or count empty cells.
+    return {sheet.title: sheet for sheet in book.worksheets}
 
 
-def _choose(book: Any, name: str | None, path: Path) -> Any:
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
+def _choose(sheets: dict[str, Any], name: str | None, path: Path, is_header: HeaderTest) -> Any:
     if name is not None:
         if name not in sheets:
             raise InputError(f"{path} has no sheet {name!r}. Its sheets are {list_values(sheets)}.")
         return sheets[name]
-    used = [
-        title
+    tops = {
+        title: list(islice(filter(any, sheet.iter_rows(values_only=True)), MOST_TITLE_ROWS + 1))
         for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and _holds_anything(sheet)
-    ]
+        if sheet.sheet_state == "visible"
+    }
+    used = [t for t in tops if any(map(is_header, tops[t]))] or [t for t in tops if tops[t]]
     if len(used) > 1:
         raise InputError(f"{path} has the sheets {list_values(used)}. Choose one with `sheet=`.")
-    return sheets[used[0]] if used else book.worksheets[0]
+    return sheets[next(iter(used or sheets))]
 
 
-def _holds_anything(sheet: Any) -> bool:
-    # A stated size of one cell is also what some writers leave when they do not count.
-    if sheet.max_row == 1:
-        sheet.reset_dimensions()
-    rows = islice(sheet.iter_rows(values_only=True), limits.MAX_ROWS)
-    return any(not is_blank(value) for row in rows for value in row)
-
-
-def _rows(typed: Any, path: Path, source: str, stack: ExitStack) -> Iterator[PlacedRow]:
-    fix = "Keep a sample of them, and delete any formatted empty rows below."
-    limits.check_rows((typed.max_row or 0) - MOST_TITLE_ROWS - 1, source, fix)
-    typed.reset_dimensions()  # where the stated size is too small, it would cut rows off
+def _rows(typed: Any, path: Path, stack: ExitStack) -> Iterator[tuple[int, list[Any]]]:
     results: Any = None
     for number, cells in enumerate(typed.iter_rows(), start=1):
-        limits.check_rows(number - MOST_TITLE_ROWS - 1, source, fix)
         # A second reading holds the results of formulas. Most sheets never need it.
         if results is None and any(cell.data_type == "f" for cell in cells):
             computed = _open(path, stack, data_only=True)[typed.title]
-            computed.reset_dimensions()
             results = islice(computed.iter_rows(), number - 1, None)
-        shown = cells if results is None else next(results)
-        row = [_cell(cell, result) for cell, result in zip(cells, shown, strict=True)]
+        row = list(map(_cell, cells, cells if results is None else next(results)))
         while row and is_blank(row[-1]):
             row.pop()
         if row:
-            yield f"row {number} of {source}", row
+            yield number, row
+
+
+def _fill_merged(rows: dict[int, list[Any]], sheet: Any) -> None:
+    """A cell that spans several rows stands in each. Read-only sheets do not list them."""
+    from openpyxl.utils import range_boundaries  # type: ignore[import-untyped]
+
+    with sheet._get_source() as xml:
+        spans = re.findall(r'mergeCell ref="(\w+:\w+)"', xml.read().decode())
+    for column, first, _, last in map(range_boundaries, spans):
+        for number in filter(rows.__contains__, range(first + 1, last + 1)):
+            rows[number] += [""] * (column - len(rows[number]))
+            [rows[number][column - 1]] = rows.get(first, [])[column - 1 : column] or [""]
 
 
 def _cell(typed: Any, result: Any) -> str | Converted:

@@ -204,6 +204,16 @@ def test_a_sorted_and_resaved_sheet_reads_the_same(filled):
     pd.testing.assert_frame_equal(rater_agreement(replies[::-1], {"ana": path}).table, before.table)
 
 
+@pytest.mark.parametrize("words", [("n", "Y"), ("FALSE", "TRUE"), (False, True), (0, 1)])
+def test_a_workbook_with_any_word_for_yes_reads_the_same(filled, words):
+    replies = numbered(50, score=BEN)
+    [path] = filled(replies, ana=ANA)
+    sheet = pd.read_csv(path)
+    sheet["rating"] = [words[n] for n in sheet["rating"]]
+    sheet.to_excel(book := path.with_suffix(".xlsx"), index=False, startrow=2)
+    assert rater_agreement(replies, book).table.equals(rater_agreement(replies, path).table)
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

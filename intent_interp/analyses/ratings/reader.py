@@ -11,19 +11,20 @@ import numpy as np
 import pandas as pd
 
 from intent_interp.core import InputError, checks
-from intent_interp.stimuli import Sheet, read_csv
+from intent_interp.stimuli import Sheet, column_name, read_sheet
 
 # pandas writes 1.0 in a column that has blanks.
-_RATINGS = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "": np.nan}
+_YES, _NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
+_RATINGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | {"": np.nan}
 
 
 def read_ratings(sheets: Any, items: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
     """A column of 1, 0 or NaN per rater for `items`, which are indexed by id; and the question."""
     ratings, questions = {}, dict[str, tuple[str, str]]()
     for rater, path in _named(sheets).items():
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-            raise InputError(f'{path} is a workbook. Save it as CSV (in Excel, "CSV UTF-8").')
-        sheet = read_csv(path)
+        if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+            raise InputError(f"Cannot read the workbook {path}. Save it as .xlsx or as CSV.")
+        sheet = read_sheet(path, lambda row: {"id", "rating"} <= set(map(column_name, row)))
         ratings[rater] = _ratings(sheet, items)
         if ratings[rater].isna().all():
             raise InputError(f"{path} has no ratings. Fill in its rating column, or leave it out.")
@@ -54,7 +55,7 @@ def _ratings(sheet: Sheet, items: pd.DataFrame) -> pd.Series:
     ratings, seen = dict[str, float](), dict[str, str]()
     cells = zip(_column(sheet, "id"), _column(sheet, "rating"), sheet.places, strict=True)
     for written, rating, place in cells:
-        key = written.strip().lower()
+        key, word = column_name(written), column_name(rating)
         if key not in items.index:
             raise InputError(
                 f"The id {written!r:.40} in {place} belongs to none of these replies. Pass the "
@@ -62,11 +63,11 @@ def _ratings(sheet: Sheet, items: pd.DataFrame) -> pd.Series:
             )
         if key in seen:
             raise InputError(f"The id {key} is in {seen[key]} and in {place}. Keep one of them.")
-        if rating.strip().lower() not in _RATINGS:
+        if word not in _RATINGS:
             raise InputError(
                 f"The rating in {place} is {rating!r:.40}. Write 1, 0, yes or no, or nothing."
             )
-        ratings[key], seen[key] = _RATINGS[rating.strip().lower()], place
+        ratings[key], seen[key] = _RATINGS[word], place
     # A sort that left the ids behind would give every rating to another reply.
     for key, (reply, place) in zip(ratings, _optional(sheet, "reply"), strict=False):
         if _letters(reply) != _letters(str(items.loc[key, "reply"])):
@@ -81,9 +82,9 @@ def _column(sheet: Sheet, name: str) -> list[str]:
     if sheet.header.count(name) != 1:
         raise InputError(
             f"Expected one column {name!r} in {sheet.header_place}. It has {sheet.header!r:.200}. "
-            "Keep the header that rating_sheet wrote, as the first line."
+            "Keep the header that rating_sheet wrote."
         )
-    return sheet.column(sheet.header.index(name))
+    return sheet.cells(name, keys=True)
 
 
 def _optional(sheet: Sheet, name: str) -> list[tuple[str, str]]:
