@@ -29,7 +29,7 @@ def curves_figure(
 
     A panel's rows have ``series, x, value`` and optionally ``low, high``, ``dashed`` (for a whole
     series) and ``usable`` (a point that is not is hollow, and breaks its line). Intervals are bars
-    on sparse curves and bands on up to three dense ones; otherwise only the hover has them. A
+    on sparse curves and bands on up to four dense ones; otherwise only the hover has them. A
     series looks the same in every panel. Shares that all stay under 20% get a shorter axis.
     Series take their colours in order of appearance, after any named in `first_colours`.
     """

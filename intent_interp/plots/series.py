@@ -14,7 +14,7 @@ from .text import escape, plain
 
 UNUSABLE = "hollow: unusable"
 _MOST_SPARSE = 10  # points in a curve that still gets error bars
-_MOST_BANDS, _MOST_BARS = 3, 60  # more would hide the curves
+_MOST_BANDS, _MOST_BARS = 4, 60  # more would hide the curves
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ EFFECT = ("effect", "low", "high", "p_corrected")
 EXACT = ("exact", "exact_low", "exact_high")
 # What each does to the gap.
 MODES = {"restore": "restored", "corrupt": "lost"}
-MAX_CURVES = 8
+MAX_CURVES, MAX_RELAYS = 8, 2
 # With fewer, no sign-flip test can reach 0.05.
 LEAST_UNITS = 6
 
@@ -134,14 +134,20 @@ class Patching(Result, kind="patching"):
             return None
         verb = "carries" if self.provenance["mode"] == "restore" else "is needed for"
         first, last = carrying.min(), cells["column"].max()
-        found = []
+        found, relays, article = [], [], "the " * (not self.provenance["has_one_length"])
         for column, (edge, words) in ({first: (max, "up to")} | {last: (min, "from")}).items():
             own = cells[cells["column"] == column]
             at, *ends = (own["layer"][own[name] >= 0.5].tolist() for name in EFFECT[:3])
             if at:
-                name = "the " * (not self.provenance["has_one_length"]) + own["name"].iloc[0]
+                name = article + own["name"].iloc[0]
                 span = sorted(set(map(edge, ends))) if all(ends) else []
                 reach = f" ({span[0]} to {span[1]})" if len(span) == 2 else ""
                 found.append(f"{name} {verb} half of the gap {words} layer {edge(at)}{reach}")
+        for name, own in cells[cells["effect"] >= 0.5].groupby("name", sort=False):
+            if first < own["column"].iloc[0] < last:
+                layers = sorted({own["layer"].min(), own["layer"].max()})
+                where = "at layer {}" if len(layers) == 1 else "between layers {} and {}"
+                relays.append(f"{article}{name} does so {where.format(*layers)}")
         is_partial = cells["layer"].nunique() < self.provenance["n_layers"]
-        return "of the layers tried, " * is_partial + ", and ".join(found)
+        edges = "of the layers tried, " * is_partial + ", and ".join(found)
+        return edges + (f". On the way, {' and '.join(relays[:MAX_RELAYS])}" if relays else "")
