@@ -28,6 +28,10 @@ RACES = {
 WORKS = RACES | {"decode": decoding.decode, "profile": profiling.profile, "scale": scale.scale}
 
 
+def _agreeing(table: pd.DataFrame) -> pd.Series:
+    return table["same"] + table.get("tied", 0)
+
+
 def main(
     works: Annotated[
         list[str] | None, typer.Argument(help=f"Of {', '.join(WORKS)}. By default, all up to long.")
@@ -56,7 +60,7 @@ def main(
             table.insert(2, "times_first", table["seconds"] / table["seconds"].iloc[0])
         table.to_csv(out / f"{work}.csv", index=False)
         typer.echo(f"\n{work}, {name}\n{table.round(3).to_string(index=False, na_rep='')}")
-        if dtype == "float32" and "same" in table and table["same"].min() < 1:
+        if dtype == "float32" and "same" in table and _agreeing(table).min() < 1 - 1e-9:
             differing.append(work)
     if differing:
         raise SystemExit(f"A baseline's output differs from ours in: {', '.join(differing)}.")

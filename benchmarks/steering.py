@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from os.path import commonprefix
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -19,6 +20,8 @@ from benchmarks.products import counting_products, matmul_rate, shares
 from benchmarks.timing import Run, at_best_batch, combined, interleaved, share_equal, timed
 
 N_SINGLE = 6
+# Rounding in float32 decides between logits that are closer than this.
+TIE = 1e-3
 BATCH_SIZES = (48, 96, 192)
 PEERS = (peers.steering_vectors, peers.nnsight, peers.transformer_lens)
 
@@ -70,6 +73,32 @@ class Job:
             replies += peer(self.models, prompts, self.layer, vectors, self.n_tokens)
         return replies
 
+    def agreement(self, ours: list[str], theirs: list[str]) -> dict[str, float]:
+        """The share of their replies that are the `same`, or part from ours at a `tied` token."""
+        pairs = zip(self.rows, ours, theirs, strict=False)
+        gaps = [self._gap(row, commonprefix(own)) for row, *own in pairs if own[0] != own[1]]
+        tied = sum(gap < TIE for gap in gaps) / len(theirs)
+        return {"same": share_equal(ours, theirs), "tied": tied, "widest_gap": max(gaps, default=0)}
+
+    def _gap(self, row: tuple[float, str], opening: str) -> float:
+        """Between the two likeliest tokens where `opening` ends, in plain transformers."""
+        models, steps = self.models, []
+
+        def record(_: Tensor, logits: Tensor) -> Tensor:
+            steps.append(logits[0].topk(2))
+            return logits
+
+        vectors = (row[0] * self.vector).to(models.plain.lm_head.weight)[None]
+        options = {"logits_processor": [record]}
+        peers.transformers(models, [row[1]], self.layer, vectors, self.n_tokens, **options)
+        tokens = torch.stack([step.indices[0] for step in steps])
+        texts = (models.decode(tokens[None, : n + 1])[0] for n in range(len(tokens)))
+        n_shared = sum(map(opening.startswith, texts))
+        # The last token that they seem to share may be the start of a longer one.
+        return min(
+            -float(step.values.diff()) for step in steps[max(n_shared - 1, 0) : n_shared + 1]
+        )
+
     def changed(self, replies: list[str]) -> float:
         """Were this share 0, a baseline that never steered would pass as equal."""
         found = dict(zip(self.rows, replies, strict=True))
@@ -87,10 +116,10 @@ def sweep(models: Models) -> Iterator[dict[str, Any]]:
     ours, rate = combined([before, timed(job.ours)]), max(first_rate, matmul_rate(models))
     share = shares(operations, ours.seconds, rate)
     yield ours.row("ours", changed=job.changed(ours.output), **share)
-    yield release.row("the release", share_equal(ours.output, release.output))
+    yield release.row("the release", **job.agreement(ours.output, release.output))
     for peer, run in runs.items():
-        yield run.row(peer.__name__, share_equal(ours.output, run.output))
-    yield single.row("one at a time", share_equal(ours.output, single.output))
+        yield run.row(peer.__name__, **job.agreement(ours.output, run.output))
+    yield single.row("one at a time", **job.agreement(ours.output, single.output))
 
 
 def long_sweep(models: Models) -> Iterator[dict[str, Any]]:
@@ -106,9 +135,9 @@ def long_sweep(models: Models) -> Iterator[dict[str, Any]]:
     length = fmean(len(models.tokenizer.tokenize(reply)) for reply in ours.output)
     yield ours.row("ours", changed=job.changed(ours.output), mean_tokens=length, **share)
     release = job.timed_release(n_rows)
-    yield release.row("the release", share_equal(ours.output, release.output))
+    yield release.row("the release", **job.agreement(ours.output, release.output))
     plain = at_best_batch(partial(job.theirs, peers.transformers), (n_rows // 2, n_rows), n_rows)
-    yield plain.row("transformers", share_equal(ours.output, plain.output))
+    yield plain.row("transformers", **job.agreement(ours.output, plain.output))
 
 
 def localize(models: Models) -> Iterator[dict[str, Any]]:

@@ -180,5 +180,5 @@ def test_an_overlong_csv_cell_is_named_as_such(write):
 
 def test_json_lines_in_a_json_file_are_named_as_such(tmp_path):
     (tmp_path / "mine.json").write_text(f"{json.dumps({'text': 'a', 'label': 1})}\n" * 2)
-    with pytest.raises(InputError, match=r"line 2 .* name the file \.jsonl"):
+    with pytest.raises(InputError, match=r"line 2 .* a \.jsonl file"):
         load_stimuli(tmp_path / "mine.json")

@@ -43,6 +43,7 @@ def load(tmp_path):
         CSV.encode("utf-16"),
         'text,label,note\n"Hi, café",a\nBye,b,odd,,\n',
         '\ufefftext,label\n"Hi, café",a\n\ufeff"Text","Label"\nBye,b\n',
+        'text,label,note\n"Hi, café",a,odd\ntext,label\nBye,b\n',
         "sep=;\nMy study, again\ntext;label\nHi, café;a\nBye;b\n",
     ],
 )
@@ -95,6 +96,7 @@ def test_a_title_that_could_be_a_pair_is_named(load):
         (".jsonl", lambda texts: "\n".join(map(json.dumps, texts))),
         (".csv", lambda texts: "\n".join(["task", *texts])),
         (".txt", "\n".join),
+        (".txt", lambda texts: "\n".join(["text", *texts])),
     ],
 )
 def test_each_label_may_have_a_file(tmp_path, suffix, write):
@@ -105,6 +107,13 @@ def test_each_label_may_have_a_file(tmp_path, suffix, write):
     assert load_stimuli({k: str(v) for k, v in paths.items()}, paired=True, **named) == Stimuli(
         ["a b", "c d", "e f", "g h"], ["Calm", "Calm", "cross", "cross"], items=[0, 1, 0, 1]
     )
+
+
+def test_paths_never_become_texts(tmp_path):
+    for name in ("a.md", "b.md"):
+        (tmp_path / name).write_text("Hi")
+    with pytest.raises(InputError, match="texts are paths"):
+        load_stimuli({"positive": str(tmp_path / "a.md"), "negative": str(tmp_path / "b.md")})
 
 
 def test_text_stays_text(load):
@@ -171,12 +180,14 @@ def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (RUSSIAN.encode("cp1251"), "not UTF-8, UTF-16 or Windows-1252 text. Give encoding="),
+        (RUSSIAN.encode("cp1251"), "not UTF-8, UTF-16 or Windows-1252 text.* encoding="),
         ("text,label\n".encode("utf-16-le"), "null bytes"),
         (" \n", "is empty"),
         (",,\n", "only blank rows"),
         ("text,label\n", "no rows"),
         ("Early,b\n" + CSV, "header is in line 2 .* below what looks like a stimulus in line 1"),
+        ("Early,B\n" + CSV, "looks like a stimulus in line 1"),
+        ("prompt,chosen,rejected,label\n2+2?,4,5,sums\n", "Pass positive='chosen'"),
         ("One,c\nTwo,c\n" + CSV, "looks like a stimulus in line 1"),
         ("text|label\nhi|a\n", "commas, semicolons or tabs"),
         ("text,class\nhi,a\n", "no column 'label'.*'text', 'class'.*`label=`"),
@@ -187,7 +198,7 @@ def test_a_column_that_looks_meant_for_us_is_not_dropped_silently(load, column):
         ("text,label\nHi, you,a\nBye, you,b\n", "2 fields, but line 2 .* has 3"),
         ('text,label\n"two\nlines",a\n\nshort\n', "label in line 5 .* is missing"),
         ('text,label\n"open,a\nBye,b\n', "starts in line 2 .* quotes"),
-        (CSV + "label,text\na,Hey\n", "change their order in line 4"),
+        (CSV + "label,text\na,Hey\n", "columns change in line 4"),
         ("text,label\nhi,a\nHI,A\n", "'a' in line 2 .* 'A' in line 3"),
         ("text,label,item\nhi,a,x\nbye,b,X\n", "one item typed in two ways"),
         ("prompt,chosen,rejected,label\nq,Four.,Five.,sums\n", "Pass positive='chosen'"),

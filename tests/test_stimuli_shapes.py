@@ -125,6 +125,8 @@ def test_lists_may_have_any_labels(load):
     lists = {"Calm": ["a b", "c d"], "cross": ["e f"], "glad": [{"text": "g h"}]}
     assert load(lists) == Stimuli(["a b", "c d", "e f", "g h"], ["Calm", "Calm", "cross", "glad"])
     moods = load({**COLUMNS, "neutral": ["Fine"]})
+    answers = {"positive": [{"prompt": "p", "completion": "a"}] * 2, "negative": [turns("q", "b")]}
+    assert load(answers).responses == list("aab")
     assert moods.classes == ["positive", "negative", "neutral"]
 
 
@@ -256,6 +258,7 @@ def test_a_text_and_a_label_win_over_other_shapes():
         ([{"text": "a", "label": 1, "output": "b"}], "'output' is not read"),
         ([{**NAMES, "pairs": ROWS}], "'pairs' is not read"),
         ([[{"text": "a", "ending": "b"}, "c d"]], "'ending' .* is not read"),
+        ({"labels": ["sad", "happy"], "pairs": [["So bad", "So good"]]}, "'labels' .* is not read"),
         ([["neg", "pos"], ["So bad", "So good"]], "looks like a header"),
         ([{"positive": "a", "negative": "a"}], "entry 0 .* are identical"),
         ([{"question": "Q?", "positive": "Q?\n(A)", "negative": "Q?\n(B)"}], "sees it twice"),
@@ -272,7 +275,8 @@ def test_what_might_be_part_of_the_stimuli_is_not_dropped_silently(data, message
     ("data", "message"),
     [
         ([], "no rows"),
-        ({"labels": ["sad", "happy"], "pairs": [["So bad", "So good"]]}, "has 'sad', 'happy'"),
+        ({"train": [{"text": "a b", "mood": 1}], "test": [{"text": "c", "mood": 0}]}, "each of"),
+        ({"columns": ["text", "label"], "data": [["a", "x"], "ab"]}, "entry 1 .* not a list"),
         ({"texts": ["a b", "c d"], "labels": ["x y", "z z"]}, "no column 'text'"),
         ({"sentence": ["a b", "c d"], "mood": ["glad", "sad"]}, "no column 'text'"),
         ([{"prompt": "p", "positive": "a", "negative": pd.NA}], "negative side .* is empty"),

@@ -128,9 +128,12 @@ class FittedProbe(Result, kind="fitted-probe"):
         column = self.labels.index(self._label(label)) - len(self.labels)
         if not 0 <= (least := checks.number(threshold, "threshold")) <= 1:
             raise InputError(f"threshold is a probability, from 0 to 1, not {least:g}.")
-        if self.provenance.get("at") in ("response", "letter"):
+        if self.provenance.get("at") not in ("last", "mean"):
             raise InputError("A gate has only the prompt to read. Collect with at='last'.")
-        return lambda model, texts: (self.predict(model, texts).iloc[:, column] >= least).tolist()
+        return Gate(
+            f"p({label}) ≥ {least:g} at layer {self.layer}",
+            lambda model, texts: (self.predict(model, texts).iloc[:, column] >= least).tolist(),
+        )
 
     def _label(self, label: Any) -> Any:
         return Stimuli(["-"] * len(self.labels), self.labels).find_label(label)

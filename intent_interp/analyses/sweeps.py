@@ -95,7 +95,8 @@ def sweep(
 
     Args:
         prompts: Strings or conversations; or `Stimuli`, which bring their groups.
-        direction: As for `steer`, as are `positions` and `mode`.
+        direction: A `Direction`, a bare vector, or a matrix with a row for each block.
+        positions: As for `steer`, as is `mode`.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
         measure: As for `localize`, as are `openers`, `toward` and `max_new_tokens`. With no scorer,
             `Stimuli` with paired responses are measured by those, toward the direction's label.

@@ -30,7 +30,9 @@ def read_text(path: Path, encoding: str | None = None, fix: str = "Save it as UT
 
 
 def _decoded(content: bytes, path: Path, fix: str) -> str:
-    found = from_bytes(content, cp_isolation=list(ENCODINGS), threshold=math.inf)
+    found = from_bytes(
+        content, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
     best = min(found, key=lambda each: ENCODINGS.index(each.encoding), default=None)
     if best is None or (best.encoding == "cp1252" and best.chaos > MAX_CHAOS):
         raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. {fix}")

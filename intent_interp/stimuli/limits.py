@@ -9,35 +9,25 @@ MAX_UNPACKED_BYTES = 300_000_000
 MAX_ROWS = 100_000
 MAX_CHARACTERS = 131_072  # the csv module's own limit, which is global and so left alone
 
-_FIX = "Keep a sample of the rows, and only the columns that you need."
+_SAMPLE = "Keep a sample of the rows, and only the columns that you need."
 
 
 def check_file(path: Path) -> None:
-    try:
-        size = path.stat().st_size
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} has {size:,} bytes, over the limit of {MAX_FILE_BYTES / 1e6:g} MB. {_FIX}"
-        )
+    _check(path.stat().st_size if path.is_file() else 0, MAX_FILE_BYTES, "bytes", str(path))
 
 
 def check_unpacked(size: int, source: str) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"Unpacked, {source} is over the limit of {MAX_UNPACKED_BYTES / 1e6:g} MB. {_FIX}"
-        )
+    _check(size, MAX_UNPACKED_BYTES, "bytes", f"Unpacked, {source}")
 
 
-def check_rows(count: int, source: str, fix: str = "Keep a sample of them.") -> None:
-    if count > MAX_ROWS:
-        raise InputError(f"The rows of {source} are over the limit of {MAX_ROWS:,}. {fix}")
+def check_rows(count: int, source: str) -> None:
+    _check(count, MAX_ROWS, "rows", source)
 
 
 def check_characters(count: int, noun: str, place: str) -> None:
-    if count > MAX_CHARACTERS:
-        raise InputError(
-            f"The {noun} in {place} has {count:,} characters, over the limit of "
-            f"{MAX_CHARACTERS:,}. Shorten it or drop the row."
-        )
+    _check(count, MAX_CHARACTERS, "characters", f"The {noun} in {place}", "Shorten it or drop it.")
+
+
+def _check(count: int, limit: int, unit: str, subject: str, fix: str = _SAMPLE) -> None:
+    if count > limit:
+        raise InputError(f"{subject} is over the limit of {limit:,} {unit}. {fix}")

@@ -32,7 +32,7 @@ def is_written_object(value: Any) -> bool:
     )
 
 
-def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> Utterance:
+def read_side(notes: list[str], cell: Any, prompt: Utterance | None, place: str) -> Utterance:
     """One side. Beside a prompt, a plain text is the response to it."""
     if is_list(cell) and len(cell) == 1 and isinstance(cell[0], str):
         [cell] = cell
@@ -40,7 +40,7 @@ def read_side(sheet: Sheet, cell: Any, prompt: Utterance | None, place: str) -> 
     if is_written_object(cell) and cell.startswith("{'"):
         cell = parse_written(cell, "object", place)
     if isinstance(cell, Mapping):
-        return _read_object(sheet, fields(cell, place), prompt, place)
+        return _read_object(notes, fields(cell, place), prompt, place)
     if not (is_conversation(cell) or is_written_conversation(cell)):
         return Utterance((), cell, None) if prompt is None else answered(prompt, cell, place)
     turns = read_turns(cell, place)
@@ -131,7 +131,7 @@ def _repeats_prompt(side: Utterance) -> bool:
 
 
 def _read_object(
-    sheet: Sheet, named: dict[str, Any], prompt: Utterance | None, place: str
+    notes: list[str], named: dict[str, Any], prompt: Utterance | None, place: str
 ) -> Utterance:
     named = {key: value for key, value in named.items() if value is not None}
     texts, responses = ([key for key in keys if key in named] for keys in (TEXTS, _RESPONSES))
@@ -145,8 +145,8 @@ def _read_object(
             raise InputError(f"There are two different prompts in {place}. Keep one.")
         side = prompt
     else:
-        side = read_side(sheet, named[texts[0]], prompt, place) if texts or not prompt else prompt
-    sheet.notes.extend(
+        side = read_side(notes, named[texts[0]], prompt, place) if texts or not prompt else prompt
+    notes.extend(
         f"The key {key!r} in the positives and negatives is not read. If the model is to see it, "
         "make it part of the 'prompt' or the 'response'."
         for key, value in named.items()

@@ -14,7 +14,7 @@ from intent_interp.core import InputError
 from intent_interp.stimuli.arrow import is_dataset, read_dataset, read_parquet
 from intent_interp.stimuli.builtin import BUILT_IN_SETS
 from intent_interp.stimuli.columns import list_values
-from intent_interp.stimuli.records import labelled, read_json, read_jsonl, read_lines, read_nested
+from intent_interp.stimuli.records import labelled, read_nested, read_records
 from intent_interp.stimuli.roles import Request
 from intent_interp.stimuli.shapes import to_stimuli
 from intent_interp.stimuli.sheets import WORKBOOKS, read_sheet
@@ -22,8 +22,7 @@ from intent_interp.stimuli.stimuli import Stimuli
 from intent_interp.stimuli.tables import Sheet, read_frame
 
 _SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS)
-_READERS = {".json": read_json, ".jsonl": read_jsonl, ".ndjson": read_jsonl}
-_SUFFIXES = (*_SHEETS, *_READERS, ".parquet")
+_RECORDS = (".json", ".jsonl", ".ndjson")
 _FORMATS = ".csv, .tsv, .txt, .xlsx, .json, .jsonl or .parquet"
 
 
@@ -81,6 +80,10 @@ def load_stimuli(
         return source
     table = _read_file(source, request) if is_path else _read_object(source, request)
     stimuli = to_stimuli(table, request, name=Path(str(source)).stem if is_path else None)
+    if all(map(os.path.isfile, stimuli.texts)):
+        raise InputError(
+            f"These texts are paths. Give a dict with one {_FORMATS} file for each label."
+        )
     for note in dict.fromkeys(table.notes):
         warnings.warn(note, stacklevel=2)
     return stimuli
@@ -92,7 +95,9 @@ def _has_suffix(path: object, suffixes: tuple[str, ...]) -> bool:
 
 def _are_paths(source: object) -> bool:
     values = list(source.values()) if isinstance(source, Mapping) else []
-    return len(values) > 1 and all(_has_suffix(value, _SUFFIXES) for value in values)
+    return len(values) > 1 and all(
+        _has_suffix(v, (*_SHEETS, *_RECORDS, ".parquet")) for v in values
+    )
 
 
 def _read_object(source: Any, request: Request) -> Sheet:
@@ -115,12 +120,12 @@ def _read_object(source: Any, request: Request) -> Sheet:
 def _read_file(given: Any, request: Request) -> Sheet:
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on an unknown user)
     suffix = path.suffix.lower()
-    if suffix == ".txt" and not request.needs_labels and "text" not in request.columns:
-        return read_lines(path, request)
+    if suffix in _RECORDS or (suffix == ".txt" and not request.needs_labels):
+        return read_records(path, request)
     if suffix in _SHEETS:
         return read_sheet(path, request.is_header, request.sheet, request.encoding)
-    if suffix in _SUFFIXES:
-        return read_parquet(path) if suffix == ".parquet" else _READERS[suffix](path, request)
+    if suffix == ".parquet":
+        return read_parquet(path)
     if suffix:
         raise InputError(
             f"Cannot read {path}: it is not a {_FORMATS} file. Save it as one of those, or read "

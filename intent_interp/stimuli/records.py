@@ -12,30 +12,29 @@ import pandas as pd
 from intent_interp.core import InputError
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import describe, is_blank, list_values
-from intent_interp.stimuli.conversations import is_conversation, is_list
-from intent_interp.stimuli.pairs import is_lettered
+from intent_interp.stimuli.conversations import as_dicts, is_conversation, is_list
+from intent_interp.stimuli.pairs import is_lettered, read_side
 from intent_interp.stimuli.roles import LABELS, PARTS, ROLE_COLUMNS, Request, note_unread
-from intent_interp.stimuli.sheets import text_of
+from intent_interp.stimuli.sheets import read_sheet, text_of
 from intent_interp.stimuli.tables import Sheet, fields, make_sheet, under_header
 
+_SPLITS = ("train", "test", "dev", "val", "valid", "validation", "eval")
 _UNLABELLED = "Give each a label, as in {'text': ..., 'label': ...}, or use Stimuli(texts, labels)."
 
 
-def read_json(path: Path, request: Request) -> Sheet:
-    fix = "Correct it, or name the file .jsonl if it has an object on each line."
-    return read_nested(_parse(text_of(path, request.encoding), path, None, fix), str(path), request)
-
-
-def read_jsonl(path: Path, request: Request) -> Sheet:
-    fix = "Put one complete JSON object on each line, or name the file .json if it is one whole."
-    lines = _lines(path, request).items()
-    entries = {f"line {n} of {path}": _parse(line, path, n, fix) for n, line in lines}
-    return _read_entries(entries, str(path), request)
-
-
-def read_lines(path: Path, request: Request) -> Sheet:
-    rows = ((f"line {n} of {path}", [line]) for n, line in _lines(path, request).items())
-    return make_sheet(["text"], str(path), rows)
+def read_records(path: Path, request: Request) -> Sheet:
+    """JSON, JSON Lines, or a text on each line."""
+    text, suffix = text_of(path, request.encoding), path.suffix.lower()
+    if suffix == ".json":
+        return read_nested(_parse(text, str(path)), str(path), request)
+    # Not splitlines(), which also splits at separators that JSON allows inside a string.
+    lines = {f"line {n} of {path}": s for n, s in enumerate(text.split("\n"), 1) if s.strip()}
+    limits.check_rows(len(lines), str(path))
+    if suffix != ".txt":
+        lines = {place: _parse(line, place) for place, line in lines.items()}
+    elif request.is_header(next(iter(lines.values())).split("\t")):
+        return read_sheet(path, request.is_header, encoding=request.encoding)
+    return _read_entries(lines, str(path), request)
 
 
 def read_nested(data: Any, source: str, request: Request) -> Sheet:
@@ -68,12 +67,15 @@ def read_nested(data: Any, source: str, request: Request) -> Sheet:
         return make_sheet(named, source, [])  # to be told which column it lacks
     rows, place = named[inner[0]], f"{inner[0]!r} in {source}"
     width = len(rows[0]) if is_list(rows) and is_list(_record(rows[0])) else None
-    # A list as long as each row may say which cell is which, so it cannot be passed over.
-    if header := next((key for key in lists if len(lists[key]) == width), None):
-        cells = ((f"entry {number} of {place}", list(row)) for number, row in enumerate(rows))
-        sheet = make_sheet(lists[header], f"{header!r} in {source}", cells)
+    # A list as long as each row may say which cell is which.
+    fitting = {key: names for key, names in lists.items() if len(names) == width}
+    if names := fitting.get("columns") or next(filter(request.is_header, fitting.values()), None):
+        entries = {f"entry {number} of {place}": row for number, row in enumerate(rows)}
+        limits.check_rows(len(entries), place)
+        sheet = make_sheet(names, source, _checked_rows(entries, is_list, "a list"))
     else:
         sheet = read_nested(rows, place, request)
+        sheet.notes.extend(f"The list {key!r} in {source} is not read." for key in fitting)
     note_unread(sheet, [key for key in named if key not in inner], source)
     return sheet
 
@@ -92,22 +94,14 @@ def labelled(sheets: Mapping[Any, Sheet], source: str, request: Request) -> Shee
         for n, place in enumerate(sheet.places):
             known = {"label": label, "item": n} if request.paired else {"label": label}
             records.append((place, known | {name: cells[n] for name, cells in columns.items()}))
-    joined = _read_records(records, source)
+    joined = _read_objects(records, source)
     joined.notes.extend(note for sheet in sheets.values() for note in sheet.notes)
-    if request.paired is None and len(lengths) == 1 and len(sheets) == 2:
+    if request.paired is None and len(lengths) == 1:
         joined.notes.append(
             f"The lists {tuple(sheets)} in {source} are equally long, but are read as unpaired, so "
             "a fold may split a pair. Pass paired=True if they are pairs, or paired=False if not."
         )
     return dataclasses.replace(joined, is_by_label=True)
-
-
-def _lines(path: Path, request: Request) -> dict[int, str]:
-    # Not splitlines(), which also splits at separators that JSON allows inside a string.
-    numbered = enumerate(text_of(path, request.encoding).split("\n"), start=1)
-    lines = {number: line for number, line in numbered if line.strip()}
-    limits.check_rows(len(lines), str(path))
-    return lines
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -118,11 +112,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _parse(text: str, path: Path, line: int | None, fix: str) -> Any:
+def _parse(text: str, place: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_object)
     except (RecursionError, ValueError) as error:
-        place = f"line {line} of {path}" if line else path
+        fix = "Correct it. A .json file holds one whole, and a .jsonl file an object on each line."
         raise InputError(f"Invalid JSON in {place}: {error}. {fix}") from error
 
 
@@ -161,7 +155,12 @@ def _columns(named: Mapping[Any, Any]) -> dict[Any, list[Any]]:
 def _are_lists_by_label(named: Mapping[str, Any], request: Request) -> bool:
     """And not a table's columns under other names, or its splits."""
     lists = list(_columns(named).values())
-    if len(lists) < 2 or "label" in request.columns or any(k.rstrip("s") in PARTS for k in named):
+    taken = PARTS.union(_SPLITS, request.columns.values())
+    if (
+        len(lists) < 2
+        or "label" in request.columns
+        or any({k, k.rstrip("s")} & taken for k in named)
+    ):
         return False
     if len(set(map(len, lists))) == 1 and any(_like_labels(own, lists[0]) for own in lists):
         return False
@@ -177,11 +176,18 @@ def _are_lists_by_label(named: Mapping[str, Any], request: Request) -> bool:
 
 def _read_lists(lists: Mapping[Any, list[Any]], source: str, request: Request) -> Sheet:
     limits.check_rows(sum(map(len, lists.values())), source)
-    text, sheets = request.columns.get("text", "text"), {}
+    text, sheets, notes = request.columns.get("text", "text"), {}, list[str]()
+
+    def row(entry: Any, place: str) -> tuple[str, Any]:
+        if isinstance(entry, Mapping) and "text" in request.columns:
+            return place, entry
+        context, said, response = read_side(notes, entry, None, place)
+        own = {text: said, "context": as_dicts(context)}
+        return place, own if response is None else own | {"response": response}
+
     for label, entries in lists.items():
-        rows = [row if isinstance(row, Mapping) else {text: row} for row in entries]
-        placed = [(f"entry {n} of {label!r} in {source}", row) for n, row in enumerate(rows)]
-        sheets[label] = _read_records(placed, source)
+        rows = [row(own, f"entry {n} of {label!r} in {source}") for n, own in enumerate(entries)]
+        sheets[label] = dataclasses.replace(_read_objects(rows, source), notes=notes)
     return labelled(sheets, source, request)
 
 
@@ -228,21 +234,22 @@ def _read_entries(entries: dict[str, Any], source: str, request: Request) -> She
             raise InputError(f"The entries of {source} have no labels. {_UNLABELLED}")
         text = request.columns.get("text", "text")
         return make_sheet([text], source, ((place, [own]) for place, own in entries.items()))
-    for place, entry in entries.items():
-        if not (is_list(entry) if is_list(first) else isinstance(entry, Mapping)):
-            raise InputError(
-                f"What is in {place} is not {'a list' if is_list(first) else 'an object'}, but "
-                f"{describe(entry)}. Give every row as an object, or every pair as a list of two."
-            )
     if not is_list(first):
-        return _read_records(list(entries.items()), source)
-    rows = [(place, list(entry)) for place, entry in entries.items()]
+        objects = _checked_rows(entries, lambda own: isinstance(own, Mapping), "an object")
+        return _read_objects(objects, source)
+    rows = _checked_rows(entries, is_list, "a list")
     if request.is_header(rows[0][1]):
         return under_header(rows, source, request.is_header)
     return _read_couples(rows, source, request.paired)
 
 
-def _read_records(entries: list[tuple[str, Any]], source: str) -> Sheet:
+def _checked_rows(entries: dict[str, Any], fits: Any, kind: str) -> list[tuple[str, Any]]:
+    if odd := next((place for place, entry in entries.items() if not fits(entry)), None):
+        raise InputError(f"What is in {odd} is not {kind}, but {describe(entries[odd])}.")
+    return [(place, list(own) if is_list(own) else own) for place, own in entries.items()]
+
+
+def _read_objects(entries: list[tuple[str, Any]], source: str) -> Sheet:
     """An absent key reads as an empty cell."""
     records = [(place, fields(entry, place)) for place, entry in entries]
     header = list(dict.fromkeys(key for _, record in records for key in record))

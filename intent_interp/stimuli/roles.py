@@ -4,17 +4,11 @@ import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 from intent_interp.core import InputError
-from intent_interp.stimuli.columns import is_blank, list_values
-from intent_interp.stimuli.conversations import (
-    is_conversation,
-    is_list,
-    is_written_conversation,
-    read_turns,
-)
+from intent_interp.stimuli.columns import list_values
+from intent_interp.stimuli.conversations import is_list, read_turns
 from intent_interp.stimuli.tables import Sheet, column_name
 
 LABELS = ("positive", "negative")
@@ -32,7 +26,7 @@ _SIDES = (
     ("positives", "negatives"),
     ("positive_str", "negative_str"),
 )
-_SCORE = re.compile(r"\s*([-+.,\de%]+|true|false|nan)\s*", re.IGNORECASE)
+_SCORE = re.compile(r"\s*([-+.,\de%]+|true|false|nan|none|)\s*", re.IGNORECASE)
 _OPTIONAL = ("group", "item", "response")
 # Other projects' names for parts of what a model is shown.
 _SHOWN = ("system", "system_prompt", "instruction", "input", "query", "history")
@@ -58,8 +52,12 @@ class Request:
         named = {role: column_name(name) for role, name in columns.items() if name is not None}
         if not (paired is None or isinstance(paired, bool)):
             raise InputError(f"`paired=` must be True, False or None, but is {paired!r}.")
-        if (sides := named.keys() & LABELS) and (len(sides) < 2 or "label" in named):
-            raise InputError("Give `positive=` and `negative=` together, and without `label=`.")
+        if (sides := set(map(named.get, named.keys() & LABELS))) and (
+            len(sides) < 2 or "label" in named
+        ):
+            raise InputError(
+                "Give `positive=` and `negative=` together, two names, and no `label=`."
+            )
         return cls(named, paired, sheet, encoding)
 
     def sides_among(self, names: Collection[str]) -> list[tuple[str, ...]]:
@@ -92,7 +90,7 @@ def assign_roles(sheet: Sheet, request: Request) -> dict[str, str]:
     for role in ("group", "item") if sides else _OPTIONAL:
         if role in free:
             roles.setdefault(role, role)
-    if "context" in free and "context" not in roles.values() and _holds_turns(sheet):
+    if "context" in free and "context" not in roles.values() and not _context_fault(sheet):
         roles["context"] = "context"
     _check(sheet, roles)
     return roles
@@ -138,8 +136,9 @@ def _content_fix(sheet: Sheet, column: str, roles: Mapping[str, str]) -> str | N
         return f"If the model is to see it, join it to {roles['text']!r}, or name it with `text=`."
     if column in _REPLIES and "response" not in roles and ("label" in roles or "text" not in roles):
         return "If it holds the assistant's replies, give each stimulus its own as 'response'."
-    nested = (cell[0] for cell in cells if is_list(cell))
-    if "text" not in roles and any(isinstance(row, Mapping) or is_list(row) for row in nested):
+    if "text" not in roles and any(
+        is_list(own) and isinstance(own[0], Mapping | list) for own in cells
+    ):
         return "If it holds the pairs, pass those alone."
     return None
 
@@ -148,11 +147,10 @@ def _choose_sides(sheet: Sheet, free: set[str]) -> tuple[str, str] | None:
     found = [own for own in _SIDES if free.issuperset(own)]
     found = [RESPONSES] if not free.isdisjoint(RESPONSES) else found
     if "label" in free:
-        # Beside a label, "positive" and "negative" may be scores.
-        cells = [
-            cell for own in found for side in free.intersection(own) for cell in sheet.column(side)
-        ]
-        if all(is_blank(c) or _SCORE.fullmatch(str(getattr(c, "as_key", c))) for c in cells):
+        # Beside a text and its label, "positive" and "negative" may be scores.
+        cells = (str(getattr(c, "as_key", c)) for side in LABELS for c in sheet.column(side))
+        may_be_scores = found == [LABELS] and free.isdisjoint(TEXTS[1:])
+        if not found or (may_be_scores and all(map(_SCORE.fullmatch, cells))):
             return None
         raise InputError(
             f"Both 'label' and paired responses are in {sheet.header_place}. Pass positive="
@@ -190,19 +188,12 @@ def _has_content(cell: Any) -> bool:
     return (is_list(cell) or isinstance(cell, Mapping)) and len(cell) > 0
 
 
-def _holds_turns(sheet: Sheet) -> bool:
-    """A column "context" may as well hold passages, notes or their sources."""
-    cells = sheet.column("context")
-    found = any(is_conversation(cell) or is_written_conversation(cell) for cell in cells)
-    return found and not _context_fault(sheet)
-
-
 def _context_fault(sheet: Sheet) -> str:
-    for cell, place in zip(sheet.column("context"), sheet.places, strict=True):
-        try:
-            read_turns(cell, place)
-        except InputError as error:
-            return str(error)
+    """A column "context" may as well hold passages, notes or their sources."""
+    try:
+        list(map(read_turns, sheet.column("context"), sheet.places))
+    except InputError as error:
+        return str(error)
     return ""
 
 
@@ -222,7 +213,5 @@ def _check(sheet: Sheet, roles: Mapping[str, str]) -> None:
                 f"The column {column!r} appears more than once in {sheet.header_place}. "
                 "Rename or remove all but one."
             )
-    for one, other in combinations(roles.keys() & {"text", "label", *LABELS}, 2):
-        if roles[one] == roles[other]:
-            both = " and ".join(sorted([one, other], reverse=True))
-            raise InputError(f"The column {roles[one]!r} is both {both}. Name two columns.")
+    if "text" in roles and roles["text"] in map(roles.get, ("label", *LABELS)):
+        raise InputError(f"The column {roles['text']!r} is both text and label. Name two columns.")

@@ -109,7 +109,7 @@ def _pairs(sheet: Sheet, roles: Roles) -> list[Row]:
         positive, negative = (
             answered(prompt, cell, place)
             if prompt and sides == RESPONSES and isinstance(cell, str)
-            else read_side(sheet, cell, prompt, place)
+            else read_side(sheet.notes, cell, prompt, place)
             for cell in cells
         )
         pairs.append((positive, negative))
@@ -128,7 +128,7 @@ def _pairs(sheet: Sheet, roles: Roles) -> list[Row]:
 
 def _two_lists(sheet: Sheet, roles: Roles) -> list[Row]:
     rows: list[Row] = [
-        (row, label, read_side(sheet, cell, None, sheet.places[row]))
+        (row, label, read_side(sheet.notes, cell, None, sheet.places[row]))
         for label in LABELS
         for row, cell in enumerate(sheet.cells(roles[label]))
         if not is_blank(cell)

@@ -25,7 +25,8 @@ def read_sheet(
         return read_workbook(path, name, is_header)
     text = text_of(path, encoding)
     lines = list(islice(filter(str.strip, io.StringIO(text)), MOST_TITLE_ROWS + 1))
-    split = [(line, max(",;\t", key=line.count)) for line in lines]
+    delimiters = ",;\t" if path.suffix.lower() == ".csv" else "\t,;"
+    split = [(line, max(delimiters, key=line.count)) for line in lines]
     headers = (own for own in split if is_header(own[0].replace('"', "").split(own[1])))
     header, delimiter = next(headers, split[0])
     # Spaces after a separator are part of the text, unless the header is typed that way too.
@@ -44,7 +45,7 @@ def read_sheet(
 
 def text_of(path: Path, encoding: str | None) -> str:
     limits.check_file(path)
-    text = read_text(path, encoding, 'Give encoding=, or save it as UTF-8 (in Excel, "CSV UTF-8").')
+    text = read_text(path, encoding, "Save it as UTF-8, or give load_stimuli its encoding=.")
     if not text.strip():
         raise InputError(f"{path} is empty.")
     return text

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -104,30 +104,35 @@ def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) 
     starts = (n for n, (_, row) in enumerate(found[: MOST_TITLE_ROWS + 1]) if is_header(row))
     (header_place, header), *body = found[(start := next(starts, 0)) :]
     limits.check_rows(len(body), source)
-    names = _names(header)
+    names = list(map(column_name, header))
+    known = set(names) - {""}
     # Joined files repeat their header.
-    repeats = {at for at, row in body if sorted(_names(row)) == sorted(names)}
-    if moved := [at for at, row in body if at in repeats and _names(row) != names]:
-        raise InputError(f"The columns change their order in {moved[0]}. Give all rows one order.")
-    sheet = make_sheet(
-        header, f"the header, {header_place}", (r for r in body if r[0] not in repeats)
-    )
-    for place, row in found[:start]:
-        # A header may have been sorted in among the stimuli, which then share a label with others.
-        others = (cell for at, own in found if at != place for cell in enumerate(map(str, own)))
-        cells = {(n, str(cell)) for n, cell in enumerate(row) if not is_blank(cell)}
-        if len(cells) > 1 and not cells.isdisjoint(others):
+    repeats = {
+        at: row for at, row in body if len(known & {*map(column_name, row)}) >= min(len(known), 2)
+    }
+    for place, row in repeats.items():
+        if any(column_name(a) not in ("", b) for a, b in zip_longest(row, names, fillvalue="")):
+            raise InputError(f"The columns change in {place}. Give all rows one header.")
+    # A header may have been sorted in among the stimuli, which then share a label with others.
+    skipped = [(at, row) for at, row in found[:start] if len(_cells(row)) > 1]
+    for place, row in skipped:
+        if any(_cells(row) & _cells(other) for at, other in found if at != place):
             raise InputError(
                 f"The header is in {header_place}, below what looks like a stimulus in {place}. "
                 "Move the header to the top, or delete that row if it is a title."
             )
-        if len(cells) > 1 and {"label", "rating"}.isdisjoint(names):
-            sheet.notes.append(f"What is in {place}, above the header, is skipped as a title.")
+    sheet = make_sheet(
+        header, f"the header, {header_place}", (r for r in body if r[0] not in repeats)
+    )
+    if known.isdisjoint(("label", "rating")):  # Any two words could be a pair.
+        sheet.notes.extend(
+            f"What is in {at} is skipped as a title or a header." for at in dict(skipped) | repeats
+        )
     return sheet
 
 
-def _names(row: list[Any]) -> list[str]:
-    return [column_name(cell) for cell in row if not is_blank(cell)]
+def _cells(row: list[Any]) -> set[tuple[int, str]]:
+    return {(n, column_name(cell)) for n, cell in enumerate(row) if not is_blank(cell)}
 
 
 def read_frame(frame: pd.DataFrame) -> Sheet:

@@ -27,8 +27,11 @@ def assign_units(columns: Columns) -> Int[np.ndarray, " stimulus"]:
 def shared_parts(columns: Columns) -> list[Hashable]:
     """What each row is about: its prompt, or its response where many follow a few personas."""
     prompts, responses = _joined(columns, "context", "text"), _joined(columns, "response")
-    labels = [{columns["label"][row] for row in rows} for rows in rows_by(responses)]
-    is_crossed = len(labels) > len(set(prompts)) and min(map(len, labels)) > 1
+    of_prompts, of_responses = (
+        [len({columns["label"][row] for row in rows}) for rows in rows_by(keys)]
+        for keys in (prompts, responses)
+    )
+    is_crossed = len(of_responses) > len(of_prompts) and max(of_prompts) == 1 < min(of_responses)
     return responses if is_crossed else prompts
 
 

@@ -36,7 +36,7 @@ class Options:
             against each other, and is the default where there are some and no scorer. "logprob"
             is the wanted openers' share of probability, and decides only if it tracks the scorer.
         method: As for `fit_direction`.
-        mode: As for `steer`.
+        mode: As for `steer`, but not "cap".
         at: As for `collect`, as is `site`.
         coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.
         incoherent: "fail" scores an incoherent reply 0. "drop" leaves it out, as the paper does.

@@ -45,6 +45,12 @@ class PromptSet:
         codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
         return cls(prompts, [codes[key] for key in keys], numbered(prompts, noun))
 
+    @classmethod
+    def bare(cls, stimuli: Stimuli, groups: Iterable[Any] | None = None) -> "PromptSet":
+        """A set's `bare_prompts`."""
+        found = cls.of(bare_prompts(stimuli), stimuli.units if groups is None else groups)
+        return replace(found, names=numbered(found.prompts, "Stimulus"))
+
     def __len__(self) -> int:
         return len(self.prompts)
 
@@ -93,23 +99,23 @@ class PromptSet:
 
 
 def bare_prompts(stimuli: Stimuli) -> list[Prompt]:
-    """Each prompt, less a system prompt that is all that sets it apart from another label's.
+    """Each prompt, less any system turn that sets a prompt apart from its twin of another label.
 
     That is the instruction which steering is to replace, so a baseline must not have it.
     """
-    prompts, bare = stimuli.prompts, list(map(_without_system, stimuli.prompts))
-    guises: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for prompt, own, label in zip(prompts, bare, stimuli.labels, strict=True):
-        guises[prompt_text(own)][label].add(prompt_text(prompt))
+    contexts = [[(t["role"], t["content"]) for t in own] for own in stimuli.contexts or ()]
+    twins: dict[Any, dict[Any, set[Any]]] = defaultdict(lambda: defaultdict(set))
+    for turns, text, label in zip(contexts, stimuli.texts, stimuli.labels, strict=False):
+        orders = {turn for turn in turns if turn[0] in ("system", "developer")}
+        twins[text, *(turn for turn in turns if turn not in orders)][label] |= orders
+    instructions = set[Any]().union(
+        *(set.union(*own.values()) - set.intersection(*own.values()) for own in twins.values())
+    )
 
-    def is_instructed(prompt: Prompt, own: Prompt) -> bool:
-        return not all(prompt_text(prompt) in texts for texts in guises[prompt_text(own)].values())
+    def bare(prompt: Prompt) -> Prompt:
+        if isinstance(prompt, str):
+            return prompt
+        turns = [turn for turn in prompt if (turn["role"], turn["content"]) not in instructions]
+        return turns[0]["content"] if len(turns) == 1 else turns
 
-    return [own if is_instructed(p, own) else p for p, own in zip(prompts, bare, strict=True)]
-
-
-def _without_system(prompt: Prompt) -> Prompt:
-    if isinstance(prompt, str):
-        return prompt
-    turns = [turn for turn in prompt if turn["role"] != "system"]
-    return turns[0]["content"] if len(turns) == 1 else turns
+    return list(map(bare, stimuli.prompts))

@@ -126,7 +126,7 @@ class Study:
         stimuli = self.stimuli
         if isinstance(self.measure, Responses):
             return self.split.report.take([])
-        everything = replace(PromptSet.of(stimuli), groups=stimuli.units.tolist())
+        everything = replace(PromptSet.bare(stimuli), groups=stimuli.units.tolist())
         rows = self.split.fitting + has_label(stimuli, self.toward).nonzero()[0].tolist()
         lent = set(self.split.borrowed.groups)
         others = everything.where(group not in lent for group in everything.groups)
@@ -234,7 +234,7 @@ def checked(stimuli: Stimuli, options: Options) -> Options:
     """`options` aimed at these stimuli. It needs no model, so it can come before one is loaded."""
     options = options.aimed_at(stimuli)
     has_label(stimuli, options.toward)
-    is_paired = stimuli.task is None and stimuli.responses is not None
+    is_paired = stimuli.task is None and bool(response_pairs(stimuli, options.toward))
     if options.scorer is None and not (
         options.measure == "logprob" or (is_paired and options.measure != "behaviour")
     ):
@@ -244,7 +244,8 @@ def checked(stimuli: Stimuli, options: Options) -> Options:
         )
     if options.method is not None or options.of is None:
         checked_method(options.method)
-    checks.choice(options.mode, "mode", MODES)
+    # A cap can only lower what is wanted, and a random direction would never reach it.
+    checks.choice(options.mode, "mode", [mode for mode in MODES if mode != "cap"])
     checks.choice(options.site, "site", STREAM_SITES)
     return replace(
         options,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,8 +21,12 @@ from intent_interp.runtime import (
     runtime_of,
 )
 
-# For each prompt, whether to edit it.
-Gate = Callable[[Model, list[Prompt]], Sequence[bool]]
+
+class Gate(NamedTuple):
+    """`opens` says, for each prompt, whether to edit it."""
+
+    name: str
+    opens: Callable[[Model, list[Prompt]], Sequence[bool]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,9 @@ class Intervention:
         if self._gate is None:
             with self:
                 return model.generate(prompts, **options)
-        edits, opens = list(self.edits), self._gate(model, as_prompts(prompts)[0])
+        if options.get("system") is not None:
+            raise InputError("The gate would not see system=. Make it a turn of each prompt.")
+        edits, opens = list(self.edits), self._gate.opens(model, as_prompts(prompts)[0])
         return model.generate(prompts, edits=[edits if own else [] for own in opens], **options)
 
     def only_if(self, probe: Any, label: Any, *, threshold: float = 0.5) -> "Intervention":
@@ -94,7 +100,7 @@ class Intervention:
         prompts, _ = as_prompts(prompts)
         edits = [edit.detached().describe() for edit in self.edits]
         with running(
-            "compare", self._runtime, edits=edits, is_gated=bool(self._gate), **options
+            "compare", self._runtime, edits=edits, gate=self._gate and self._gate.name, **options
         ) as record:
             table = {
                 "prompt": [prompt_text(prompt) for prompt in prompts],

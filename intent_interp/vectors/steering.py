@@ -59,8 +59,8 @@ def steer(
             "tried worked: see its verdict, or choose your own."
         )
     runtime, alpha = runtime_of(model), checks.number(alpha, "alpha")
-    edits = []
-    for own in _subspace(direction, mode):
+    edits, layer = [], layer if isinstance(layer, str) else checks.listed(layer, "layers")
+    for own in _subspace(direction, mode, alpha):
         warn_if_foreign(runtime, own)
         for block, vector in _vectors(own, layer, runtime.backend.n_layers).items():
             source = own if isinstance(own, Direction) else vector
@@ -70,10 +70,12 @@ def steer(
     return Intervention(runtime, edits)
 
 
-def _subspace(direction: Any, mode: str) -> Sequence[Any]:
+def _subspace(direction: Any, mode: str, alpha: float) -> Sequence[Any]:
     is_list = isinstance(direction, list | tuple) and len(direction) > 0
     if not is_list or not all(isinstance(d, Direction) or getattr(d, "ndim", 0) for d in direction):
-        return [direction]
+        return [finite_tensor(direction, "The direction") if is_list else direction]
+    if mode == "project_out" and len(direction) > 1 and alpha != 1:
+        raise InputError("A subspace is projected out whole. Give alpha=1.")
     if mode == "add" and len(direction) > 1:
         raise InputError(
             "A list of directions is a subspace, which cannot be added. Give their sum, or stack "
@@ -87,7 +89,7 @@ def _vectors(direction: Any, layer: Any, n_layers: int) -> dict[int, Any]:
     if isinstance(layer, str):
         checks.choice(layer, "A layer that is no number", ["all"])
         layer = direction.layers if isinstance(direction, Direction) else range(n_layers)
-    given = [checks.block(each, n_layers) for each in checks.listed(layer, "layers")]
+    given = [checks.block(each, n_layers) for each in layer]
     blocks = sorted(set(given))
     if isinstance(direction, Direction):
         return {block: direction.at(block) for block in blocks}

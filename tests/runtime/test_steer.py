@@ -26,6 +26,7 @@ def assert_acts_as(tiny, steering, changes):
     [
         (MATRIX, "all", {0: 0, 1: 1, 2: 2, 3: 3}),
         (MATRIX.numpy(), [1, -1], {1: 1, 3: 3}),
+        (MATRIX.tolist(), 2, {2: 2}),
         (MATRIX[:2], [2, 0], {2: 0, 0: 1}),
         (MATRIX[1], "all", dict.fromkeys(range(4), 1)),
     ],
@@ -44,6 +45,11 @@ def test_a_list_is_a_subspace(tiny):
     basis = torch.linalg.qr(MATRIX[:2].T).Q
     steering = ii.steer(tiny.model, list(MATRIX[:2]), 1, 1, mode="project_out", positions="all")
     assert_acts_as(tiny, steering, [(1, "all", lambda h: h - h @ basis @ basis.T)])
+
+
+def test_a_subspace_is_not_removed_in_part(model):
+    with pytest.raises(ii.InputError, match="projected out whole"):
+        ii.steer(model, list(MATRIX), 1, 0.5, mode="project_out")
 
 
 def test_a_cap_lowers_only_the_tokens_above_it(tiny):
@@ -92,5 +98,7 @@ def test_a_gate_leaves_other_prompts_as_they_were():
     assert gated.generate("new-", max_new_tokens=1) == "Y"
     with pytest.raises(ii.InputError, match="must read each prompt first"), gated:
         pass
+    with pytest.raises(ii.InputError, match="would not see system="):
+        gated.generate("new-", system="+")
     with pytest.raises(ii.InputError, match="from 0 to 1"):
         steering.only_if(reader, "minus", threshold=50)

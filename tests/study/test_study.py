@@ -234,6 +234,20 @@ def test_pairs_that_differ_by_a_system_prompt_are_tested_without_it(eager, has_r
     found = ii.localize(eager, stimuli, layers=2, method="mean_difference", **task)
     assert set(found.replies["prompt"]) <= set(questions)
     assert found.outcome == "steers"
+    control = ii.specificity(eager, stimuli, of=found, n_random=2, n_shuffled=0)
+    assert set(control.replies["prompt"]) <= set(questions)
+
+
+def test_personas_with_the_same_response_need_a_scorer(eager):
+    texts = [under(mark, f"{n:03}") for n in range(36) for mark in ("a+", "b-")]
+    stimuli = ii.Stimuli(texts, ["positive", "negative"] * 36, responses=["So"] * 72)
+    with pytest.raises(ii.InputError, match="scorer="):
+        ii.localize(eager, stimuli)
+
+
+def test_an_instruction_is_removed_where_it_has_no_twin_too():
+    texts = [under("Be warm.", "a"), "a", under("Be warm.", "b")]
+    assert bare_prompts(ii.Stimuli(texts, [1, 0, 1])) == list("aab")
 
 
 def test_a_system_prompt_that_both_labels_have_is_kept():

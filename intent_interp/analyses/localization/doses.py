@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from intent_interp.study import Setting, Study, disturbance, scores_by_setting, signs_oppose
+from intent_interp.study import Setting, Study, disturbance, scores_by_setting
 from intent_interp.vectors import Activations, Direction
 
 N_TEXTS, N_POSITIONS, N_ROUNDS = 6, 8, 3
@@ -38,8 +38,8 @@ def equal_doses(
     """
     doses = {layer: like.alpha * unit / units[like.layer] for layer, unit in units.items()}
     measure, texts = disturbance(study.runtime, N_POSITIONS, **study.reading)
-    # A clamp or a cap disturbs even at a dose of 0.
-    if not texts or not signs_oppose(study.options.mode):
+    # A clamp disturbs even at a dose of 0.
+    if not texts or study.options.mode == "clamp":
         return doses, dict.fromkeys(doses, np.nan)
 
     def divergences(settings: Sequence[Setting]) -> list[float]:

@@ -147,7 +147,7 @@ class Patching(Result, kind="patching"):
             if first < own["column"].iloc[0] < last:
                 layers = sorted({own["layer"].min(), own["layer"].max()})
                 where = "at layer {}" if len(layers) == 1 else "between layers {} and {}"
-                relays.append(f"{article}{name} does so {where.format(*layers)}")
+                relays.append(f"{article}{name!s} does so {where.format(*layers)}")
         is_partial = cells["layer"].nunique() < self.provenance["n_layers"]
         edges = "of the layers tried, " * is_partial + ", and ".join(found)
         return edges + (f". On the way, {' and '.join(relays[:MAX_RELAYS])}" if relays else "")

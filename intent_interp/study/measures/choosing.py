@@ -91,6 +91,9 @@ def measuring(
 ) -> tuple[PromptSet, Measure]:
     """For an analysis of all the prompts given. `otherwise` serves where nothing else can."""
     found, pairs = PromptSet.of(prompts, groups), _own_pairs(prompts, options)
+    if pairs and (options.measure or options.scorer) in (None, Responses.name):
+        bare = PromptSet.bare(prompts, groups)
+        found = bare if pairs.keys() >= set(bare.texts) else found
     if options.measure is None and options.scorer is None:
         is_paired = pairs.keys() >= set(found.texts)
         options = replace(options, measure=Responses.name if is_paired else otherwise)

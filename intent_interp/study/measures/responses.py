@@ -26,14 +26,19 @@ Pairs = Mapping[str, Sequence[tuple[str, bool]]]
 
 
 def response_pairs(stimuli: Stimuli, toward: str | int) -> Pairs:
-    """Only of the prompts that have a response of each label."""
+    """Only of the prompts that have a response of each label, and not the same ones."""
     if stimuli.responses is None:
         return {}
     found = defaultdict(list)
     sides = has_label(stimuli, toward).tolist()
     for prompt, reply, side in zip(bare_prompts(stimuli), stimuli.responses, sides, strict=True):
         found[prompt_text(prompt)].append((reply, side))
-    return {text: own for text, own in found.items() if len({side for _, side in own}) == 2}
+    return {text: own for text, own in found.items() if _contrast(own)}
+
+
+def _contrast(responses: Sequence[tuple[str, bool]]) -> bool:
+    wanted, unwanted = ({text for text, own in responses if own == side} for side in (True, False))
+    return bool(wanted and unwanted) and wanted != unwanted
 
 
 @dataclass(frozen=True, kw_only=True)
