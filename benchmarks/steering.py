@@ -75,8 +75,8 @@ class Job:
 
     def agreement(self, ours: list[str], theirs: list[str]) -> dict[str, float]:
         """The share of their replies that are the `same`, or part from ours at a `tied` token."""
-        pairs = zip(self.rows, ours, theirs, strict=False)
-        gaps = [self._gap(row, commonprefix(own)) for row, *own in pairs if own[0] != own[1]]
+        pairs = zip(self.rows, zip(ours, theirs, strict=False), strict=False)
+        gaps = [self._gap(row, commonprefix(own)) for row, own in pairs if own[0] != own[1]]  # noqa: RUF071
         tied = sum(gap < TIE for gap in gaps) / len(theirs)
         return {"same": share_equal(ours, theirs), "tied": tied, "widest_gap": max(gaps, default=0)}
 
