@@ -33,7 +33,8 @@ def profile(models: Models) -> Iterator[dict[str, Any]]:
         models.ours.generate(job.prompts[0], max_new_tokens=1)  # Packs the weights.
         run = timed(job.ours)
     same = share_equal(ours.output, run.output)
-    yield {"part": "the sweep, in int8", "seconds": run.seconds, "same_replies": same}
+    length = len("".join(run.output)) / len("".join(ours.output))  # Shorter replies save time too.
+    yield {"part": "the sweep, in int8", "seconds": run.seconds, "same": same, "length": length}
     with profiler() as recorded:
         whole = timed(job.ours).seconds
     spent = {each.key: each.self_cpu_time_total / 1e6 for each in recorded.key_averages()}
