@@ -34,7 +34,12 @@ def profile(models: Models) -> Iterator[dict[str, Any]]:
         run = timed(job.ours)
     same = share_equal(ours.output, run.output)
     length = len("".join(run.output)) / len("".join(ours.output))  # Shorter replies save time too.
-    yield {"part": "the sweep, in int8", "seconds": run.seconds, "same": same, "length": length}
+    yield {
+        "part": "the sweep, in int8",
+        "seconds": run.seconds,
+        "same_replies": same,
+        "length": length,
+    }
     with profiler() as recorded:
         whole = timed(job.ours).seconds
     spent = {each.key: each.self_cpu_time_total / 1e6 for each in recorded.key_averages()}
