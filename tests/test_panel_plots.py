@@ -160,7 +160,7 @@ def test_a_series_looks_the_same_in_every_panel_and_like_no_other():
 
 @pytest.mark.parametrize(
     ("names", "length", "banded", "barred"),
-    [("abc", 12, True, False), ("abcd", 12, False, False), ("abcd", 5, False, True)],
+    [("abc", 12, True, False), ("abcde", 12, False, False), ("abcd", 5, False, True)],
 )
 def test_intervals_are_drawn_only_as_they_stay_legible(names, length, banded, barred):
     figure = curves(pd.concat([curve(name, length) for name in names]))
