@@ -55,10 +55,8 @@ class Model:
             response: A response or an opener, as it would be read or scored after the prompt.
             system: As for `generate`, as is `chat`.
         """
-        encoder, (prompts, is_single) = self._runtime.encoder, as_prompts(prompt)
-        responses = [checks.instance(response, str, "response")] * len(prompts)
-        rows = encoder.rows(prompts, responses, system=system, chat=chat)
-        pieces = [encoder.pieces(row.tokens) for row in rows]
+        rows, is_single = self._rows(prompt, response, system, chat)
+        pieces = [self._runtime.encoder.pieces(row.tokens) for row in rows]
         return pieces[0] if is_single else pieces
 
     def activations(
@@ -78,12 +76,10 @@ class Model:
             site: As for `Edit`. A head site gives `(layer, position, head, d_head)`.
             layers: In rising order. By default, all.
         """
-        runtime, (prompts, is_single) = self._runtime, as_prompts(prompt)
+        rows, is_single = self._rows(prompt, response, system, chat)
         checks.choice(site, "site", STREAM_SITES + HEAD_SITES)
         blocks = checks.blocks(range(self.n_layers) if layers is None else layers, self.n_layers)
-        responses = [checks.instance(response, str, "response")] * len(prompts)
-        rows = runtime.encoder.rows(prompts, responses, system=system, chat=chat)
-        read = runtime.states(rows, [Place(site, block) for block in blocks])
+        read = self._runtime.states(rows, [Place(site, block) for block in blocks])
         found = [torch.stack(list(states.values())) for states in read]
         return found[0] if is_single else found
 
@@ -128,6 +124,14 @@ class Model:
     def disable_adapter(self) -> AbstractContextManager[None]:
         """A `with` block in which this is the base model, however its adapter was loaded."""
         return adapters_disabled(self._runtime.backend.network)
+
+    def _rows(
+        self, prompt: Any, response: str, system: str | None, chat: bool | None
+    ) -> tuple[list[Row], bool]:
+        """Each prompt with the one response, and whether a single prompt was given."""
+        prompts, is_single = as_prompts(prompt)
+        responses = [checks.instance(response, str, "response")] * len(prompts)
+        return self._runtime.encoder.rows(prompts, responses, system=system, chat=chat), is_single
 
     def __repr__(self) -> str:
         return (

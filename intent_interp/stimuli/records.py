@@ -198,11 +198,12 @@ def _read_columns(named: dict[str, Any], source: str, request: Request) -> Sheet
         numbers = list(dict.fromkeys(number for column in named.values() for number in column))
         columns, paired = {key: list(map(v.get, numbers)) for key, v in named.items()}, True
     sides = next(iter(request.sides_among(named)), ())
+    unread = [key for key in named if key not in columns]
     needed = ROLE_COLUMNS.union(sides)
     many = [*columns, *(k for k in named if k not in needed and _holds_rows(named[k], request))]
     if not many:
         return make_sheet(named, source, [(source, list(named.values()))])
-    if single := [key for key in named if key in needed and key not in columns]:
+    if single := [key for key in unread if key in needed]:
         raise InputError(
             f"The {single[0]!r} in {source} is not a list, but {many[0]!r} holds one. Give one for "
             f"each row, or if the rows are under {many[0]!r}, pass those alone."
@@ -221,7 +222,7 @@ def _read_columns(named: dict[str, Any], source: str, request: Request) -> Sheet
     else:
         rows = enumerate(zip(*columns.values(), strict=True))
         sheet = make_sheet(columns, source, ((f"entry {n} of {source}", [*r]) for n, r in rows))
-    note_unread(sheet, [key for key in named if key not in _columns(named) | columns], source)
+    note_unread(sheet, unread, source)
     return sheet
 
 
