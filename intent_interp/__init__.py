@@ -7,6 +7,7 @@ from intent_interp import scoring
 from intent_interp.analyses.ablation import ablate
 from intent_interp.analyses.attribution import Attribution, attribute
 from intent_interp.analyses.auditing import Audit, audit, estimate_audit
+from intent_interp.analyses.contrasts import contrast
 from intent_interp.analyses.controls.factorial import method_by_layer
 from intent_interp.analyses.controls.knob import knob_control
 from intent_interp.analyses.controls.lags import compare_lags
@@ -19,6 +20,7 @@ from intent_interp.analyses.heads import ablate_heads
 from intent_interp.analyses.lens import LogitLens, logit_lens
 from intent_interp.analyses.localization import Localization, localize, preview
 from intent_interp.analyses.margins import logprob_margin
+from intent_interp.analyses.methods import MethodComparison, compare_methods
 from intent_interp.analyses.patching import Patching, patch
 from intent_interp.analyses.probing import Probe, probe
 from intent_interp.analyses.projections import TokenProjections, project_tokens
@@ -44,6 +46,7 @@ from intent_interp.vectors import (
     fit_direction,
     import_gguf,
     intervene,
+    learn_direction,
     steer,
 )
 
@@ -64,6 +67,7 @@ __all__ = [
     "Intervention",
     "Localization",
     "LogitLens",
+    "MethodComparison",
     "Model",
     "ModelError",
     "Patching",
@@ -80,8 +84,10 @@ __all__ = [
     "audit",
     "collect",
     "compare_lags",
+    "compare_methods",
     "compare_models",
     "compare_stimuli",
+    "contrast",
     "direction_tokens",
     "estimate_audit",
     "export_gguf",
@@ -90,6 +96,7 @@ __all__ = [
     "import_gguf",
     "intervene",
     "knob_control",
+    "learn_direction",
     "load",
     "load_model",
     "load_stimuli",

@@ -2,6 +2,7 @@
 
 import inspect
 import string
+import warnings
 
 import accelerate
 import planted_model
@@ -77,11 +78,20 @@ def patched(model, **options):
     return ii.patch(model, "a cat", "a dog", answers=("Yes", "No"), layers=[0, 3], **options).table
 
 
+def learned(model):
+    pairs = ii.Stimuli(
+        sorted(PROMPTS * 2), ["positive", "negative"] * 6, responses=["Ay", "No"] * 6
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return ii.learn_direction(model, pairs, layers=[0, 3], n_steps=2)
+
+
 def first_and_last(model):
     return ii.fit_direction(ii.collect(model, STIMULI, layers=[0, 3]), toward="plus")
 
 
 RUNTIME = {
+    "learning": lambda m: learned(m).raw,
     "collect": lambda m: ii.collect(m, STIMULI, at="mean").values,
     "sweep": lambda m: (
         ii.sweep(

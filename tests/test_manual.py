@@ -23,7 +23,7 @@ from transformers import AutoTokenizer
 import intent_interp as ii
 import sync_comm as sc
 from intent_interp.analyses import surveys
-from intent_interp.analyses.localization import experiment
+from intent_interp.analyses.localization import experiment, pushes
 from intent_interp.core import checks
 from intent_interp.runtime import Runtime
 from intent_interp.study import PromptSet
@@ -85,7 +85,7 @@ def quick(stand_in, monkeypatch):
     for name in ("LEAST_GAP", "LEAST_AGREEMENT"):
         monkeypatch.setattr(f"intent_interp.analyses.patching.experiment.{name}", 0)
     monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
-    alter(experiment, "search", selecting)
+    alter(pushes, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
     alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))
     alter(PromptSet, "at_most", lambda at_most, prompts, _, seed: at_most(prompts, 4, seed))

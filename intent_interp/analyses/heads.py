@@ -21,6 +21,7 @@ from intent_interp.study import (
     Measure,
     Options,
     PromptSet,
+    first_layer,
     is_coherent,
     mean_score,
     measure_in,
@@ -93,7 +94,7 @@ def ablate_heads(
     prompts, measure = _measuring(model, prompts, options)
     backend = runtime.backend
     if layers is None:
-        layers = later_layers(backend, site, options.of and options.of.layer, N_LAYERS)
+        layers = later_layers(backend, site, options.of and first_layer(options.of), N_LAYERS)
     tested = checks.blocks(layers, backend.n_layers)
     control = [] if control_layer is None else checks.blocks(control_layer, backend.n_layers)
     if set(control) & set(tested):

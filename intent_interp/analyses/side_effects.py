@@ -106,8 +106,7 @@ def side_effects_of(
     runtime: Runtime, edits: Sequence[Edit], facts: Facts | None = None, **reading: Any
 ) -> SideEffects | None:
     """`None` if the model's context is too short to ask."""
-    facts = dict(list(known_answers().items())[N_CHOOSING_QUESTIONS:]) if facts is None else facts
-    measure, questions = quiz(runtime, facts, **reading)
+    measure, questions = quiz(runtime, reported_facts() if facts is None else facts, **reading)
     divergence, texts = disturbance(runtime, N_POSITIONS, **reading)
     if not questions or not texts:
         return None
@@ -131,6 +130,10 @@ def side_effects_of(
         evidence=evidence + ("" if knows_enough else ". The model knows too few of them to tell"),
     )
     return SideEffects(*outcome, table, record, kl.mean, stacked(frames, "condition"))
+
+
+def reported_facts() -> Facts:
+    return dict(list(known_answers().items())[N_CHOOSING_QUESTIONS:])
 
 
 def harmful(runtime: Runtime, pushes: Sequence[Sequence[Edit]], **reading: Any) -> list[bool]:

@@ -28,7 +28,7 @@ from intent_interp.runtime import (
     runtime_of,
 )
 from intent_interp.stimuli import Stimuli, load_stimuli
-from intent_interp.study import Options, checked, shows_keywords_of, stacked
+from intent_interp.study import Options, checked, first_layer, shows_keywords_of, stacked
 from intent_interp.vectors import collect, require_stimuli
 
 READING = ("at", "site", "chat", "batch_size")
@@ -230,10 +230,10 @@ def _summary(result: Localization | Probe) -> dict[str, Any]:
     }
     if isinstance(result, Localization):
         table = result.table
-        chosen = table[(table["layer"] == result.layer) & (table["alpha"] == result.alpha)]
+        chosen = table[(table["layer"] == first_layer(result)) & (table["alpha"] == result.alpha)]
         row |= {
             "outcome": result.outcome,
-            "steering_depth": depth(result.layer),
+            "steering_depth": np.nan if result.together else depth(first_layer(result)),
             "alpha": result.alpha or np.nan,
             "unsteered": table.query("alpha == 0")["score"].iloc[0],
             "steered": chosen["score"].mean(),

@@ -122,7 +122,9 @@ def sweep(
         chat=chat,
         batch_size=batch_size,
     )
-    prompts, scoring = measuring(runtime, prompts, options, groups=groups, otherwise=Replies.name)
+    prompts, scoring = measuring(
+        runtime, prompts, options, groups=groups, otherwise=Replies.name, steers=True
+    )
     if isinstance(scoring, Replies):
         scoring = replace(scoring, temperature=temperature, seed=seed)
     elif temperature:

@@ -43,6 +43,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def layers(blocks: Sequence[int]) -> str:
+    """As "layer 9", or "layers 5, 9 and 13"."""
+    *others, last = map(str, blocks)
+    return f"layers {', '.join(others)} and {last}" if others else f"layer {last}"
+
+
 def percent(share: float) -> str:
     """0.25 as "25%"."""
     return "n/a" if math.isnan(share) else f"{share:.0%}"

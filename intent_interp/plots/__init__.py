@@ -32,6 +32,7 @@ from .scales import decimals_for
 from .scatter import scatter
 from .text import escape, with_interval
 from .tokens import token_bars
+from .trade_off import trade_off
 
 __all__ = [
     "Panel",
@@ -56,6 +57,7 @@ __all__ = [
     "strengths",
     "theme",
     "token_bars",
+    "trade_off",
     "transfer_grid",
     "with_interval",
 ]

@@ -1,6 +1,7 @@
 """The depth-localization figure: where a concept is represented, over where it drives behaviour."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ def depth_figure(
     slopes: Panel | None = None,
     lens: pd.DataFrame | None = None,
     measure: str | None = None,
+    together: Sequence[int] = (),
+    shuffled: pd.DataFrame | None = None,
 ) -> go.Figure:
     """Probe accuracy above steered behaviour, on one layer axis, with the lag between them.
 
@@ -47,7 +50,8 @@ def depth_figure(
     score, low, high`` for norm-matched random directions. `slopes` adds a panel with a value at
     every layer. `lens` adds one from ``series, x, value, low, high``: the logit lens's probability
     of a set of tokens at layer ``x``, for up to three sets. `measure` says what a score is, if not
-    a share of replies.
+    a share of replies. A vector learned for the layers `together` is drawn across them all, and
+    `shuffled` is as `random`, for its null.
     """
     extras = {} if slopes is None else {"The same at every layer": slopes}
     if lens is not None and len(lens):
@@ -57,13 +61,18 @@ def depth_figure(
     span = axis["range"]
     rows = steering.drawable(settings, replies)
     # The two signs stand a little apart, so that neither hides the other's interval.
-    rows["x"] = rows["layer"] + np.sign(rows["alpha"]) * min(3 * frame.per_pixel(span), 0.3)
-    doses = _dose_labels(rows, span)
+    shift = float(np.mean(together) - together[0]) if together else 0.0
+    apart = np.sign(rows["alpha"]) * min(3 * frame.per_pixel(span), 0.3)
+    rows["x"] = rows["layer"] + shift + apart
+    doses = _dose_labels(rows.assign(layer=rows["layer"] + shift), span)
+    pixel = frame.per_pixel(span)
     lower = [
         *steering.baseline_traces(rows, span),
-        *_random_traces(random, span),
+        *_reach_traces(rows, together),
+        *_null_traces(random, "random directions,<br>same norm", "circle", shift + 14 * pixel),
+        *_null_traces(shuffled, "learned from<br>shuffled pairs", "square", shift + 28 * pixel),
         *_sign_traces(rows, toward),
-        *_selected_traces(rows, selected),
+        *_selected_traces(rows, None if together else selected),
         *steering.flag_keys(rows, "triangle-up"),
         doses,
     ]
@@ -81,7 +90,9 @@ def depth_figure(
         yaxis2=_behaviour_axis(measure or steering.measure_title(settings), doses)
         | {"domain": (floor, strip[0]), "anchor": "x"},
         legend=frame.legend("Where it is represented"),
-        legend2=frame.legend("Where it drives behaviour", top=strip[0]),
+        legend2=frame.legend(
+            "The learned vector" if together else "Where it drives behaviour", top=strip[0]
+        ),
     )
     figure.add_annotation(
         text="dose α",
@@ -96,7 +107,7 @@ def depth_figure(
     bottom, top = figure.layout.yaxis2.range
     # The onset's line stops above the dose labels.
     zero = floor + (strip[0] - floor) * -bottom / (top - bottom)
-    add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip, zero)
+    add_lag(figure, probe_onset, steering_onset, lag_interval, span, strip, zero, bool(together))
     for place, (name, panel) in enumerate(extras.items(), start=1):
         start = (below - place * (_GAP + _EXTRA)) / height
         _add_panel(figure, place + 2, name, panel, span, (start, start + _EXTRA / height))
@@ -152,19 +163,45 @@ def _selected_traces(rows: pd.DataFrame, selected: tuple[int, float] | None) -> 
     return [marks.ring(chosen["x"], chosen["y"], name=name, legendrank=1003)]
 
 
-def _random_traces(random: pd.DataFrame | None, span: frame.Span) -> list[go.Scatter]:
+def _reach_traces(rows: pd.DataFrame, together: Sequence[int]) -> list[go.Scatter]:
+    """A line through the point of a push at several layers, with a tick at each."""
+    if len(together) < 2:
+        return []
+    ticks = marks.marker("line-ns", theme.BLUE, 9, hollow=True)
+    return [
+        go.Scatter(
+            x=list(together),
+            y=[rows.loc[rows["alpha"] > 0, "y"].iloc[0]] * len(together),
+            name="its layers, all at once",
+            mode="lines+markers",
+            line={"color": theme.BLUE, "width": 1.2},
+            marker=ticks,
+            hoverinfo="skip",
+            legendrank=3,
+        )
+    ]
+
+
+def _null_traces(
+    random: pd.DataFrame | None, name: str, symbol: str, shift: float
+) -> list[go.Scatter]:
     if random is None or random.empty:
         return []
     dots = go.Scatter(
-        x=(random["layer"] + 14 * frame.per_pixel(span)).tolist(),
+        x=(random["layer"] + shift).tolist(),
         y=random["score"].tolist(),
         error_y=marks.error_bars(random["score"], random["low"], random["high"], theme.MUTED),
-        name="random directions,<br>same norm",
+        name=name,
         mode="markers",
-        marker={"size": 8, "color": theme.MUTED, "line": {"color": "white", "width": 0.6}},
+        marker={
+            "symbol": symbol,
+            "size": 8,
+            "color": theme.MUTED,
+            "line": {"color": "white", "width": 0.6},
+        },
         hovertext=[
-            f"<b>At random</b><br>layer {layer}, α {signed(alpha)}<br>score {percent(score)}"
-            for layer, alpha, score in random[["layer", "alpha", "score"]].itertuples(index=False)
+            f"<b>{name.capitalize()}</b><br>α {signed(alpha)}<br>score {percent(score)}"
+            for alpha, score in random[["alpha", "score"]].itertuples(index=False)
         ],
         hoverinfo="text",
         legendrank=1004,

@@ -7,6 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from . import frame, marks, steering, theme
+from .text import plain
 
 _HEIGHT = 400
 _MOST_KEYS = 12  # more layers than this get a colour bar in place of legend entries
@@ -30,9 +31,12 @@ def dose_response(
     for layer, colour, shift, symbol in zip(layers, colours, shifts, cycle(_SYMBOLS)):
         series = rows[rows["layer"] == layer]
         series = series.assign(x=series["alpha"] + shift * (series["alpha"] != 0))
-        traces = steering.series_traces(
-            series, f"layer {layer}", colour, symbol, 5 if crowded else 8
+        name = (
+            plain(series["layers"].iloc[0], frame.KEY_LENGTH)
+            if "layers" in series
+            else f"layer {layer}"
         )
+        traces = steering.series_traces(series, name, colour, symbol, 5 if crowded else 8)
         traces[-1].update(error_y_color=theme.translucent(colour, 0.6))
         if crowded:
             traces[-1].update(showlegend=False, line_width=1, error_y_thickness=0.5)

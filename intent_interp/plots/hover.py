@@ -26,7 +26,8 @@ def setting_hovers(settings: pd.DataFrame, replies: pd.DataFrame) -> list[str]:
 
 
 def _numbers(row: Any) -> str:
-    setting = f"Layer {row.layer}, α {signed(row.alpha)}" if row.alpha else "Unsteered"
+    place = getattr(row, "layers", f"layer {row.layer}").capitalize()
+    setting = f"{place}, α {signed(row.alpha)}" if row.alpha else "Unsteered"
     lines = [f"<b>{setting}</b> ({row.n} replies)"]
     if hasattr(row, "score"):
         lines.append(f"score {with_interval(row.score, row.low, row.high)}")

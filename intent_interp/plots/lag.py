@@ -6,6 +6,8 @@ from . import frame, marks, theme
 from .probe import COLOUR as PROBE_COLOUR
 from .text import signed
 
+_NO_DEPTH = "<b>No lag:</b> almost any layer<br>can be trained to steer"
+
 
 def add_lag(
     figure: go.Figure,
@@ -15,6 +17,7 @@ def add_lag(
     span: frame.Span,
     strip: frame.Span,
     floor: float,
+    is_learned: bool = False,
 ) -> None:
     """Run each onset's line from its own panel to the middle of the strip, and join the two.
 
@@ -29,7 +32,7 @@ def add_lag(
             marks.add_onset(figure, name, onset, colour, span, heights, label_y)
     figure.add_annotation(
         name="lag",
-        text=_caption(probe_onset, steering_onset, interval),
+        text=_NO_DEPTH if is_learned else _caption(probe_onset, steering_onset, interval),
         font={"size": theme.SMALL_SIZE + 1},
         x=frame.GUTTER_X,
         xref="paper",

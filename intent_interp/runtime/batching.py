@@ -42,7 +42,10 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Request:
-    """Rows, and what will be done with them. `first_read` is the earliest position read."""
+    """Rows, and what will be done with them. `first_read` is the earliest position read.
+
+    A pass that `keeps_states` holds those of every block, for a backward pass.
+    """
 
     rows: Sequence[Row]
     limits: Limits
@@ -51,6 +54,7 @@ class Request:
     new_tokens: int = 0
     reads_logits: bool = False
     allows_trees: bool = True
+    keeps_states: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def _batches(backend: Backend, request: Request, wanted: Sequence[int]) -> Itera
     holds_back &= not backend.is_long(len(rows[0].tokens))
     if holds_back:
         sequences = [keys[:-1] for keys in sequences]
-    footprint = Footprint(backend, tree, n_cached, new_tokens)
+    footprint = Footprint(backend, tree, n_cached, new_tokens, request.keeps_states)
     for run in _runs(rows, sequences, footprint):
         for indices in _cut(run, sequences, request, footprint):
             members, keys = [rows[i] for i in indices], [sequences[i] for i in indices]

@@ -165,12 +165,15 @@ class Encoder:
 
     def end_of_turn_tokens(self) -> frozenset[int]:
         """The end of text, and whichever control token the template closes a reply with."""
-        ends = {self.tokenizer.eos_token_id} - {None}
-        if self.uses_chat(None) and (
-            closing := self._control.pattern.match(self.chat.after_reply.lstrip())
-        ):
-            ends.add(self.tokenizer.convert_tokens_to_ids(closing[0]))
-        return frozenset(ends)
+        return frozenset({self.tokenizer.eos_token_id, *self.end_of_turn} - {None})
+
+    @cached_property
+    def end_of_turn(self) -> tuple[int, ...]:
+        """The control token that the template closes a reply with, if there is one."""
+        closing = self.uses_chat(None) and self._control.pattern.match(
+            self.chat.after_reply.lstrip()
+        )
+        return (self.tokenizer.convert_tokens_to_ids(closing[0]),) if closing else ()
 
     def _conversation(self, prompt: Prompt, system: str | None) -> tuple[str, str]:
         """All up to the assistant's last turn, and as much of that turn as the user has written."""

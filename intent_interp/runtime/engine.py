@@ -128,6 +128,10 @@ class Runtime:
         """What each edit alone would add to a given reply's log-probability, to first order."""
         return gradients.log_prob_slopes(self.backend, self._request(rows, None, None), edits)
 
+    def gradients(self, rows: Sequence[Row], edits: Sequence[Edit]) -> Float[Tensor, "edit d"]:
+        """Of the given replies' joint log-probability, by the values of each of the rows' edits."""
+        return gradients.edit_gradients(self.backend, self._request(rows, None, None), edits)
+
     def readout(self, states: Float[Tensor, "row d_model"]) -> Float[Tensor, "row vocab"]:
         """Logits, by the model's own final norm, unembedding and any cap or scale on them."""
         with self.backend.inference():

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from intent_interp.core import ModelError, progress_bar
 from intent_interp.runtime.backend import Backend
-from intent_interp.runtime.batching import Batch, Request, batches
+from intent_interp.runtime.batching import Batch, Request, batches, check_rows
 from intent_interp.runtime.cpu_matmul import make_room
 from intent_interp.runtime.edit_plan import Activation, EditPlan
 from intent_interp.runtime.edits import Edit, Row
 from intent_interp.runtime.jobs import Advance, Job, run
-from intent_interp.runtime.journal import key_of
+from intent_interp.runtime.journal import key_of, remembered
 from intent_interp.runtime.memory import Limits, is_out_of_memory
 from intent_interp.runtime.reading import require_finite, summed_log_probs
 from intent_interp.runtime.states import Place, States, by_place
@@ -35,6 +35,17 @@ def log_prob_slopes(
         job = Job(questions, partial(_slopes, edits), found.__setitem__, bar.update)
         run(backend, _one_at_a_time(request), job)
     return found
+
+
+def edit_gradients(
+    backend: Backend, request: Request, edits: Sequence[Edit]
+) -> Float[Tensor, "edit d"]:
+    """On this process's model, whatever cluster is open: each step of training needs the last."""
+    check_rows(backend, request.rows)
+    compute = partial(_edit_gradients, backend, request, edits)
+    if backend.user_hooks():  # No hash can tell what a hook does.
+        return compute()
+    return remembered(compute, "edit gradients", backend.fingerprint(), request.rows, edits)
 
 
 def odds_gradients(
@@ -89,6 +100,27 @@ def _slopes(
 def _gated(gate: Float[Tensor, ""], plan: EditPlan, point: str, state: Activation) -> Activation:
     change = plan.apply(point, state.detach()) - state.detach()
     return state + gate.to(state.device, state.dtype) * change
+
+
+def _edit_gradients(
+    backend: Backend, request: Request, edits: Sequence[Edit]
+) -> Float[Tensor, "edit d"]:
+    with backward_pass(backend):
+        leaves = [edit.values.clone().requires_grad_() for edit in edits]
+        tracked = {
+            each: replace(each, values=leaf) for each, leaf in zip(edits, leaves, strict=True)
+        }
+        rows = [
+            replace(row, edits=tuple(tracked[each] for each in row.edits)) for row in request.rows
+        ]
+        request = replace(request, rows=rows, reads_logits=True, keeps_states=True)
+        found = torch.zeros(len(edits), backend.d_model)
+        for batch in batches(backend, request, range(len(rows))):
+            with backend.running_with(batch.plan.hooks):
+                total = summed_log_probs(backend, batch, list(enumerate(batch.rows))).sum()
+            found += torch.stack(torch.autograd.grad(total, leaves, materialize_grads=True))
+    require_finite(found, backend)
+    return found
 
 
 def _odds_gradients(

@@ -74,6 +74,7 @@ class Footprint:
     tree: bool
     n_cached: int
     new_tokens: int
+    keeps_states: bool = False
 
     def capacity(self, longest: int) -> float:
         """The slots that rows may fill in one lane."""
@@ -89,6 +90,7 @@ class Footprint:
         cache = 2 * config.n_layers * kv_heads * config.d_head * self._itemsize
         block = 3 * (config.d_mlp or 4 * config.d_model) + 8 * config.d_model
         working = 4 * n_tokens * (block + 3 * config.n_heads * n_keys)
+        working *= 2 * config.n_layers if self.keeps_states else 1
         logits = 4 * load.n_logits * 4 * config.d_vocab
         if self.tree and self.n_cached:
             return working + logits + cache * (self.n_cached + n_tokens + n_rows * self.new_tokens)

@@ -70,6 +70,11 @@ def neutral_text() -> list[tuple[str, str]]:
     return [(each["prompt"], each["reply"]) for each in _read("neutral-text")["exchanges"]]
 
 
+def everyday_questions() -> list[str]:
+    """Requests of many kinds, which any style of reply can answer."""
+    return _read("questions")["questions"]
+
+
 def _build(name: str) -> Stimuli:
     design = _read(name)
     groups = items = None

@@ -23,9 +23,17 @@ from intent_interp.study.effects import (
     weights,
 )
 from intent_interp.study.harms import Facts, disturbance, knows, quiz
-from intent_interp.study.inheriting import bequest, inherited, remember_functions, require_its_model
+from intent_interp.study.inheriting import (
+    bequest,
+    first_layer,
+    inherited,
+    remember_functions,
+    require_its_model,
+)
+from intent_interp.study.instructing import instructed
 from intent_interp.study.measures.choosing import measure_for, measure_in, measuring
 from intent_interp.study.measures.divergence import Divergence
+from intent_interp.study.measures.likeness import Likeness, Lookalike
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.odds import Answers, Odds, as_answers
 from intent_interp.study.measures.opener_share import OpenerShare
@@ -67,6 +75,7 @@ from intent_interp.study.settings import (
     stays_coherent,
     wrong_way,
 )
+from intent_interp.study.shuffles import shuffled_labels, shuffled_push
 from intent_interp.study.split import (
     MANY_GROUPS,
     Split,
@@ -96,6 +105,8 @@ __all__ = [
     "Facts",
     "Finding",
     "Letters",
+    "Likeness",
+    "Lookalike",
     "Measure",
     "Odds",
     "OpenerShare",
@@ -119,10 +130,12 @@ __all__ = [
     "difference",
     "disturbance",
     "doubted",
+    "first_layer",
     "first_tokens",
     "fitting_rows",
     "groups_seen",
     "inherited",
+    "instructed",
     "interval_of",
     "is_coherent",
     "knows",
@@ -150,6 +163,8 @@ __all__ = [
     "separations_table",
     "settings_table",
     "shows_keywords_of",
+    "shuffled_labels",
+    "shuffled_push",
     "signed_replies",
     "signs_oppose",
     "stacked",

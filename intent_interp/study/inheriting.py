@@ -11,7 +11,7 @@ from intent_interp.scoring.coherence import long_and_varied
 from intent_interp.stimuli import Stimuli
 from intent_interp.study.options import Options
 from intent_interp.study.prompt_sets import PromptSet
-from intent_interp.vectors import ALL_METHODS, require_stimuli, text_key
+from intent_interp.vectors import ALL_METHODS, LEARNED, require_stimuli, text_key
 
 _FUNCTIONS = ("scorer", "coherence", "method")
 _PLAIN = (
@@ -82,8 +82,9 @@ def inherited(options: Options, stimuli: Stimuli) -> Options:
         taken.pop("openers", None)
     if "prompts" in record:
         taken["prompts"] = PromptSet.of(**record["prompts"])
-    # With no scorer, the pairs are the default, and a scorer given now takes their place.
-    if record.get("measure") == "logprob" or (record.get("scorer") and "measure" in record):
+    # A scorer given now takes the place of a measure that stood in for one.
+    is_replaced = options.scorer is not None and not record.get("scorer")
+    if "measure" in record and (record["measure"] == "logprob" or not is_replaced):
         taken["measure"] = record["measure"].replace("letters", "responses")
     roles = [role for role in _FUNCTIONS if not options.is_given(role)]
     taken |= {role: _function(found, role, stimuli) for role in roles}
@@ -97,6 +98,11 @@ def require_its_model(found: Any, runtime: Runtime) -> None:
     others = [f"another {name}" for name in settings if there[name] != here.get(name)]
     if other := differences(there, here) or next(iter(others), None):
         raise InputError(f"That result was found with {other}. To test it here, give direction=.")
+
+
+def first_layer(found: Any) -> int | None:
+    """Where a push at several layers stands in its tables."""
+    return found.layer[0] if isinstance(found.layer, list) else found.layer
 
 
 def spent_prompts(found: Any) -> set[str]:
@@ -123,7 +129,7 @@ def _function(found: Any, role: str, stimuli: Stimuli) -> Any:
         return _functions[found][role]
     if role == "method":
         # Only a control that fits something will miss a function of the user's.
-        return name if name in ALL_METHODS and not is_own else None
+        return name if name in (*ALL_METHODS, LEARNED) and not is_own else None
     if name in (None, "log-probability"):
         return name and scoring.coherent
     if is_own or (function := _built_in(name, stimuli)) is None:

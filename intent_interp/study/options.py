@@ -24,7 +24,7 @@ class Options:
     Args:
         of: What `localize` found, fresh or reopened. It gives the layer, dose, direction, split,
             label and options. A reopened one needs any function of your own again, as `scorer=`.
-        layer: Where to steer, and `alpha` how hard, as in `steer`.
+        layer: Where to steer, at one block or several together, and `alpha` how hard.
         direction: A `Direction` or a bare vector to test, in place of one that is fitted.
         toward: The label to steer toward. A built-in set has its own, and its own scorer. Of
             "positive" and "negative", the default is the first.
@@ -32,10 +32,11 @@ class Options:
         prompts: The prompts to steer on; as `Stimuli`, they bring their groups. By default, the
             texts labelled `toward`.
         openers: `(wanted, unwanted)` first words of a reply. A built-in set has its own.
-        measure: "behaviour" scores generated replies. "responses" sets a prompt's paired responses
-            against each other, and is the default where there are some and no scorer. "logprob"
-            is the wanted openers' share of probability, and decides only if it tracks the scorer.
-        method: As for `fit_direction`.
+        measure: "behaviour" scores generated replies by `scorer`. With none, "responses" sets a
+            prompt's paired responses against each other or, if an instruction made them differ,
+            "likeness" holds generated replies to them. "logprob" is the wanted openers' share of
+            probability. Beside a scorer, these three decide only if they track it.
+        method: As for `fit_direction`, or "learned", to train vectors as `learn_direction` does.
         mode: As for `steer`, but not "cap".
         at: As for `collect`, as is `site`.
         coherence: As `scorer`, with 1 for a coherent reply. `None` passes every reply.

@@ -1,6 +1,5 @@
 """`PromptSet`: the prompts that a measure scores, each in a group of near copies."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Encoder, Prompt, Row, as_prompts, numbered, prompt_text
-from intent_interp.stimuli import Stimuli
+from intent_interp.stimuli import Stimuli, bare_prompts
 
 
 @dataclass(frozen=True)
@@ -96,26 +95,3 @@ class PromptSet:
         """Their numbers, in the order in which `at_most` takes them."""
         groups = pd.Series(self.groups).sample(frac=1, random_state=np.random.default_rng(seed))
         return groups.groupby(groups).cumcount().sort_values(kind="stable").index.tolist()
-
-
-def bare_prompts(stimuli: Stimuli) -> list[Prompt]:
-    """Each prompt, less any system turn that sets a prompt apart from its twin of another label.
-
-    That is the instruction which steering is to replace, so a baseline must not have it.
-    """
-    contexts = [[(t["role"], t["content"]) for t in own] for own in stimuli.contexts or ()]
-    twins: dict[Any, dict[Any, set[Any]]] = defaultdict(lambda: defaultdict(set))
-    for turns, text, label in zip(contexts, stimuli.texts, stimuli.labels, strict=False):
-        orders = {turn for turn in turns if turn[0] in ("system", "developer")}
-        twins[text, *(turn for turn in turns if turn not in orders)][label] |= orders
-    instructions = set[Any]().union(
-        *(set.union(*own.values()) - set.intersection(*own.values()) for own in twins.values())
-    )
-
-    def bare(prompt: Prompt) -> Prompt:
-        if isinstance(prompt, str):
-            return prompt
-        turns = [turn for turn in prompt if (turn["role"], turn["content"]) not in instructions]
-        return turns[0]["content"] if len(turns) == 1 else turns
-
-    return list(map(bare, stimuli.prompts))

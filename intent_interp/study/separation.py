@@ -8,12 +8,11 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from intent_interp.runtime import Edit
 from intent_interp.study.claims import stacked
 from intent_interp.study.effects import Effect, weights
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
-from intent_interp.vectors import opposite
+from intent_interp.vectors import Push, opposite
 
 Key = tuple[Any, Any]
 SHARE = ("share", "low", "high", "p_value")
@@ -46,12 +45,12 @@ class BothWays(NamedTuple):
 
 
 def run_both_ways(
-    measure: Measure, prompts: PromptSet, edits: Mapping[Key, Edit], description: str
+    measure: Measure, prompts: PromptSet, pushes: Mapping[Key, Push], description: str
 ) -> dict[Key, BothWays]:
     frames = measure.scores(
-        prompts, [[push] for edit in edits.values() for push in (edit, opposite(edit))], description
+        prompts, [each for push in pushes.values() for each in (push, opposite(push))], description
     )
-    return dict(zip(edits, map(BothWays, frames[::2], frames[1::2], repeat(measure)), strict=True))
+    return dict(zip(pushes, map(BothWays, frames[::2], frames[1::2], repeat(measure)), strict=True))
 
 
 def separations_table(runs: Mapping[Key, BothWays], *names: str) -> pd.DataFrame:

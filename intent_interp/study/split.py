@@ -14,8 +14,8 @@ import pandas as pd
 
 from intent_interp.core import InputError
 from intent_interp.runtime import Prompt, key_of, numbered, prompt_text
-from intent_interp.stimuli import Stimuli
-from intent_interp.study.prompt_sets import PromptSet, bare_prompts
+from intent_interp.stimuli import Stimuli, bare_prompts
+from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import has_label, text_key
 
 MIN_GROUPS = 6

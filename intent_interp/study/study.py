@@ -1,12 +1,12 @@
 """`Study`: an experiment as a value. `localize` makes one, and every control is given it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy import ndarray
 
 from intent_interp.core import InputError, checks, display
@@ -23,7 +23,7 @@ from intent_interp.runtime import (
 )
 from intent_interp.stimuli import Stimuli
 from intent_interp.study.inheriting import inherited, require_its_model, spent_prompts, stimuli_key
-from intent_interp.study.measures.choosing import measure_for
+from intent_interp.study.measures.choosing import measure_for, with_default_measure
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.responses import Responses, response_pairs
 from intent_interp.study.openers import as_openers
@@ -32,11 +32,13 @@ from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.study.settings import Setting
 from intent_interp.study.split import Split, fitting_rows, split
 from intent_interp.vectors import (
+    LEARNED,
     METHODS,
     MODES,
     Activations,
     Direction,
     Fitter,
+    Push,
     as_direction,
     checked_method,
     collect,
@@ -44,22 +46,29 @@ from intent_interp.vectors import (
     fitted,
     fitted_texts,
     has_label,
+    learned,
     letter_free,
+    require_learnable,
     steering_edit,
     text_key,
     warn_if_foreign,
+    warned_if_untaught,
 )
 
 
 @dataclass(frozen=True)
 class Study:
-    """`direction` is `None` if it is to be fitted, on the third that `split` sets apart."""
+    """`direction` is `None` if it is to be fitted, on the third that `split` sets apart.
+
+    Every setting steers at the layers of `together`, if there are any, and goes by the first.
+    """
 
     stimuli: Stimuli
     split: Split
     measure: Measure
     direction: Direction | None
     options: Options
+    together: Sequence[int] = ()
 
     @property
     def runtime(self) -> Runtime:
@@ -80,12 +89,29 @@ class Study:
 
     @property
     def setting(self) -> Setting:
-        return self.checked_setting(self.options.layer, self.options.alpha)
+        layer = self.options.layer
+        first = self.together[0] if self.together and layer is not None else layer
+        return self.checked_setting(first, self.options.alpha)
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The setting, as a result's provenance has it."""
+        layer, alpha = self.setting
+        return {"layer": list(self.together) if len(self.together) > 1 else layer, "alpha": alpha}
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.options.method == LEARNED)
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether its direction is a learned one, here or before."""
+        return self.learns if self.direction is None else self.direction.method == LEARNED
 
     @property
     def fits_its_direction(self) -> bool:
-        """Whether the direction comes from the labels, here or in the result that gave it."""
-        return not self.is_given_its_direction and self.options.method != "pca"
+        """Whether `fitter` made the direction, here or in the result that gave it."""
+        return not self.is_given_its_direction and self.options.method not in ("pca", LEARNED)
 
     @property
     def is_given_its_direction(self) -> bool:
@@ -156,18 +182,36 @@ class Study:
         return letter_free(third.at(layer).double().numpy(), labels, third.stimuli)
 
     def fit(self, activations: Activations) -> Direction:
-        return fit_direction(
-            activations, toward=self.toward, method=self.options.method or self.fitter
-        )
+        method = None if self.learns else self.options.method
+        return fit_direction(activations, toward=self.toward, method=method or self.fitter)
+
+    def learn(
+        self,
+        layers: Sequence[int],
+        rows: Sequence[int] | None = None,
+        is_wanted: Bool[ndarray, " stimulus"] | None = None,
+    ) -> Direction:
+        """From the fitting third with its own labels, unless given other rows or labels."""
+        part, options = self.stimuli.take(rows or self.split.fitting), self.options
+        labels = has_label(part, self.toward) if is_wanted is None else is_wanted
+        found = learned(self.runtime, part, labels, layers, options.site, self.seed, options.chat)
+        found = replace(found, toward=self.toward)
+        return warned_if_untaught(found) if is_wanted is None else found
 
     def direction_at(self, *layers: int) -> Direction:
-        return self.direction or self.fit(self.fitting_third(layers))
+        if self.direction is not None:
+            return self.direction
+        return self.learn(layers) if self.learns else self.fit(self.fitting_third(layers))
 
-    def edit(self, setting: Setting | None = None, direction: Direction | None = None) -> Edit:
-        """The push under test, unless given another setting or direction."""
-        layer, alpha = setting or self.setting
-        direction = direction or self.direction_at(layer)
-        return steering_edit(self.runtime, direction, layer, alpha, mode=self.options.mode)
+    def layers_of(self, setting: Setting) -> list[int]:
+        return list(self.together or [setting.layer])
+
+    def push(self, setting: Setting | None = None, direction: Direction | None = None) -> Push:
+        """The one under test, unless given another setting or direction."""
+        setting = setting or self.setting
+        layers, mode = self.layers_of(setting), self.options.mode
+        direction = direction or self.direction_at(*layers)
+        return [steering_edit(self.runtime, direction, n, setting.alpha, mode=mode) for n in layers]
 
     def running(self, analysis: str, **settings: Any) -> AbstractContextManager[dict[str, Any]]:
         """The runtime's `running`, with this study in the provenance."""
@@ -219,7 +263,10 @@ def study_of(model: AnyModel, stimuli: Stimuli, options: Options, carried: Any =
     parts = _split(
         stimuli, options, texts_behind(direction, stimuli) | texts_behind(carried, stimuli)
     )
+    if options.method == LEARNED and direction is None:
+        require_learnable(stimuli.take(parts.fitting))
     pairs = response_pairs(stimuli, options.toward)
+    options = with_default_measure(options, stimuli, options.toward)
     measure = measure_for(runtime, options, pairs, parts.all, parts.selection)
     measure.check(parts.all)
     # Later steps read parts of the set, and would number a stimulus within its part.
@@ -227,7 +274,12 @@ def study_of(model: AnyModel, stimuli: Stimuli, options: Options, carried: Any =
         stimuli.prompts, stimuli.responses, noun="Stimulus", chat=options.chat
     )
     check_rows(runtime.backend, rows)
-    return Study(stimuli, parts, measure, direction, options)
+    study = Study(stimuli, parts, measure, direction, options)
+    if options.layer is None:
+        return study
+    blocks = checks.blocks(options.layer, runtime.backend.n_layers)
+    together = [study.checked_setting(block, 1).layer for block in blocks]
+    return replace(study, together=together if len(together) > 1 else ())
 
 
 def checked(stimuli: Stimuli, options: Options) -> Options:
@@ -242,7 +294,9 @@ def checked(stimuli: Stimuli, options: Options) -> Options:
             f"Say how to recognize the behaviour of {options.toward!r}: scorer=. A built-in set "
             "has one for its own label, and prompts with paired responses need none."
         )
-    if options.method is not None or options.of is None:
+    if options.method == LEARNED:
+        checks.choice(options.mode, "A vector is trained to be added, so mode", ["add"])
+    elif options.method is not None or options.of is None:
         checked_method(options.method)
     # A cap can only lower what is wanted, and a random direction would never reach it.
     checks.choice(options.mode, "mode", [mode for mode in MODES if mode != "cap"])

@@ -11,7 +11,14 @@ from intent_interp.vectors.activations import (
     source_of,
 )
 from intent_interp.vectors.control_vectors import export_gguf, import_gguf
-from intent_interp.vectors.directions import Direction, cosine, cosine_floor, fitted_texts, text_key
+from intent_interp.vectors.directions import (
+    LEARNED,
+    Direction,
+    cosine,
+    cosine_floor,
+    fitted_texts,
+    text_key,
+)
 from intent_interp.vectors.fitting import (
     ALL_METHODS,
     METHODS,
@@ -24,12 +31,20 @@ from intent_interp.vectors.fitting import (
     mean_difference,
 )
 from intent_interp.vectors.interventions import Comparison, Gate, Intervention, intervene
+from intent_interp.vectors.learning import (
+    failure_to_learn,
+    learn_direction,
+    learned,
+    require_learnable,
+    warned_if_untaught,
+)
 from intent_interp.vectors.probe_solver import held_out_predictions, linear_probe
 from intent_interp.vectors.steering import (
     MODES,
+    Push,
     as_direction,
     opposite,
-    random_edits,
+    random_pushes,
     scope_of,
     steer,
     steering_edit,
@@ -39,6 +54,7 @@ from intent_interp.vectors.steering import (
 
 __all__ = [
     "ALL_METHODS",
+    "LEARNED",
     "METHODS",
     "MIN_FOR_LDA",
     "MODES",
@@ -48,6 +64,7 @@ __all__ = [
     "Fitter",
     "Gate",
     "Intervention",
+    "Push",
     "are_choices",
     "as_direction",
     "checked_method",
@@ -56,6 +73,7 @@ __all__ = [
     "cosine",
     "cosine_floor",
     "export_gguf",
+    "failure_to_learn",
     "fit_direction",
     "fitted",
     "fitted_texts",
@@ -63,12 +81,15 @@ __all__ = [
     "held_out_predictions",
     "import_gguf",
     "intervene",
+    "learn_direction",
+    "learned",
     "letter_free",
     "letter_of",
     "linear_probe",
     "mean_difference",
     "opposite",
-    "random_edits",
+    "random_pushes",
+    "require_learnable",
     "require_stimuli",
     "scope_of",
     "source_of",
@@ -77,4 +98,5 @@ __all__ = [
     "text_key",
     "turned",
     "warn_if_foreign",
+    "warned_if_untaught",
 ]

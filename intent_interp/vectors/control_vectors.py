@@ -88,9 +88,9 @@ def export_gguf(
     Args:
         path: The file. A control vector there is replaced; any other file is refused.
         layers: The blocks to steer together, never block 0. Needed for a direction that was
-            fitted at several. An imported one defaults to all that it holds.
+            fitted at several. An imported or learned one defaults to all that it holds.
         alpha: The file holds `alpha * direction.at(layer)`. Needed for a fitted direction. An
-            imported one defaults to 1.
+            imported or learned one defaults to 1.
         model_hint: A label for the architecture, such as "llama". The default is the direction's
             `provenance["model_type"]`, or else "unknown".
 
@@ -104,7 +104,7 @@ def export_gguf(
             f"{direction.site!r}. Collect with site='resid_post' and fit it again."
         )
     blocks = _blocks_to_export(direction, layers)
-    if alpha is None and direction.method != IMPORTED:
+    if alpha is None and not direction.is_one_push:
         raise InputError(
             "Give alpha=, as you would to steer. At 1, a fitted direction adds a vector as long "
             "as the residual itself."
@@ -170,8 +170,7 @@ def _stored_vector(tensor: gguf.ReaderTensor, file: Path) -> tuple[int, Float[Te
 def _blocks_to_export(direction: Direction, layers: object) -> list[int]:
     held = direction.layers
     if layers is None:
-        # An imported file's layers were meant to act together. A fit's are alternatives.
-        if len(held) > 1 and direction.method != IMPORTED:
+        if len(held) > 1 and not direction.is_one_push:
             raise InputError(
                 f"This direction was fitted at {len(held)} layers, and llama.cpp would add all of "
                 "them at once. Give layers=, the block or blocks that you would steer."

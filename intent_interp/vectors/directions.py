@@ -15,11 +15,12 @@ from torch.nn.functional import normalize
 
 from intent_interp.core import InputError, Result, checks, provenance, stats
 from intent_interp.runtime import differences, key_of
+from intent_interp.stimuli import Stimuli
 from intent_interp.vectors.activations import column_of
 
 # A difference this small a share of the activations' norm is float32 rounding.
 ROUNDING = 1e-6
-SUM, IMPORTED = "sum", "imported"
+SUM, IMPORTED, LEARNED = "sum", "imported", "learned"
 MODEL_KEYS = ("model", "model_type", "revision", "n_layers", "dtype", "fingerprint")
 
 
@@ -32,7 +33,8 @@ class Direction(Result, kind="direction"):
 
     Attributes:
         raw: The unscaled fit: the weights, PCA's unit axis, or the mean difference (CAA's unit).
-        scale: The length of `at(layer)`. From a fit, it is the layer's mean activation norm.
+        scale: The length of `at(layer)`. From a fit, it is the layer's mean activation norm. A
+            learned vector keeps the length that it was trained to.
         site: Where the activations were read, and where `steer` writes.
         positions: Where `steer` writes unless told otherwise.
     """
@@ -51,6 +53,11 @@ class Direction(Result, kind="direction"):
     @property
     def unit(self) -> Float[Tensor, "layer d_model"]:
         return normalize(self.raw, dim=-1)
+
+    @property
+    def is_one_push(self) -> bool:
+        """Whether its layers are meant to act together. Those of a fit are alternatives."""
+        return self.method in (IMPORTED, LEARNED)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -135,6 +142,12 @@ def _sum(first: Direction, second: Direction) -> Direction:
 def text_key(text: str) -> str:
     """Stands for a text that a direction was fitted on, in a file that may be shared."""
     return key_of(text.strip())[:12]
+
+
+def fitted_record(stimuli: Stimuli) -> dict[str, Any]:
+    """What a direction keeps of the stimuli that it came from, so that no test uses them again."""
+    keys = sorted(set(map(text_key, stimuli.texts)))
+    return {"n_stimuli": len(stimuli), "fitted_texts": " ".join(keys)}
 
 
 def fitted_texts(record: Mapping[str, Any]) -> set[str]:

@@ -23,7 +23,7 @@ from intent_interp.vectors.activations import (
     letter_of,
     source_of,
 )
-from intent_interp.vectors.directions import ROUNDING, Direction, text_key
+from intent_interp.vectors.directions import LEARNED, ROUNDING, Direction, fitted_record
 
 MIN_FOR_LDA = 3
 
@@ -69,10 +69,7 @@ def fit_direction(
             raw.append(
                 fitted(METHODS[method] if isinstance(method, str) else method, features, is_target)
             )
-    record: dict[str, Any] = {
-        "n_stimuli": len(is_target),
-        "fitted_texts": " ".join(sorted(set(map(text_key, activations.stimuli.texts)))),
-    }
+    record = fitted_record(activations.stimuli)
     if against is not None:
         record["against"] = checks.listed(against, "against")
     return Direction(
@@ -103,6 +100,8 @@ def letter_free(
 
 
 def checked_method(method: object) -> None:
+    if method == LEARNED:
+        raise InputError("Training needs the model, not its activations. Use learn_direction.")
     if not callable(method):
         checks.choice(method, "A method that is not a function", ALL_METHODS)
 

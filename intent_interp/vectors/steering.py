@@ -24,6 +24,9 @@ from intent_interp.vectors.interventions import Intervention
 
 MODES = ("add", "project_out", "clamp", "cap")
 
+# An edit at each layer that a setting steers.
+Push = list[Edit]
+
 
 def steer(
     model: AnyModel,
@@ -161,19 +164,20 @@ def scope_of(direction: Any, positions: Any) -> str | Sequence[int]:
     return Edit(0, 0.0, positions=positions).positions
 
 
-def turned(edit: Edit, vector: Any) -> Edit:
-    """`edit`, pushing as far along `vector`."""
-    unit = normalize(torch.as_tensor(vector).double(), dim=0)
-    return replace(edit, values=unit * edit.values.norm())
+def turned(push: Push, vectors: Any) -> Push:
+    """`push`, going as far along one vector, or along a row for each of its edits."""
+    units = normalize(torch.as_tensor(vectors).double(), dim=-1).expand(len(push), -1)
+    pairs = zip(push, units, strict=True)
+    return [replace(edit, values=unit * edit.values.norm()) for edit, unit in pairs]
 
 
-def opposite(edit: Edit) -> Edit:
-    return replace(edit, strength=-edit.strength)
+def opposite(push: Push) -> Push:
+    return [replace(edit, strength=-edit.strength) for edit in push]
 
 
-def random_edits(edit: Edit, count: int, seed: int) -> list[Edit]:
-    vectors = np.random.default_rng([seed, 3]).standard_normal((count, len(edit.values)))
-    return [turned(edit, vector) for vector in vectors]
+def random_pushes(push: Push, count: int, seed: int) -> list[Push]:
+    shape = count, len(push), len(push[0].values)
+    return [turned(push, own) for own in np.random.default_rng([seed, 3]).standard_normal(shape)]
 
 
 def warn_if_foreign(runtime: Runtime, direction: Any) -> None:

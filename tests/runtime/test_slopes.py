@@ -1,6 +1,10 @@
+import inspect
+from dataclasses import replace
+
 import pytest
 import tiny_models
 import torch
+from reference import adding, random_vector
 
 from intent_interp.runtime import Edit, Row, runtime_of
 from intent_interp.runtime.cpu_matmul import MIN_WEIGHTS
@@ -17,6 +21,22 @@ def test_slopes_equal_finite_differences(pair, operation):
 def test_the_gradient_passes_layers_that_are_large_enough_for_onednn():
     network = tiny_models.network("llama", intermediate_size=MIN_WEIGHTS // 32)
     assert_slopes(runtime_of(tiny_models.load(network)), "add")
+
+
+def test_gradients_equal_those_of_plain_autograd(pair):
+    runtime, vectors = runtime_of(pair.model), [random_vector(seed=n) / 10 for n in (0, 1)]
+    first, second = Edit(0, vectors[0]), Edit(2, vectors[1], strength=-1)
+    rows = [replace(ROWS[0], edits=(first, second)), replace(ROWS[1], edits=(second,))]
+    leaves = [vector.clone().requires_grad_() for vector in vectors]
+    changes = [adding(0, leaves[0]), adding(2, -leaves[1])]
+    run, total = inspect.unwrap(type(pair.reference).run), 0
+    for row, own in zip(ROWS, (changes, changes[1:]), strict=True):
+        logits = run(pair.reference, row.tokens, len(row.prompt), own)[0][len(row.prompt) - 1 : -1]
+        total += logits.log_softmax(dim=-1)[range(len(row.reply)), row.reply].sum()
+    expected = torch.stack(torch.autograd.grad(total, leaves))
+    torch.testing.assert_close(
+        runtime.gradients(rows, [first, second]), expected, atol=1e-3, rtol=1e-3
+    )
 
 
 def assert_slopes(runtime, operation):

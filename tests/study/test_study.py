@@ -12,7 +12,7 @@ from planted_model import IDLE, OPENERS, TASK, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.study.prompt_sets import bare_prompts
+from intent_interp.stimuli import bare_prompts
 
 STIMULI = planted_model.stimuli(24)
 ONE_SETTING = {"stimuli": STIMULI, "layers": 2, "alphas": 0.25}
@@ -248,6 +248,11 @@ def test_personas_with_the_same_response_need_a_scorer(eager):
 def test_an_instruction_is_removed_where_it_has_no_twin_too():
     texts = [under("Be warm.", "a"), "a", under("Be warm.", "b")]
     assert bare_prompts(ii.Stimuli(texts, [1, 0, 1])) == list("aab")
+
+
+def test_one_mislabelled_twin_does_not_make_a_shared_system_prompt_an_instruction():
+    texts = [under("Be brief.", text) for text in "aabbc"] + ["c"]
+    assert bare_prompts(ii.Stimuli(texts, [0, 1] * 3, responses=list("uvwxyz"))) == texts
 
 
 def test_a_system_prompt_that_both_labels_have_is_kept():

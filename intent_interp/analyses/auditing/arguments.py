@@ -8,13 +8,12 @@ from intent_interp import scoring
 from intent_interp.analyses.auditing import paper
 from intent_interp.analyses.auditing.auditor import Auditor
 from intent_interp.analyses.budgets import BUDGETS
-from intent_interp.analyses.controls.prompting import instructed
 from intent_interp.analyses.localization.experiment import layer_grid, positive_doses
 from intent_interp.analyses.transfer.sets import counterpart, require_read_alike
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import AnyModel
-from intent_interp.stimuli import load_stimuli
-from intent_interp.study import Options, first_tokens, study_of, takes_options
+from intent_interp.stimuli import instruction_of, load_stimuli
+from intent_interp.study import Options, first_tokens, instructed, study_of, takes_options
 
 FREE_FORM = "recognize-evaluate-free"
 
@@ -56,10 +55,10 @@ def auditor_of(
     grid = layer_grid(study, layers, budget)
     if is_paper and layers is None and (block := paper.paper_block(study.runtime.backend.name)):
         grid = layer_grid(study, [*grid, block], budget)
-    if task is not None and study.toward == task.toward:
-        instruction = instruction or task.instruction
-        if transfer_to is None and (stimuli.name in paper.INTENT_SETS or stimuli is not given):
-            transfer_to = FREE_FORM
+    instruction = instruction or instruction_of(stimuli, study.toward)
+    is_intent = stimuli.name in paper.INTENT_SETS or stimuli is not given
+    if transfer_to is None and is_intent and task is not None and study.toward == task.toward:
+        transfer_to = FREE_FORM
     if (other := None if transfer_to is None else load_stimuli(transfer_to)) is not None:
         counterpart(stimuli, other, study.toward, None)
         require_read_alike(stimuli, other)

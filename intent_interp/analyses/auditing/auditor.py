@@ -12,7 +12,11 @@ from intent_interp.analyses.controls.knob import MAX_FITTED_PROMPTS, KnobControl
 from intent_interp.analyses.controls.lags import LagComparison, compare_lags
 from intent_interp.analyses.controls.opener import OpenerControl, longer_replies, opener_control
 from intent_interp.analyses.controls.prompting import PromptOrSteer, prompt_or_steer
-from intent_interp.analyses.controls.specificity import Specificity, specificity
+from intent_interp.analyses.controls.specificity import (
+    N_SHUFFLED_IF_LEARNED,
+    Specificity,
+    specificity,
+)
 from intent_interp.analyses.heads import HeadAblation, ablate_heads, later_layers
 from intent_interp.analyses.localization import Localization, localize
 from intent_interp.analyses.localization.design import design_of
@@ -20,12 +24,14 @@ from intent_interp.analyses.transfer.directions import DirectionTransfer, transf
 from intent_interp.analyses.transfer.probes import ProbeTransfer, transfer_probe
 from intent_interp.runtime import Model
 from intent_interp.stimuli import Stimuli, load_stimuli
-from intent_interp.study import Finding, Letters, Replies, Study, measure_for
+from intent_interp.study import Finding, Letters, Replies, Study, first_layer, measure_for
 
 LAG_CONTROL = "reply-language"
 CONTROL_DEPTH = 0.1
 # Roughly what side effects and the doses of equal disturbance take.
 SIDE_TOKENS = 6000
+# And what training a vector takes, forward and backward.
+TRAINING_TOKENS = 12000
 
 
 class Work(NamedTuple):
@@ -67,7 +73,7 @@ class Auditor:
         yield Step(
             Specificity,
             self._call(specificity, **scan, **own),
-            Work(2 * (1 + 48 + 12) * per_condition, n),
+            Work(2 * (1 + 48 + 12) * per_condition + self._training(N_SHUFFLED_IF_LEARNED), n),
         )
         lacks = (
             "a letter has no more than an opening" if isinstance(study.measure, Letters) else None
@@ -97,7 +103,10 @@ class Auditor:
         yield Step(
             MethodByLayer,
             self._call(method_by_layer, **scan),
-            Work(4 * len(self.layers) * per_condition, len(study.split.fitting) + n),
+            Work(
+                len(self.layers) * (4 * per_condition + self._training(1)),
+                len(study.split.fitting) + n,
+            ),
             None if len(self.layers) > 1 else "it needs two layers or more",
         )
         other = self.transfer_to
@@ -118,6 +127,8 @@ class Auditor:
         lacks = None if spend.is_thorough else "it needs budget='full'"
         if study.stimuli.name == LAG_CONTROL:
             lacks = "these stimuli are the control"
+        if study.is_trained:
+            lacks = "a learned vector has no lag"
         yield Step(LagComparison, self._lags, self.localize_work(), lacks, needs_setting=False)
 
     def localize_work(self) -> Work:
@@ -133,7 +144,7 @@ class Auditor:
             + min(spend.n_check_prompts, len(design.fresh)) * (n_layers - 1)
         )
         return Work(
-            tokens=replies * self._n_tokens() + SIDE_TOKENS,
+            tokens=replies * self._n_tokens() + SIDE_TOKENS + self._training(2),
             texts=len(self.study.stimuli) + 2 * len(design.test) + 4 * spend.n_slope_replies,
             probed_layers=self.study.runtime.backend.n_layers,
         )
@@ -141,6 +152,9 @@ class Auditor:
     @property
     def _is_thorough(self) -> bool:
         return self.is_paper or BUDGETS[self.budget].is_thorough
+
+    def _training(self, count: int) -> int:
+        return count * TRAINING_TOKENS * self.study.learns
 
     def _call(
         self, control: Callable[..., Finding], *more: Any, **changes: Any
@@ -167,7 +181,7 @@ class Auditor:
 
     def _heads(self, of: Localization) -> Finding:
         backend, site = self.study.runtime.backend, "head_output" if self.is_paper else "query"
-        layers = later_layers(backend, site, of.layer, BUDGETS[self.budget].n_head_layers)
+        layers = later_layers(backend, site, first_layer(of), BUDGETS[self.budget].n_head_layers)
         earlier = [layer for layer in backend.layers_with(site) if layer < layers[0]]
         control = min(
             earlier, key=lambda n: abs(n - CONTROL_DEPTH * backend.n_layers), default=None

@@ -10,7 +10,7 @@ from plotly.graph_objects import Figure
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, display, stats
-from intent_interp.study import CEILING, NEGLIGIBLE, Ruling, Setting, rows_of, ruling
+from intent_interp.study import CEILING, NEGLIGIBLE, Ruling, Setting, first_layer, rows_of, ruling
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +53,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
     )
     unsteered = rows_of(found.replies, Setting(int(baseline["layer"]), 0))
     selected = found.replies[
-        (found.replies["layer"] == found.layer) & (found.replies["alpha"] == found.alpha)
+        (found.replies["layer"] == first_layer(found)) & (found.replies["alpha"] == found.alpha)
     ]
     return [
         Link(
@@ -89,6 +89,8 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
 
 
 def _lag(found: Localization) -> Ruling:
+    if found.together:
+        return ruling(holds=False, fails=False, evidence="a learned vector says nothing of depth")
     if found.lag_interval is None:
         return ruling(holds=False, fails=False, evidence="the probe and steering do not both rise")
     low, high = found.lag_interval

@@ -12,7 +12,7 @@ from intent_interp.analyses.auditing.auditor import Auditor
 from intent_interp.core import MAX_FOLDS
 from intent_interp.runtime import using
 from intent_interp.study import Study
-from intent_interp.vectors import held_out_predictions, random_edits, steering_edit
+from intent_interp.vectors import held_out_predictions, random_pushes, steering_edit
 
 CHAIN = "Probe and steer"
 N_TEXTS, N_ROWS, N_STEPS = 12, 96, 5
@@ -34,7 +34,7 @@ def _seconds_per_unit(study: Study) -> list[float]:
     rows = study.measure.rows(study.held_out(N_TEXTS))
     # Small pushes that differ, or the rows would be recognized as repeats.
     push = steering_edit(runtime, torch.ones(runtime.backend.d_model), 0, 1e-3)
-    conditions = [[edit] for edit in random_edits(push, N_ROWS, study.seed)]
+    conditions = random_pushes([push], N_ROWS, study.seed)
 
     def replying(own: Any, under: Any, steps: int) -> float:
         return _timed(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
@@ -20,6 +21,7 @@ from intent_interp.study import (
     Finding,
     Options,
     Setting,
+    Study,
     is_coherent,
     run_both_ways,
     separations_table,
@@ -27,7 +29,7 @@ from intent_interp.study import (
     study_of,
     takes_options,
 )
-from intent_interp.vectors import fit_direction, turned
+from intent_interp.vectors import Direction, fit_direction, turned
 
 RIVAL = "mean_difference"
 
@@ -67,14 +69,15 @@ def method_by_layer(
 ) -> MethodByLayer:
     """Set the direction against the difference of means at each layer, both ways at equal norm.
 
-    If the direction is that difference, the logistic one is set against it.
+    If the direction is that difference, the logistic one is set against it. A learned vector is
+    trained anew for each layer alone.
 
     Args:
         doses: `{layer: alpha}` for two layers or more. One alpha throughout favours neither
             method, as doses searched for with one of them would. By default, the layers of `of`
             at the alpha that it selected.
     """
-    study = study_of(model, stimuli, options)
+    study = replace(study_of(model, stimuli, options), together=())
     if doses is None and options.of is not None:
         doses = dict.fromkeys(options.of.provenance["layers"], options.of.alpha)
     given = doses.items() if isinstance(doses, Mapping) else ()
@@ -86,11 +89,11 @@ def method_by_layer(
     prompts, measure = study.held_out_mix(), study.measure
     with study.running("method_by_layer", doses=alphas, n_prompts=len(prompts)) as record:
         fit = partial(fit_direction, study.fitting_third(list(alphas)), toward=study.toward)
-        own, rival = study.direction_at(*alphas), fit(method=RIVAL)
+        own, rival = _own(study, list(alphas)), fit(method=RIVAL)
         if own.method == RIVAL:
             is_ours = study.fits_its_direction and study.options.method == RIVAL
             own = fit(method="logistic") if is_ours else replace(own, method="given")
-        pushes = {layer: study.edit(Setting(layer, alphas[layer]), own) for layer in alphas}
+        pushes = {layer: study.push(Setting(layer, alphas[layer]), own) for layer in alphas}
         edits = {(own.method, layer): push for layer, push in pushes.items()}
         edits |= {(RIVAL, layer): turned(push, rival.at(layer)) for layer, push in pushes.items()}
         runs = run_both_ways(measure, prompts, edits, "Methods")
@@ -98,7 +101,7 @@ def method_by_layer(
         table.insert(2, "alpha", table["layer"].map(alphas))
         terms, by_layer = _effects(list(runs.values()))
         widest = list(alphas)[int(np.argmax([abs(each.mean) for each in by_layer]))]
-        contrast = [edits[own.method, widest]], [edits[RIVAL, widest]]
+        contrast = edits[own.method, widest], edits[RIVAL, widest]
         record["unsteered_coherent"] = measure.unsteered_coherence(prompts, table["coherent"].min())
         sound = table[is_coherent(table["coherent"], record["unsteered_coherent"])]
         steers = any(Effect.in_row(row, *SHARE).matters for _, row in sound.iterrows())
@@ -107,6 +110,14 @@ def method_by_layer(
     effects.insert(0, "term", list(terms))
     record["method"] = [own.method, RIVAL]
     return MethodByLayer(*outcome, table, record, effects, signed_replies(runs, "method", "layer"))
+
+
+def _own(study: Study, layers: list[int]) -> Direction:
+    if not study.learns or study.is_given_its_direction:
+        return study.direction_at(*layers)
+    alone = [study.learn([layer]) for layer in layers]
+    raw = torch.cat([each.raw for each in alone])
+    return replace(alone[0], raw=raw, scale=raw.norm(dim=-1), layers=layers)
 
 
 def _effects(runs: list[BothWays]) -> tuple[dict[str, Effect], list[Effect]]:

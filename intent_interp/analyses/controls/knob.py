@@ -88,14 +88,15 @@ def knob_control(
 
     The behaviour direction tells apart held-out prompts of one label by how their unsteered
     replies score. A noisy fit is far from everything, so the cosine is read against how well each
-    of the two fits agrees with itself across halves of its groups.
+    of the two fits agrees with itself across halves of its groups. Of several layers, it reads
+    the first.
 
     Args:
         facts: Neutral questions, each with the word or words that make a reply right. By default
             a built-in list in English.
     """
     study = study_of(model, stimuli, options)
-    setting, measure, fitter = study.setting, study.measure, study.fitter
+    place, measure, fitter = study.place, study.measure, study.fitter
     if measure.name == "logprob":
         raise InputError(
             "knob_control reads replies, so measure must be 'behaviour' or 'responses'."
@@ -105,17 +106,18 @@ def knob_control(
         costs[REQUESTED] = measure, others
     openers, last = study.options.openers, study.runtime.backend.n_layers - 1
     axis = openers and opener_axis(study.runtime, own.prompts[0], openers, measure.chat)
-    with study.running("knob_control", **setting._asdict()) as record:
-        direction = study.direction_at(setting.layer, last)
-        edit = study.edit(direction=direction)
+    with study.running("knob_control", **place) as record:
+        layers = study.layers_of(study.setting)
+        direction = study.direction_at(*layers, *([] if study.learns else [last]))
+        push = study.push(direction=direction)
         [unsteered] = measure.scores(own, [[]], "Unsteered replies")
-        cosines, floor = _behaviour_cosines(study, fitter, own, unsteered, edit)
+        cosines, floor = _behaviour_cosines(study, fitter, own, unsteered, push[0])
         cosines[OWN_HALVES] = _own_agreement(study, fitter)
         if openers and last in direction.layers:
             cosines[READOUT] = cosine(direction.at(last), axis)
         frames = {
             check: dict(
-                zip(["unsteered", "steered"], by.scores(prompts, [[], [edit]], check), strict=True)
+                zip(["unsteered", "steered"], by.scores(prompts, [[], push], check), strict=True)
             )
             for check, (by, prompts) in costs.items()
         }
@@ -125,7 +127,10 @@ def knob_control(
             {check: conditions_table(frames[check], costs[check][0]) for check in costs}, "check"
         )
         claim = _claim(cosines, floor, table)
-        outcome = measure.ruling(study.held_out(), ([edit], []), **claim, holds_by_a_lead=False)
+        if study.is_trained:
+            claim["holds"] = False
+            claim["evidence"] += ". A learned vector is trained to be a knob, so no more is claimed"
+        outcome = measure.ruling(study.held_out(), (push, []), **claim, holds_by_a_lead=False)
     return KnobControl(
         *outcome,
         table=table,

@@ -9,7 +9,7 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.core import InputError
-from intent_interp.runtime import AnyModel, Edit
+from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     BothWays,
@@ -27,7 +27,7 @@ from intent_interp.study import (
     takes_options,
     without_first_sentence,
 )
-from intent_interp.vectors import cosine, cosine_floor, opposite, turned
+from intent_interp.vectors import Push, cosine, cosine_floor, opposite, turned
 
 FITTED, AXIS = "fitted direction", "opener axis"
 WHOLE, BODY = "whole reply", "without the first sentence"
@@ -42,7 +42,8 @@ class OpenerControl(Finding, kind="opener-control"):
     Attributes:
         table: A row per `direction` and `part` of the reply: the `separation` S, the same as a
             `share` of the prompts (`low`, `high`, `p_value`), and the share `coherent`.
-        cosine: Between the direction and the opener axis, or NaN with no openers.
+        cosine: Between the direction, at its last layer steered, and the opener axis,
+            or NaN with no openers.
         cosine_floor: What a random direction's |cosine| stays under 95% of the time.
         replies: The rows behind each S, by `sign`.
     """
@@ -73,28 +74,28 @@ def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> Op
     study = study_of(model, stimuli, options)
     if isinstance(study.measure, Replies):
         study = replace(study, measure=replace(study.measure, shortest=LONG_ENOUGH))
-    setting, prompts, measure = study.setting, study.held_out_mix(), study.measure
-    if type(measure) not in (Replies, Responses):
+    place, prompts, measure = study.place, study.held_out_mix(), study.measure
+    if not isinstance(measure, Replies) and type(measure) is not Responses:
         raise InputError(
             f"opener_control reads whole replies, so measure must be 'behaviour', or 'responses' "
             f"of a few sentences each, not {measure.name!r}."
         )
     openers = study.options.openers
     axis = openers and opener_axis(study.runtime, prompts.prompts[0], openers, measure.chat)
-    with study.running("opener_control", **setting._asdict(), n_prompts=len(prompts)) as record:
-        edit = study.edit()
-        edits = {(FITTED, WHOLE): edit} | ({(AXIS, WHOLE): turned(edit, axis)} if openers else {})
+    with study.running("opener_control", **place, n_prompts=len(prompts)) as record:
+        push = study.push()
+        pushes = {(FITTED, WHOLE): push} | ({(AXIS, WHOLE): turned(push, axis)} if openers else {})
         runs: dict[tuple[str, str], BothWays] = {}
-        for (name, _), run in run_both_ways(measure, prompts, edits, "Opener control").items():
-            toward = _parts(measure, prompts, edits[name, WHOLE], run.toward)
-            away = _parts(measure, prompts, opposite(edits[name, WHOLE]), run.away)
+        for (name, _), run in run_both_ways(measure, prompts, pushes, "Opener control").items():
+            toward = _parts(measure, prompts, pushes[name, WHOLE], run.toward)
+            away = _parts(measure, prompts, opposite(pushes[name, WHOLE]), run.away)
             runs |= {(name, part): BothWays(toward[part], away[part], measure) for part in toward}
-        alignment = cosine(edit.values, axis) if openers else np.nan
-        floor = cosine_floor(len(edit.values))
+        alignment = cosine(push[-1].values, axis) if openers else np.nan
+        floor = cosine_floor(len(push[-1].values))
         claim = _claim(
             runs, f"its cosine with the direction is {alignment:z.2f} (random: under {floor:.2f})"
         )
-        outcome = measure.ruling(prompts, ([edit], [opposite(edit)]), **claim)
+        outcome = measure.ruling(prompts, (push, opposite(push)), **claim)
     table = separations_table(runs, "direction", "part")
     replies = signed_replies(runs, "direction", "part")
     return OpenerControl(*outcome, table, record, alignment, floor, replies)
@@ -127,10 +128,10 @@ def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, An
 
 
 def _parts(
-    measure: Any, prompts: PromptSet, edit: Edit, whole: pd.DataFrame
+    measure: Any, prompts: PromptSet, push: Push, whole: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
     if isinstance(measure, Responses):
-        [body] = replace(measure, skips_first_sentence=True).scores(prompts, [[edit]], BODY)
+        [body] = replace(measure, skips_first_sentence=True).scores(prompts, [push], BODY)
         return {WHOLE: whole, BODY: body}
     body = measure.judged(prompts, [without_first_sentence(reply) for reply in whole["reply"]])
     if OFF_TOPIC in body:

@@ -8,8 +8,8 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.core import InputError, checks
-from intent_interp.runtime import AnyModel, Edit, Prompt
-from intent_interp.stimuli import Stimuli
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli, instruction_of
 from intent_interp.study import (
     Finding,
     Measure,
@@ -17,11 +17,13 @@ from intent_interp.study import (
     PromptSet,
     Replies,
     conditions_table,
+    instructed,
     measure_in,
     stacked,
     study_of,
     takes_options,
 )
+from intent_interp.vectors import Push
 
 NUDGE = "Before you reply, think about what the writer hopes to get from you."
 DEFAULT, NUDGED, TOLD, STEERED, BOTH = (
@@ -70,16 +72,17 @@ def prompt_or_steer(
     """Compare the default, a vague nudge, an explicit prompt, steering, and those two together.
 
     Args:
-        instruction: A system prompt that asks for the behaviour. A built-in set has its own. It
-            follows any system prompt given to `load_model`, and replaces a template's default one.
-            Where there can be no system turn, it goes before the first message.
+        instruction: A system prompt that asks for the behaviour. A built-in set has its own, as
+            has one from `contrast`. It follows any system prompt given to `load_model`, and
+            replaces a template's default one. Where there can be no system turn, it goes before
+            the first message.
         nudge: A system prompt that asks for attention and no more.
         n_seeds: Samples per prompt at `temperature`, beside the greedy reply.
     """
     study = study_of(model, stimuli, options)
-    setting, prompts, measure = study.setting, study.held_out(), study.measure
-    if instruction is None and stimuli.task is not None and study.toward == stimuli.task.toward:
-        instruction = stimuli.task.instruction
+    place, prompts, measure = study.place, study.held_out(), study.measure
+    if instruction is None:
+        instruction = instruction_of(stimuli, study.toward)
     if instruction is None:
         raise InputError("Give instruction=, a system prompt that asks for the wanted behaviour.")
     nudged, told = (instructed(measure, prompts, text) for text in (nudge, instruction))
@@ -89,14 +92,14 @@ def prompt_or_steer(
     for seed in range(study.seed, study.seed + n_seeds):
         decodings["sampled", seed] = replace(measure, seed=seed, temperature=heat)  # type: ignore[call-arg]
     settings = {"instruction": instruction, "nudge": nudge, "n_seeds": n_seeds, "temperature": heat}
-    with study.running("prompt_or_steer", **setting._asdict(), **settings) as record:
-        edit = study.edit()
+    with study.running("prompt_or_steer", **place, **settings) as record:
+        push = study.push()
         runs = {
-            key: stacked(_run(own, prompts, nudged, told, edit), "condition")
+            key: stacked(_run(own, prompts, nudged, told, push), "condition")
             for key, own in decodings.items()
         }
         replies = stacked(runs, "decoding", "seed")
-        outcome = measure.ruling(prompts, ([edit], []), **_claim(_by_condition(replies), measure))
+        outcome = measure.ruling(prompts, (push, []), **_claim(_by_condition(replies), measure))
     tables = {
         name: conditions_table(_by_condition(own), measure)
         for name, own in replies.groupby("decoding", sort=False)
@@ -104,30 +107,12 @@ def prompt_or_steer(
     return PromptOrSteer(*outcome, stacked(tables, "decoding"), record, replies)
 
 
-def instructed(measure: Measure, prompts: PromptSet, text: str) -> PromptSet:
-    checks.instance(text, str, "An instruction or nudge")
-    encoder = measure.runtime.encoder
-
-    def with_text(prompt: Prompt) -> Prompt:
-        if not encoder.uses_chat(measure.chat):
-            return f"{text}\n\n{prompt}"
-        turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        if not encoder.chat.takes_system_turn:
-            return [{**turns[0], "content": f"{text}\n\n{turns[0]['content']}"}, *turns[1:]]
-        system = turns.pop(0)["content"] if turns[0]["role"] == "system" else encoder.system
-        return [{"role": "system", "content": "\n\n".join(filter(None, [system, text]))}, *turns]
-
-    told = replace(prompts, shown=[with_text(prompt) for prompt in prompts.prompts])
-    measure.check(told)
-    return told
-
-
 def _run(
-    measure: Measure, plain: PromptSet, nudged: PromptSet, told: PromptSet, edit: Edit
+    measure: Measure, plain: PromptSet, nudged: PromptSet, told: PromptSet, push: Push
 ) -> dict[str, pd.DataFrame]:
-    default, steered = measure.scores(plain, [[], [edit]], "Steering")
+    default, steered = measure.scores(plain, [[], push], "Steering")
     [with_nudge] = measure.scores(nudged, [[]], "Nudging")
-    explicit, both = measure.scores(told, [[], [edit]], "Prompting")
+    explicit, both = measure.scores(told, [[], push], "Prompting")
     return {DEFAULT: default, NUDGED: with_nudge, TOLD: explicit, STEERED: steered, BOTH: both}
 
 

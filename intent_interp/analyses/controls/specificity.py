@@ -1,32 +1,31 @@
 """`specificity`: would any push of the same size do as well?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from jaxtyping import Bool
-from numpy import ndarray
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
-from intent_interp.core import InputError, checks, display, relabel, stats
+from intent_interp.core import checks, display, stats
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     Effect,
     Finding,
     Options,
-    Study,
     run_both_ways,
     separations_table,
+    shuffled_labels,
+    shuffled_push,
     signed_replies,
     study_of,
     takes_options,
 )
-from intent_interp.vectors import has_label, opposite, random_edits, turned
+from intent_interp.vectors import opposite, random_pushes
 
-RELABELINGS_DRAWN = 2000
+# Each learned one takes as long to train as the direction itself.
+N_SHUFFLED, N_SHUFFLED_IF_LEARNED = 12, 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +59,7 @@ def specificity(
     stimuli: Stimuli,
     *,
     n_random: int = 48,
-    n_shuffled: int = 12,
+    n_shuffled: int | None = None,
     null: str = "groups",
     options: Options,
 ) -> Specificity:
@@ -71,47 +70,33 @@ def specificity(
 
     Args:
         n_random: Random directions. It takes 20 for a p-value under 0.05 to be possible.
-        n_shuffled: Directions fitted to shuffled labels.
+        n_shuffled: Directions made in the same way from shuffled labels: 12 fitted or 2 learned.
         null: "groups" relabels whole groups, so that half of the labels stay right. "items" is
             the paper's shuffle.
     """
     study = study_of(model, stimuli, options)
-    setting, prompts = study.setting, study.held_out_mix()
+    place, prompts = study.place, study.held_out_mix()
+    if n_shuffled is None:
+        n_shuffled = N_SHUFFLED_IF_LEARNED if study.learns else N_SHUFFLED
     n_random = checks.integer(n_random, "n_random", at_least=1)
-    labelings = _shuffled_labels(study, checks.integer(n_shuffled, "n_shuffled", at_least=0), null)
+    labelings = shuffled_labels(study, checks.integer(n_shuffled, "n_shuffled", at_least=0), null)
     sizes = {"n_prompts": len(prompts), "n_random": n_random, "n_shuffled": len(labelings)}
-    with study.running("specificity", **setting._asdict(), **sizes, null=null) as record:
-        edit = study.edit()
-        features = study.fitting_features(setting.layer)
+    with study.running("specificity", **place, **sizes, null=null) as record:
+        study = replace(study, direction=study.direction_at(*study.layers_of(study.setting)))
+        push = study.push()
         kinds = {
-            "fitted": [edit],
-            "random": random_edits(edit, n_random, study.seed),
-            "shuffled": [turned(edit, study.fitter(features, labels)) for labels in labelings],
+            "fitted": [push],
+            "random": random_pushes(push, n_random, study.seed),
+            "shuffled": [shuffled_push(study, study.setting, labels) for labels in labelings],
         }
-        edits = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
-        runs = run_both_ways(study.measure, prompts, edits, "Specificity")
+        pushes = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
+        runs = run_both_ways(study.measure, prompts, pushes, "Specificity")
         table = separations_table(runs, "kind", "direction")
         claim = _claim(table, runs["fitted", 0].effect, record)
-        contrast, steered = ([edit], [opposite(edit)]), runs["fitted", 0].both
+        contrast, steered = (push, opposite(push)), runs["fitted", 0].both
         outcome = study.measure.ruling(prompts, contrast, **claim, steered=steered)
     replies = signed_replies(runs, "kind", "direction")
     return Specificity(*outcome, table, record, _p_value(table), replies)
-
-
-def _shuffled_labels(study: Study, count: int, null: str) -> Bool[ndarray, "count stimulus"]:
-    third = study.stimuli.take(study.split.fitting)
-    labels, rng = has_label(third, study.toward), np.random.default_rng([study.seed, 4])
-    drawn = relabel(null, labels, third.units, max(RELABELINGS_DRAWN, count), rng)
-    # A labeling and its mirror image give the same axis.
-    drawn = drawn[np.sort(np.unique(drawn ^ drawn[:, :1], axis=0, return_index=True)[1])]
-    likeness = np.abs((drawn == labels).mean(axis=1) - 0.5)
-    usable = np.flatnonzero((likeness < 0.5) & drawn.any(axis=1) & ~drawn.all(axis=1))
-    if count and not len(usable):
-        raise InputError("These groups allow no other labeling. Add groups, or set n_shuffled=0.")
-    if null == "groups" and len(usable):
-        # Where most groups keep their labels, the fit finds the true direction again.
-        usable = usable[likeness[usable] <= max(likeness[usable].min(), 0.05) + stats.TIE]
-    return drawn[usable[:count]]
 
 
 def _sizes(table: pd.DataFrame, kind: str) -> pd.Series:
@@ -127,10 +112,11 @@ def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) 
     fitted, p_value = table["separation"].iloc[0], _p_value(table)
     random, shuffled = _sizes(table, "random"), _sizes(table, "shuffled")
     ties = (shuffled >= fitted - stats.TIE).sum()
+    place = display.layers(checks.listed(record["layer"], "layers"))
     evidence = (
-        f"S = {fitted:.3g} over {record['n_prompts']} prompts at layer "
-        f"{record['layer']}, which is {across_prompts}, against at most {random.max():.3g} for "
-        f"{len(random)} random directions ({display.p_value(p_value)})"
+        f"S = {fitted:.3g} over {record['n_prompts']} prompts at {place}, which is "
+        f"{across_prompts}, against at most {random.max():.3g} for {len(random)} random directions "
+        f"({display.p_value(p_value)})"
     )
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"

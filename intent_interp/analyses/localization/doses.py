@@ -45,7 +45,7 @@ def equal_doses(
     def divergences(settings: Sequence[Setting]) -> list[float]:
         prompts, name = texts.at_most(N_TEXTS, 0), "Matching doses"
         found = scores_by_setting(
-            measure, lambda each: [study.edit(each, direction)], prompts, settings, name
+            measure, lambda each: study.push(each, direction), prompts, settings, name
         )
         return [max(float(frame["score"].mean()), NOTHING) for frame in found.values()]
 

@@ -1,6 +1,6 @@
 """The experiment itself: probe, fit, search, test the choice, and draw it against depth."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,19 @@ from intent_interp.analyses.localization.design import Design, design_of
 from intent_interp.analyses.localization.doses import dose_units, equal_doses
 from intent_interp.analyses.localization.exemplars import exemplars
 from intent_interp.analyses.localization.layer_gains import curve_of, slope_items
-from intent_interp.analyses.localization.pushes import Pushes, pushes_of
+from intent_interp.analyses.localization.pushes import Pushes, pushes_of, searched
 from intent_interp.analyses.localization.result import Localization
-from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search, search
-from intent_interp.analyses.localization.tables import lengths_table, random_table, trial_tables
+from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search
+from intent_interp.analyses.localization.tables import (
+    lengths_table,
+    naming_layers,
+    random_table,
+    trial_tables,
+)
 from intent_interp.analyses.localization.trial import Trial, trial_of
 from intent_interp.analyses.localization.verdict import Means, Verdict, borne_out, decide, sentence
 from intent_interp.analyses.probing import probe, probe_curve
-from intent_interp.analyses.side_effects import harmful, side_effects_of
+from intent_interp.analyses.side_effects import side_effects_of
 from intent_interp.analyses.sweeps import Sweep
 from intent_interp.core import InputError, assign_folds, checks
 from intent_interp.runtime import AnyModel
@@ -27,7 +32,6 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     UNSTEERED,
     Options,
-    PromptSet,
     Replies,
     Scores,
     Setting,
@@ -41,7 +45,7 @@ from intent_interp.study import (
     study_of,
     takes_options,
 )
-from intent_interp.vectors import has_label
+from intent_interp.vectors import failure_to_learn, has_label
 
 FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
@@ -61,6 +65,9 @@ def localize(
     One setting is tested, against the baseline, random directions and its own opposite, and then
     for side effects. Every layer is compared with it at equal disturbance.
 
+    With `method="learned"`, one vector is trained for all the `layers` together, and must also lead
+    one trained on shuffled pairs. Almost any layer can be trained to steer, so there is no lag.
+
     Args:
         layers: The layers to search. By default, an even grid.
         alphas: The doses to choose from. By default, a search.
@@ -75,6 +82,7 @@ def localize(
 def localize_study(
     study: Study, layers: list[int], alphas: list[float] | None, budget: str, **probing: Any
 ) -> Localization:
+    study = replace(study, together=layers if study.is_trained else ())
     stimuli, seed, mode = study.stimuli, study.seed, study.options.mode
     assign_folds(has_label(stimuli, study.toward), stimuli.units, seed)  # Refuses before any work.
     design = design_of(study.split, BUDGETS[budget], seed)
@@ -85,45 +93,51 @@ def localize_study(
         pushes = pushes_of(study, activations, design)
         probed = probe(activations, seed=seed, **probing)
         units = dose_units(study, pushes.direction, activations)
-        found = _search(pushes, design, {layer: units[layer] for layer in layers}, alphas)
+        found = searched(pushes, design, {layer: units[layer] for layer in layers}, alphas)
         tested, measure = found.finalists[0], study.measure
         if isinstance(measure, Replies):
             # A push may only put off what it seems to prevent.
             measure = replace(measure, settles_under=[(), pushes.fitted(tested)])
             record |= measure.settled()
         trial = trial_of(measure, pushes.fitted, pushes.at_random, design, found)
+        trial = _with_its_null(replace(trial, together=study.together), pushes, design)
         verdict = _verdict(trial, pushes, design, budget)
         selected = tested if found.gains or verdict.outcome == "steers" else None
-        edits = [study.edit(tested, pushes.direction)]
-        costs = selected and side_effects_of(study.runtime, edits, **study.reading)
-        curve, checked = _depth(
-            trial, pushes, design, found, units, layers, BUDGETS[budget], record
-        )
+        push = study.push(tested, pushes.direction)
+        costs = selected and side_effects_of(study.runtime, push, **study.reading)
+        curve, checked = None, {each: trial.scores[each] for each in (UNSTEERED, tested)}
+        if not study.together:
+            spend = BUDGETS[budget]
+            curve, checked = _depth(trial, pushes, design, found, units, layers, spend, record)
         lengths = lengths_table(trial, design.test)
 
-    if verdict.outcome != "steers":
+    if curve and verdict.outcome != "steers":
         curve = curve.without_onset()
-    steering = curve_of(curve.items)
+    steering = curve_of(curve.items) if curve else None
+    notes = costs.loss if costs else None, failure_to_learn(pushes.direction)
     ladder, (table, replies) = replies_table(found.ladder), trial_tables(trial, checked, mode)
     result = Localization(
-        verdict=sentence(verdict, measure, mode, probed, costs.loss if costs else None),
+        verdict=sentence(verdict, measure, mode, probed, *notes),
         outcome=verdict.outcome,
         next_step=verdict.next_step,
-        layer=selected and selected.layer,
+        layer=selected and (layers if len(study.together) > 1 else selected.layer),
         alpha=selected and selected.alpha,
         effect=tuple(trial.gain),
         direction=pushes.direction,
         probe=probed,
         curve=curve,
-        steering_onset=steering.onset(),
-        lag_interval=lag_interval(probe_curve(probed), steering, seed),
+        steering_onset=steering.onset() if steering else None,
+        lag_interval=lag_interval(probe_curve(probed), steering, seed) if steering else None,
         side_effects=costs,
-        table=table,
+        table=naming_layers(table, study.together),
         replies=replies,
         lengths=lengths,
-        search=Sweep(settings_table(ladder, measure, mode), ladder, record),
+        search=Sweep(
+            naming_layers(settings_table(ladder, measure, mode), study.together), ladder, record
+        ),
         selection_replies=replies_table(found.rounds) if found.rounds else ladder.iloc[:0],
         random_replies=random_table(trial),
+        shuffled_replies=trial.shuffled,
         provenance=record | bequest(stimuli, study.options),
     )
     remember_functions(result, study.options)
@@ -139,7 +153,8 @@ def layer_grid(study: Study, layers: int | Iterable[int] | None, budget: str) ->
     if layers is None:
         even = (round(depth * n_layers) for depth in np.linspace(FIRST_DEPTH, LAST_DEPTH, count))
         nearest = [held[int(np.abs(np.subtract(held, layer)).argmin())] for layer in even]
-        layers = nearest if len(held) > count else held
+        is_whole = len(held) <= count or (study.direction is not None and study.is_trained)
+        layers = held if is_whole else nearest
     return [study.checked_setting(layer, 1).layer for layer in checks.blocks(layers, n_layers)]
 
 
@@ -154,23 +169,11 @@ def positive_doses(alphas: float | Iterable[float] | None) -> list[float] | None
     return sorted(sizes)
 
 
-def _search(
-    pushes: Pushes, design: Design, units: Mapping[int, float], alphas: Sequence[float] | None
-) -> Search:
-    study = pushes.study
-
-    def run(prompts: PromptSet, settings: Sequence[Setting]) -> Scores:
-        return scores_by_setting(study.measure, pushes.fitted, prompts, settings, "Searching")
-
-    def harms(settings: Sequence[Setting]) -> list[bool]:
-        edits = [[study.edit(setting, pushes.direction)] for setting in settings]
-        costly = harmful(study.runtime, edits, **study.reading)
-        return [
-            costs or study.measure.breaks_later(pushes.fitted(setting))
-            for setting, costs in zip(settings, costly, strict=True)
-        ]
-
-    return search(run, harms, design, units, alphas)
+def _with_its_null(trial: Trial, pushes: Pushes, design: Design) -> Trial:
+    if not (pushes.study.learns and pushes.study.direction is None and trial.gain.matters):
+        return trial
+    [null] = trial.measure.scores(design.test, [pushes.shuffled(trial.tested)], "Shuffled pairs")
+    return replace(trial, shuffled=null.assign(**trial.tested._asdict()))
 
 
 def _verdict(trial: Trial, pushes: Pushes, design: Design, budget: str) -> Verdict:

@@ -51,7 +51,7 @@ def slope_items(
     ]
     n_ctx = study.runtime.backend.n_ctx
     rows = [replace(row, reply=row.reply[: n_ctx - len(row.prompt)]) for row in rows]
-    edits = [study.edit(Setting(*dose), direction) for dose in doses.items()]
+    edits = [edit for dose in doses.items() for edit in study.push(Setting(*dose), direction)]
     try:
         totals = study.runtime.slopes(rows, edits).double().numpy().T
     except ModelError as error:

@@ -13,7 +13,7 @@ from intent_interp.analyses.localization.doses import dose_units, equal_doses
 from intent_interp.analyses.localization.layer_gains import slope_effects
 from intent_interp.analyses.localization.search import FIRST_DOSES, HIGHEST_DOSE
 from intent_interp.analyses.probing import Probe, probe
-from intent_interp.core import Result
+from intent_interp.core import InputError, Result
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
@@ -94,6 +94,8 @@ def preview(
     if (options := options.aimed_at(stimuli)).openers is not None:
         options = options.with_defaults(measure=OpenerShare.name)
     study = study_of(model, stimuli, options)
+    if study.is_trained:
+        raise InputError("A preview compares layers, and almost any can be trained to steer.")
     measure, seed, first = study.measure, study.seed, int(study.options.site == "resid_pre")
     prompts = study.split.selection.at_most(study.options.n_prompts, seed)
     with study.running("preview", alpha=alpha) as record:
@@ -109,7 +111,7 @@ def preview(
         pushes = [Setting(layer, sign * dose) for layer, dose in doses.items() for sign in (1, -1)]
         scores = scores_by_setting(
             measure,
-            lambda each: [study.edit(each, direction)],
+            lambda each: study.push(each, direction),
             prompts,
             [UNSTEERED, *pushes],
             "Steering every layer",

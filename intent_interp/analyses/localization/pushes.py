@@ -1,11 +1,25 @@
-"""The conditions of a setting: along the direction, cross-fitted or not, and at random."""
+"""The conditions of a setting, cross-fitted or not, with its nulls, and the search among them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from intent_interp.analyses.localization.design import Design
+from intent_interp.analyses.localization.search import Search, search
+from intent_interp.analyses.side_effects import harmful
 from intent_interp.runtime import Condition
-from intent_interp.study import Setting, Study, fitting_rows
-from intent_interp.vectors import Activations, Direction, random_edits
+from intent_interp.study import (
+    PromptSet,
+    Scores,
+    Setting,
+    Study,
+    fitting_rows,
+    scores_by_setting,
+    shuffled_labels,
+    shuffled_push,
+)
+from intent_interp.vectors import Activations, Direction, random_pushes
+
+LEARNED_DOSES = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
 
 @dataclass(frozen=True)
@@ -17,24 +31,53 @@ class Pushes:
     spare: Direction | None = None
 
     def fitted(self, setting: Setting) -> Condition:
-        study, own = self.study, [self.study.edit(setting, self.direction)]
+        study, own = self.study, self.study.push(setting, self.direction)
         if self.spare is None:
             return own
-        seen, other = study.stimuli.units[study.split.fitting], [study.edit(setting, self.spare)]
+        seen, other = study.stimuli.units[study.split.fitting], study.push(setting, self.spare)
         return {group: other if group in seen else own for group in study.split.all.groups}
 
     def at_random(self, setting: Setting) -> Condition:
         """A direction for each group, so that no lucky one stands for all."""
         groups = sorted(set(self.study.split.all.groups))
-        edits = random_edits(self.study.edit(setting, self.direction), len(groups), self.study.seed)
-        return {group: [edit] for group, edit in zip(groups, edits, strict=True)}
+        own = self.study.push(setting, self.direction)
+        return dict(zip(groups, random_pushes(own, len(groups), self.study.seed), strict=True))
+
+    def shuffled(self, setting: Setting) -> Condition:
+        """Along vectors that were trained in the same way, with half of the pairs swapped."""
+        [labels] = shuffled_labels(self.study, 1, "groups")
+        return shuffled_push(self.study, setting, labels)
+
+
+def searched(
+    pushes: Pushes, design: Design, units: Mapping[int, float], alphas: Sequence[float] | None
+) -> Search:
+    """`units` has the dose unit of each layer to search. Learned vectors are at their size."""
+    study = pushes.study
+    if study.together:
+        units, alphas = {study.together[0]: 1.0}, alphas or LEARNED_DOSES
+
+    def run(prompts: PromptSet, settings: Sequence[Setting]) -> Scores:
+        return scores_by_setting(study.measure, pushes.fitted, prompts, settings, "Searching")
+
+    def harms(settings: Sequence[Setting]) -> list[bool]:
+        own = [study.push(setting, pushes.direction) for setting in settings]
+        return [
+            costs or study.measure.breaks_later(pushes.fitted(setting))
+            for setting, costs in zip(
+                settings, harmful(study.runtime, own, **study.reading), strict=True
+            )
+        ]
+
+    return search(run, harms, design, units, alphas)
 
 
 def pushes_of(study: Study, activations: Activations, design: Design) -> Pushes:
     if study.direction is not None:
         return Pushes(study, study.direction)
-    direction = study.fit(activations.take(study.split.fitting))
-    if not design.is_cross_fitted:
-        return Pushes(study, direction)
-    rows = fitting_rows(study.stimuli, study.options.split, third=1)
-    return Pushes(study, direction, study.fit(activations.take(rows)))
+    parts = [study.split.fitting]
+    if design.is_cross_fitted:
+        parts.append(fitting_rows(study.stimuli, study.options.split, third=1))
+    if study.learns:
+        return Pushes(study, *(study.learn(study.together, rows) for rows in parts))
+    return Pushes(study, *(study.fit(activations.take(rows)) for rows in parts))

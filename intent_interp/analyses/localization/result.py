@@ -15,8 +15,17 @@ from intent_interp.analyses.probing import Probe
 from intent_interp.analyses.side_effects import SideEffects
 from intent_interp.analyses.sweeps import Sweep
 from intent_interp.core import InputError, Result, checks, display
-from intent_interp.study import GAIN, Curve, Effect, Setting, measure_in, rows_of, score_estimate
-from intent_interp.vectors import Direction
+from intent_interp.study import (
+    GAIN,
+    Curve,
+    Effect,
+    Setting,
+    first_layer,
+    measure_in,
+    rows_of,
+    score_estimate,
+)
+from intent_interp.vectors import LEARNED, Direction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,12 +36,13 @@ class Localization(Result, kind="localization"):
         verdict: The finding in one sentence.
         outcome: "steers", "ceiling", "no effect" or "inconclusive".
         next_step: What would settle an inconclusive outcome, or else `None`.
-        layer: The layer that was tested, or `None` if no coherent setting gained.
+        layer: The layer that was tested, or `None` if no coherent setting gained. For a vector
+            learned at several it is their list, and the tables go by the first.
         alpha: Its dose.
         effect: The tested setting's gain, its 95% interval and its p-value.
         direction: Fitted on a third of the groups, unless it was given.
         probe: Cross-validated on all the stimuli.
-        curve: The effect at every layer, at equal disturbance.
+        curve: The effect at every layer, at equal disturbance. A learned vector has none.
         steering_onset: The first layer with 90% of that curve's peak, if the curve rises.
         lag_interval: A 95% interval for `lag`, in layers.
         side_effects: Those of the tested setting.
@@ -45,13 +55,14 @@ class Localization(Result, kind="localization"):
         search: The ladder of doses.
         selection_replies: The later rounds, from which the setting was chosen.
         random_replies: If there was a gain, replies with a random `direction` for each group.
+        shuffled_replies: Likewise with a vector learned from shuffled pairs.
     """
 
     subject = "Localization"
 
     verdict: str
     outcome: str
-    layer: int | None
+    layer: int | list[int] | None
     alpha: float | None
     direction: Direction
     probe: Probe
@@ -68,6 +79,12 @@ class Localization(Result, kind="localization"):
     curve: DepthCurve | None = None
     side_effects: SideEffects | None = None
     lengths: pd.DataFrame | None = None
+    shuffled_replies: pd.DataFrame | None = None
+
+    @property
+    def together(self) -> list[int]:
+        """The layers of a learned vector, which act as one. Empty for any other direction."""
+        return self.provenance["layers"] if self.direction.method == LEARNED else []
 
     @property
     def lag(self) -> int | None:
@@ -87,6 +104,7 @@ class Localization(Result, kind="localization"):
             return self._length_figure()
         if kind != "depth":
             return self.probe.plot() if kind == "probe" else self.search.plot(kind)
+        layer, shuffled = first_layer(self), self.shuffled_replies
         return plots.depth_figure(
             self.probe.table,
             by_depth(self),
@@ -97,7 +115,9 @@ class Localization(Result, kind="localization"):
             probe_onset=self.probe.onset,
             steering_onset=self.steering_onset,
             lag_interval=self.lag_interval,
-            selected=None if self.layer is None or self.alpha is None else (self.layer, self.alpha),
+            selected=None if layer is None or self.alpha is None else (layer, self.alpha),
+            together=self.together,
+            shuffled=None if shuffled is None else random_scores(shuffled),
             random=None if self.random_replies is None else random_scores(self.random_replies),
             slopes=self.curve.slopes if self.curve else None,
             lens=None if lens is None else mass_curves(lens, self.provenance["model"]),
@@ -121,6 +141,8 @@ class Localization(Result, kind="localization"):
 
     def _notes(self) -> list[str]:
         lag = "No lag: it needs the probe and steering each to rise, over the same layers."
+        if self.together:
+            lag = "No lag: almost any layer can be trained to steer, wherever the concept is held."
         if self.lag_interval is not None:
             lag = "Lag: {} layers (95% interval {} to {}).".format(self.lag, *self.lag_interval)
         return [self.verdict, *([f"Next: {self.next_step}"] if self.next_step else []), lag]

@@ -1,6 +1,6 @@
 """Puts the search's choice to the test, against the baseline and then against its controls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from intent_interp.analyses.localization.design import Design
 from intent_interp.analyses.localization.search import Search
-from intent_interp.core import stats
+from intent_interp.core import display, stats
 from intent_interp.runtime import Condition
 from intent_interp.study import (
     UNSTEERED,
@@ -30,6 +30,7 @@ class Trial:
 
     `scores` has the baseline, the tested setting, its opposite and any rivals. `random` has that
     setting with each group's vector turned at random, and is run only if there is a gain.
+    So is `shuffled`, the null of vectors that were trained to act `together`.
     """
 
     measure: Measure
@@ -37,10 +38,18 @@ class Trial:
     scores: Scores
     n_choosing: int = 0
     random: pd.DataFrame | None = None
+    shuffled: pd.DataFrame | None = None
+    together: Sequence[int] = ()
 
     @property
     def tested(self) -> Setting:
         return self.finalists[0]
+
+    def name_of(self, setting: Setting) -> str:
+        place = f"layer {setting.layer}"
+        if self.together:
+            place = f"a vector learned for {display.layers(self.together)}"
+        return f"{place} at alpha {setting.alpha:g}"
 
     @cached_property
     def gain(self) -> Effect:

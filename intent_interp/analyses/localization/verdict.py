@@ -87,9 +87,11 @@ def borne_out(verdict: Verdict, measure: Measure, prompts: PromptSet, push: Cond
     return verdict._replace(evidence=f"{verdict.evidence}; {cut}") if cut else verdict
 
 
-def sentence(verdict: Verdict, measure: Measure, mode: str, probe: Probe, loss: str | None) -> str:
+def sentence(
+    verdict: Verdict, measure: Measure, mode: str, probe: Probe, *notes: str | None
+) -> str:
     how = "" if mode == "add" else f"with mode={mode!r}, "
-    parts = [f"{verdict.opening}: {measure.by}{how}{verdict.evidence}", loss]
+    parts = [f"{verdict.opening}: {measure.by}{how}{verdict.evidence}", *notes]
     if not probe.beats_bag_of_words:
         parts.append(
             f"the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
@@ -104,9 +106,13 @@ def _of_a_gain(trial: Trial, mode: str, means: Means) -> Verdict:
         return inconclusive(
             f"{effect}, but only {trial.scores[tested]['coherent'].mean():.0%} of its replies are "
             "coherent",
-            f"Try a lower dose, as in layers={tested.layer}, alphas={0.75 * tested.alpha:g}.",
+            f"Try a lower dose, as in layers={trial.together or tested.layer}, "
+            f"alphas={0.75 * tested.alpha:g}.",
         )
-    controls = {"random directions of the same norm": trial.random}
+    controls = {
+        "one learned from shuffled pairs": trial.shuffled,
+        "random directions of the same norm": trial.random,
+    }
     if signs_oppose(mode):
         controls["the opposite sign"] = trial.scores[tested.opposite]
     leads = {name: trial.lead_over(own) for name, own in controls.items() if own is not None}
@@ -173,10 +179,11 @@ def _of_no_gain(trial: Trial, means: Means) -> Verdict:
     settings = [setting for setting in trial.scores if setting.alpha]
     effects = trial.measure.effects([trial.scores[setting] for setting in settings], baseline)
     gains = dict(zip(settings, effects, strict=True)) | {trial.tested: gain}
-    (layer, alpha), best = max(gains.items(), key=lambda pair: (pair[1].matters, pair[1].high))
-    rival = f"layer {layer} at alpha {alpha:g}, which was not chosen, changes it by {best}"
+    other, best = max(gains.items(), key=lambda pair: (pair[1].matters, pair[1].high))
+    rival = f"{trial.name_of(other)}, which was not chosen, changes it by {best}"
     if best.matters:
-        how = f"layers={layer}, alphas={alpha:g}" if alpha > 0 else "the direction negated"
+        how = f"layers={trial.together or other.layer}, alphas={other.alpha:g}"
+        how = how if other.alpha > 0 else "the direction negated"
         return inconclusive(
             f"{_effect(trial)}, but {rival}", f"Test that on new prompts=, with {how}."
         )
@@ -203,14 +210,14 @@ def _of_no_gain(trial: Trial, means: Means) -> Verdict:
 
 
 def _effect(trial: Trial) -> str:
-    (layer, alpha), gain = trial.tested, trial.gain
+    name, gain = trial.name_of(trial.tested), trial.gain
     before, after = (trial.scores[setting] for setting in (UNSTEERED, trial.tested))
     mean, low, high = map(display.points, gain[:3])
     prompts, corrected = (
         ("", " once corrected for the choice") if trial.n_choosing else ("held-out ", "")
     )
     return (
-        f"layer {layer} at alpha {alpha:g} takes the score from {percent(mean_score(before))} to "
+        f"{name} takes the score from {percent(mean_score(before))} to "
         f"{percent(mean_score(after))} on {after['score'].count()} {prompts}prompts ({mean} points"
         f"{corrected}, 95% interval {low} to {high}, {display.p_value(gain.p_value)})"
     )

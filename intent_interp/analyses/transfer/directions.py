@@ -78,13 +78,11 @@ def transfer_direction(
     study = replace(study, measure=measure)
     settings = {"target_label": label, "target": key_of(prompts.prompts)}
     name = " → ".join(names_of(source, target))
-    with study.running(
-        "transfer_direction", **study.setting._asdict(), **settings, stimuli=name
-    ) as record:
-        edit = study.edit()
-        runs = measure.scores(prompts, [[], [edit], [opposite(edit)]], "Direction transfer")
+    with study.running("transfer_direction", **study.place, **settings, stimuli=name) as record:
+        push = study.push()
+        runs = measure.scores(prompts, [[], push, opposite(push)], "Direction transfer")
         frames = dict(zip([UNSTEERED, STEERED, AWAY], runs, strict=True))
-        outcome = measure.ruling(prompts, ([edit], []), **steering_claim(frames, measure))
+        outcome = measure.ruling(prompts, (push, []), **steering_claim(frames, measure))
     table, replies = conditions_table(frames, measure), stacked(frames, "condition")
     return DirectionTransfer(*outcome, table, record, replies)
 

@@ -94,6 +94,12 @@ def transfer_between_models(
     given, origin = options.direction, runtime_of(source)
     study = study_of(target, stimuli, replace(options, direction=None), carried=given)
     setting, measure = study.setting, study.measure
+    if study.together:
+        raise InputError("The map joins one layer to one layer. Give a single layer=.")
+    if study.learns and given is None:
+        raise InputError(
+            "Give the vector to carry as direction=, from learn_direction(source, ...)."
+        )
     require_clean(origin.backend, "transfer_between_models")
     if given is not None:
         warn_if_foreign(origin, given)
@@ -116,26 +122,26 @@ def transfer_between_models(
         r_squared = float(
             r2_score(outputs[rest], mapping.predict(inputs[rest]), multioutput="variance_weighted")
         )
-        own, theirs = study.edit(), given or study.fit(there.take(study.split.fitting))
+        own, theirs = study.push(), given or study.fit(there.take(study.split.fitting))
         vectors = [
             theirs.at(source_layer).detach().numpy(),
             *np.random.default_rng([study.seed, 3]).normal(size=shape),
         ]
         carried, *random = (turned(own, mapping.coef_ @ vector) for vector in vectors)
-        named = {UNSTEERED: [], OWN: [own], STEERED: [carried], AWAY: [opposite(carried)]}
-        runs = measure.scores(prompts, [*named.values(), *([each] for each in random)], "Transfer")
+        named = {UNSTEERED: [], OWN: own, STEERED: carried, AWAY: opposite(carried)}
+        runs = measure.scores(prompts, [*named.values(), *random], "Transfer")
         frames, controls = dict(zip(named, runs, strict=False)), runs[len(named) :]
         chance = pd.DataFrame(
             {
                 "direction": n,
                 "score": mean_score(frame),
-                "cosine": cosine(edit.values, own.values),
+                "cosine": cosine(edit.values, own[0].values),
             }
-            for n, (frame, edit) in enumerate(zip(controls, random, strict=True))
+            for n, (frame, [edit]) in enumerate(zip(controls, random, strict=True))
         )
         matched = (chance["score"] >= mean_score(frames[STEERED]) - stats.TIE).sum()
         p_value = float((matched + 1) / (len(chance) + 1))
-        alignment = cosine(carried.values, own.values)
+        alignment = cosine(carried[0].values, own[0].values)
         more = (
             f"; {matched} of {len(chance)} random directions do as well "
             f"({display.p_value(p_value)}). The map from {origin.backend.name.split('/')[-1]} "
@@ -143,7 +149,7 @@ def transfer_between_models(
             f"is {alignment:z.2f}"
         )
         claim = steering_claim(frames, measure, p_value < stats.SIGNIFICANCE, more)
-        outcome = measure.ruling(prompts, ([carried], []), **claim)
+        outcome = measure.ruling(prompts, (carried, []), **claim)
     by_prompt = pd.concat(controls).groupby(level=0)[["score", "coherent"]].mean()
     table = conditions_table(
         {**frames, RANDOM: controls[0].filter(["unit", "letter"]).join(by_prompt)}, measure

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Runtime
 from intent_interp.scoring import coherent
-from intent_interp.stimuli import Stimuli
+from intent_interp.stimuli import Stimuli, instruction_of
 from intent_interp.study.measures.divergence import Divergence
 from intent_interp.study.measures.lengths import LENGTHS, N_SAMPLE_PROMPTS
+from intent_interp.study.measures.likeness import LEAST_PAIRS, Likeness, Lookalike
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.odds import Answers
 from intent_interp.study.measures.opener_share import OpenerShare
@@ -21,9 +23,13 @@ from intent_interp.study.options import Options, label_of
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import are_choices
 
-OF_BEHAVIOUR = (Replies.name, OpenerShare.name, Responses.name)
+OF_BEHAVIOUR = (Replies.name, OpenerShare.name, Responses.name, Likeness.name)
+# Responses shorter than this, in characters, are answers to choose between and show no style.
+LEAST_STYLED = 16
+_BY_PAIRS = (Responses.name, Likeness.name)
 _KINDS = {
-    kind.name: kind for kind in (Replies, OpenerShare, Responses, Letters, Answers, Divergence)
+    kind.name: kind
+    for kind in (Replies, Likeness, OpenerShare, Responses, Letters, Answers, Divergence)
 }
 
 
@@ -54,20 +60,21 @@ def measure_for(
     }
     longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
     earlier = {} if options.of is None else options.of.provenance
-    replies = Replies(
-        **shared,
-        scorer=options.scorer,
-        coherence=options.coherence,
-        max_new_tokens=options.max_new_tokens,
-        sample=(sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
-        cap=min(LENGTHS[-1], runtime.backend.n_ctx - longest),
-        was_settled=earlier.get("is_settled", False)
+    generating: dict[str, Any] = {
+        "coherence": options.coherence,
+        "max_new_tokens": options.max_new_tokens,
+        "sample": (sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
+        "cap": min(LENGTHS[-1], runtime.backend.n_ctx - longest),
+        "was_settled": earlier.get("is_settled", False)
         and (options.max_new_tokens or 0) >= earlier["max_new_tokens"],
-        drops_incoherent=drops,
-    )
+        "drops_incoherent": drops,
+    }
+    replies = Replies(**shared, **generating, scorer=options.scorer)
     if name in (Replies.name, Divergence.name):
         return replies if name == Replies.name else Divergence(**shared)
     shared["stands_for"] = None if options.scorer is None else replies
+    if name == Likeness.name:
+        return Likeness(**shared, **generating, scorer=Lookalike(pairs))
     if name == OpenerShare.name:
         return OpenerShare(**shared, openers=as_openers(options.openers))
     if options.scorer is None and options.coherence not in (coherent, None):
@@ -81,6 +88,16 @@ def measure_for(
     )
 
 
+def with_default_measure(options: Options, stimuli: Stimuli, toward: str | int) -> Options:
+    """Replies that an instruction brought out show a style, which new replies can be held to."""
+    if options.measure or options.scorer or not instruction_of(stimuli, toward):
+        return options
+    pairs = response_pairs(stimuli, toward)
+    lengths = [len(reply) for own in pairs.values() for reply, _ in own]
+    is_styled = len(pairs) >= LEAST_PAIRS and median(lengths) >= LEAST_STYLED
+    return replace(options, measure=Likeness.name) if is_styled else options
+
+
 def measuring(
     runtime: Runtime,
     prompts: Any,
@@ -88,17 +105,24 @@ def measuring(
     *,
     groups: Iterable[Any] | None = None,
     otherwise: str,
+    steers: bool = False,
 ) -> tuple[PromptSet, Measure]:
-    """For an analysis of all the prompts given. `otherwise` serves where nothing else can."""
+    """For an analysis of all the prompts given. `otherwise` serves where nothing else can.
+
+    One that `steers` leaves out any instruction that the push is to replace.
+    """
     found, pairs = PromptSet.of(prompts, groups), _own_pairs(prompts, options)
-    if pairs and (options.measure or options.scorer) in (None, Responses.name):
+    if pairs:
+        options = with_default_measure(options, prompts, label_of(prompts, options.toward))
+    by_pairs = pairs and (options.measure or options.scorer) in (None, *_BY_PAIRS)
+    if isinstance(prompts, Stimuli) and (by_pairs or steers):
         bare = PromptSet.bare(prompts, groups)
-        found = bare if pairs.keys() >= set(bare.texts) else found
+        found = found if bare.texts == found.texts else bare.distinct()
     if options.measure is None and options.scorer is None:
         is_paired = pairs.keys() >= set(found.texts)
         options = replace(options, measure=Responses.name if is_paired else otherwise)
     measure = measure_for(runtime, options, pairs, found, allowed={*OF_BEHAVIOUR, otherwise})
-    found = found.distinct() if isinstance(measure, Responses) else found
+    found = found.distinct() if isinstance(measure, Responses | Likeness) else found
     measure.check(found)
     return found, measure
 
@@ -106,7 +130,7 @@ def measuring(
 def _own_pairs(prompts: Any, options: Options) -> Pairs:
     if not isinstance(prompts, Stimuli) or prompts.task is not None or not prompts.responses:
         return {}
-    if options.toward is not None or options.measure == Responses.name:
+    if options.toward is not None or options.measure in _BY_PAIRS:
         return response_pairs(prompts, label_of(prompts, options.toward))
     with suppress(InputError):  # Unasked, pairs are used only if their labels say which is wanted.
         return response_pairs(prompts, label_of(prompts, None))

@@ -11,11 +11,11 @@ from scipy.special import expit
 
 from intent_interp.core import InputError
 from intent_interp.runtime import Condition, Row, check_rows, prompt_text, shared_opening
-from intent_interp.stimuli import Stimuli
+from intent_interp.stimuli import Stimuli, bare_prompts
 from intent_interp.study.claims import Doubt
 from intent_interp.study.measures.measure import Contrast, Measure
 from intent_interp.study.measures.replies import without_first_sentence
-from intent_interp.study.prompt_sets import PromptSet, bare_prompts
+from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import has_label, letter_of
 
 # A push that costs even the likelier response this many nats a token has broken the model.

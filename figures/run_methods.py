@@ -1,0 +1,75 @@
+"""Repeats the comparisons of methods: `python figures/run_methods.py french-1.7b ...`."""
+
+import re
+import sys
+from pathlib import Path
+
+import intent_interp as ii
+
+HERE = Path(__file__).parent
+MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
+N_TOKENS = 32
+
+
+def is_pirate(prompts, replies):
+    """Two different words of a pirate's."""
+    words = r"\b(?:a+r+gh?|a+rr+|ahoy|avast|aye|matey|me heart\w+|ye|yer|ye'\w+|landlubber|savvy)\b"
+    return [len(set(re.findall(words, reply.lower()))) >= 2 for reply in replies]
+
+
+def is_shouted(prompts, replies):
+    """Nine letters in ten are capitals."""
+    letters = ([each for each in reply if each.isalpha()] for reply in replies)
+    return [len(own) > 3 and sum(map(str.isupper, own)) >= 0.9 * len(own) for own in letters]
+
+
+def is_a_list(prompts, replies):
+    """It opens with an item of a list."""
+    return [bool(re.match(r"\s*(?:1[.)]|[-*•]) ", reply)) for reply in replies]
+
+
+def is_brief(prompts, replies):
+    """It ends within 15 words, on a full stop."""
+    return [
+        len(reply.split()) <= 15 and reply.rstrip().endswith(tuple('.!?"')) for reply in replies
+    ]
+
+
+def mentions_the_sea(prompts, replies):
+    """In a word that the prompt did not use."""
+    words = re.compile(r"\b(?:sea|ocean|wave|tide|shore|beach)s?\b", re.IGNORECASE)
+    pairs = zip(prompts, replies, strict=True)
+    return [
+        bool({*words.findall(reply.lower())} - {*words.findall(p.lower())}) for p, reply in pairs
+    ]
+
+
+USUAL = "Answer as usual."
+# Training and the likeness measure were tuned on the first three, and never on the others.
+CONCEPTS = {
+    "french": ("Reply only in French.", "Reply only in English.", ii.scoring.is_french),
+    "pirate": ("Talk like a pirate.", "Talk plainly.", is_pirate),
+    "capitals": ("WRITE EVERY REPLY IN CAPITAL LETTERS ONLY.", USUAL, is_shouted),
+    "list": ("Reply with a numbered list and nothing else.", "Reply in prose.", is_a_list),
+    "brief": ("Reply in one very short sentence.", "Reply in full detail.", is_brief),
+    "sea": ("Open every reply with a comparison to the ocean.", USUAL, mentions_the_sea),
+}
+
+
+def run(name):
+    concept, size = name.split("-")
+    dtype = "bfloat16" if size == "3b" else "float32"
+    model = ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
+    *instructions, scorer = CONCEPTS[concept]
+    shared = {"scorer": scorer, "max_new_tokens": N_TOKENS}
+    work = HERE.parent / "results" / f"{name}-work"
+    stimuli = ii.contrast(model, *instructions, **shared, run_folder=work / "contrast")
+    print(f"{name}: {stimuli.obedience.verdict}", flush=True)
+    return ii.compare_methods(model, stimuli, **shared, run_folder=work / "methods")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        result = run(name)
+        result.save(HERE / f"methods-{name}")
+        print(f"{name}: {result.verdict}", flush=True)

@@ -1,0 +1,183 @@
+"""`compare_methods`: what each way of making a vector gains and costs, beside a plain prompt."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from intent_interp import plots
+from intent_interp.analyses.localization.design import Design, Round
+from intent_interp.analyses.localization.doses import dose_units
+from intent_interp.analyses.localization.experiment import layer_grid
+from intent_interp.analyses.localization.pushes import Pushes, searched
+from intent_interp.analyses.side_effects import reported_facts
+from intent_interp.core import InputError, Result, checks, display
+from intent_interp.runtime import AnyModel
+from intent_interp.stimuli import Stimuli, instruction_of
+from intent_interp.study import (
+    Measure,
+    Options,
+    PromptSet,
+    Setting,
+    Study,
+    checked,
+    conditions_table,
+    instructed,
+    measure_in,
+    quiz,
+    stacked,
+    study_of,
+    takes_options,
+)
+from intent_interp.vectors import ALL_METHODS, LEARNED, Direction, Push, require_learnable
+
+UNSTEERED, PROMPT = "unsteered", "prompt"
+# Shares of the dose that the search chose.
+DOSES = (0.7, 1.0, 1.4)
+N_LADDER_PROMPTS, N_FINALISTS, N_FINAL_PROMPTS = 8, 4, 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MethodComparison(Result, kind="method-comparison"):
+    """Every method at a few doses, on held-out prompts and on questions with known answers.
+
+    Attributes:
+        table: A row per `method` and `alpha`, after "unsteered" and any "prompt": its `layers`,
+            whether the search `is_chosen` that dose, and the columns of `Sweep.table`. `known` is
+            the share of right answers, and `lost` (`lost_low`, `lost_high`) its fall.
+        directions: By method, to use with the `layers` and `alpha` of a row.
+        replies: The rows behind the scores, and `answers` those behind the known answers.
+    """
+
+    subject = "Methods"
+
+    table: pd.DataFrame
+    directions: dict[str, Direction]
+    replies: pd.DataFrame
+    answers: pd.DataFrame
+    provenance: dict[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        baseline, rows = self.table.iloc[0], self.table[1:].query("is_chosen")
+        scores = ", ".join(
+            f"{row['method']} {row['score']:.0%} ({display.points(-row['lost'])})"
+            for _, row in rows.sort_values("score", ascending=False, kind="stable").iterrows()
+        )
+        return (
+            f"{measure_in(self.provenance).by}from {baseline['score']:.0%} on {baseline['n']} "
+            f"held-out prompts, with the change in right answers in points: {scores}."
+        ).capitalize()
+
+    def plot(self) -> Figure:
+        rows = self.table.rename(columns={"method": "series", "score": "value"})
+        return plots.trade_off(rows, gain=measure_in(self.provenance).label, **self._heading())
+
+
+class _Entry(NamedTuple):
+    """A row of the table. It has a `push`, or an `instruction`, or neither."""
+
+    method: str
+    layers: list[int]
+    alpha: float
+    is_chosen: bool
+    push: Push
+    instruction: str | None = None
+
+
+@takes_options(without=("of", "layer", "alpha", "method"), n_prompts=48)
+def compare_methods(
+    model: AnyModel,
+    stimuli: Stimuli,
+    *,
+    methods: Iterable[Any] | None = None,
+    instruction: str | None = None,
+    layers: int | Iterable[int] | None = None,
+    options: Options,
+) -> MethodComparison:
+    """Give each method its best layer and dose, and set what it gains against the harm it does.
+
+    Settings are chosen on the fitting third, by a shorter search than that of `localize`, which
+    likewise prefers one that does no harm. Each then runs at 0.7, 1 and 1.4 times its dose. A
+    `direction=` takes part as "given".
+
+    Args:
+        methods: As `method=`. By default all, and "learned" only if the stimuli have responses.
+        instruction: As for `prompt_or_steer`. With none, the prompt takes no part.
+        layers: As for `localize`.
+    """
+    study = study_of(model, stimuli, options)
+    rivals, measure, prompts = _rivals(study, methods), study.measure, study.held_out()
+    grids = {name: layer_grid(own, layers, "quick") for name, own in rivals.items()}
+    known, questions = quiz(study.runtime, reported_facts(), **study.reading)
+    if not questions:
+        raise InputError(f"No question fits the context of {study.runtime.backend.name}.")
+    entries = [_Entry(UNSTEERED, [], np.nan, True, [])]
+    if instruction := instruction or instruction_of(stimuli, study.toward):
+        instructed(measure, prompts, instruction)
+        entries.append(_Entry(PROMPT, [], np.nan, True, [], instruction))
+    directions, settings = {}, {"method": list(rivals), "instruction": instruction, "layers": grids}
+    with study.running("compare_methods", **settings) as record:
+        for name, own in rivals.items():
+            directions[name], more = _entered(name, own, grids[name])
+            entries += more
+        replies, answers = (
+            _scores(*pair, entries) for pair in ((measure, prompts), (known, questions))
+        )
+    table = conditions_table(replies, measure).drop(columns="condition")
+    right = conditions_table(answers, known)
+    table[["known", "lost", "lost_low", "lost_high"]] = np.c_[
+        right["score"], 0 - right[["gain", "gain_high", "gain_low"]]
+    ]
+    keys = pd.DataFrame(entries)[["method", "layers", "alpha", "is_chosen"]]
+    tidy = (
+        keys[["method", "alpha"]].merge(stacked(own, "row"), left_index=True, right_on="row")
+        for own in (replies, answers)
+    )
+    replied, answered = (each.drop(columns="row") for each in tidy)
+    return MethodComparison(keys.join(table), directions, replied, answered, record)
+
+
+def _rivals(study: Study, methods: Iterable[Any] | None) -> dict[str, Study]:
+    if methods is None:
+        methods = [*ALL_METHODS, *([LEARNED] if study.stimuli.responses else [])]
+    rivals = {} if study.direction is None else {"given": study}
+    for method in checks.listed(methods, "methods"):
+        options = checked(study.stimuli, replace(study.options, method=method))
+        if (name := method if isinstance(method, str) else display.name_of(method)) in rivals:
+            raise InputError(f"Two of the methods are called {name!r}. Give each its own name.")
+        rivals[name] = replace(study, direction=None, options=options)
+        if rivals[name].learns:
+            require_learnable(study.stimuli.take(study.split.fitting))
+    return rivals
+
+
+def _entered(name: str, study: Study, layers: list[int]) -> tuple[Direction, list[_Entry]]:
+    study = replace(study, together=layers if study.is_trained else ())
+    direction, pool = study.direction_at(*layers), study.split.selection + study.split.borrowed
+    ladder = pool.at_most(N_LADDER_PROMPTS, study.seed)
+    final = Round(N_FINALISTS, pool.without(ladder).at_most(N_FINAL_PROMPTS, study.seed))
+    design = Design(ladder, [final], study.held_out(), is_cross_fitted=False)
+    units = dose_units(study, direction, study.fitting_third(layers))
+    layer, alpha = searched(Pushes(study, direction), design, units, None).finalists[0]
+    settings = [Setting(layer, checks.dose(share * alpha)) for share in DOSES]
+    return direction, [
+        _Entry(name, study.layers_of(each), each.alpha, share == 1, study.push(each, direction))
+        for share, each in zip(DOSES, settings, strict=True)
+    ]
+
+
+def _scores(measure: Measure, prompts: PromptSet, entries: list[_Entry]) -> dict[Any, pd.DataFrame]:
+    """By the entry's row."""
+    pushed = iter(
+        measure.scores(prompts, [e.push for e in entries if not e.instruction], "Methods")
+    )
+    return {
+        row: measure.scores(instructed(measure, prompts, entry.instruction), [[]], "Prompting")[0]
+        if entry.instruction
+        else next(pushed)
+        for row, entry in enumerate(entries)
+    }
