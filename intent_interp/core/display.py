@@ -34,6 +34,10 @@ def claimed(claim: str, verdict: str) -> str:
     return f"Claim: {claim} {verdict}"
 
 
+def with_next_step(verdict: str, next_step: str | None) -> list[str]:
+    return [verdict, *([f"Next: {next_step}"] if next_step else [])]
+
+
 def name_of(function: object) -> str:
     # Not its repr, which can hold an address, a path or a key.
     return getattr(function, "__name__", type(function).__name__)

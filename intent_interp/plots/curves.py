@@ -1,7 +1,7 @@
 """Series over depth: one or two panels of curves on a shared horizontal axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -23,7 +23,7 @@ def curves_figure(
     x: str,
     title: str,
     subtitle: str = "",
-    first_colours: Sequence[str] = (),
+    colours: Mapping[str, int] | None = None,
 ) -> go.Figure:
     """Curves over `x`, which is "layer", "depth" (relative, 0 to 1) or "tokens", in stacked panels.
 
@@ -31,7 +31,7 @@ def curves_figure(
     series) and ``usable`` (a point that is not is hollow, and breaks its line). Intervals are bars
     on sparse curves and bands on up to four dense ones; otherwise only the hover has them. A
     series looks the same in every panel. Shares that all stay under 20% get a shorter axis.
-    Series take their colours in order of appearance, after any named in `first_colours`.
+    Series take their colours in order of appearance, but for those that `colours` fixes.
     """
     if x not in _AXES:
         raise InputError(f'x is "layer", "depth" or "tokens", not {x!r}.')
@@ -39,7 +39,7 @@ def curves_figure(
         raise InputError("There is nothing to draw: pass at least one Panel.")
     tables = [series.drawable(panel, x) for panel in panels]
     rows = pd.concat(tables)
-    styles = series.styles(rows, first_colours)
+    styles = series.styles(rows, colours)
     keys = [*series.keys(rows, styles), *_band_keys(panels)]
 
     # The panels grow, if they must, until the legend fits beside them.

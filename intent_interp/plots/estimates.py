@@ -1,6 +1,7 @@
 """Estimates side by side: stacked forest plots, with their values printed beside them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,17 +31,20 @@ class _Columns:
     note: int
 
 
-def forest_figure(panels: list[Panel], *, title: str, subtitle: str = "") -> go.Figure:
+def forest_figure(
+    panels: list[Panel], *, title: str, subtitle: str = "", colours: Mapping[str, int] | None = None
+) -> go.Figure:
     """Panels of dots and intervals, one above the other, each on its own horizontal axis.
 
     A panel's rows have ``label, value`` and optionally ``low, high`` (a 95% interval), ``series``
     and ``note``. Labels run from the top in the table's order. Rows that share a label stand
-    together, told apart by their series. A note is printed beside its value.
+    together, told apart by their series. A note is printed beside its value. `colours` is as for
+    `curves_figure`.
     """
     if not panels:
         raise InputError("There is nothing to draw: pass at least one Panel.")
     tables = [_worded(panel) for panel in panels]
-    series = [name for name in pd.concat(tables)["series"].unique() if name]
+    series = theme.series_indices(filter(None, pd.concat(tables)["series"]), colours)
     tables = [_placed(rows, series) for rows in tables]
     columns = _columns(pd.concat(tables))
     titles = [plain(scales.titled(p.axis, p.scale), frame.AXIS_LENGTH) for p in panels]
@@ -96,7 +100,7 @@ def _hover(row: Any, scale: str) -> str:
     return "<br>".join(filter(None, [f"<b>{label}</b>", series, value, note]))
 
 
-def _placed(rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
+def _placed(rows: pd.DataFrame, series: Mapping[str, int]) -> pd.DataFrame:
     """The rows in order, with ``y`` and their label's ``middle, bottom`` in pixels from the top."""
     order = {name: index for index, name in enumerate(series)}
     placed, top = [], 0
@@ -131,13 +135,13 @@ def _columns(rows: pd.DataFrame) -> _Columns:
     return _Columns(value, value + room(intervals), value + room(intervals) + room(notes))
 
 
-def _marker(name: str, series: list[str]) -> dict[str, object]:
+def _marker(name: str, series: Mapping[str, int]) -> dict[str, object]:
     if not name and series:  # a row outside every series must not pass for the first
         return marks.marker("hexagon", theme.MUTED, 10)
-    return marks.series_marker(series.index(name) if name else 0, 10)
+    return marks.series_marker(series[name] if name else 0, 10)
 
 
-def _keys(series: list[str]) -> tuple[list[go.Scatter], int]:
+def _keys(series: Mapping[str, int]) -> tuple[list[go.Scatter], int]:
     """The legend's entries, and the height that they need."""
     names = [plain(name, frame.KEY_LENGTH, max_lines=2) for name in series]
     keys = [
@@ -148,7 +152,7 @@ def _keys(series: list[str]) -> tuple[list[go.Scatter], int]:
     return keys, (tallest + 8) * math.ceil(len(keys) / _KEYS_ACROSS)
 
 
-def _dots(rows: pd.DataFrame, series: list[str], n: str) -> list[go.Scatter]:
+def _dots(rows: pd.DataFrame, series: Mapping[str, int], n: str) -> list[go.Scatter]:
     place = {"xaxis": f"x{n}", "yaxis": f"y{n}", "showlegend": False, "cliponaxis": False}
     return [
         forest.dots(

@@ -66,7 +66,7 @@ def marker(symbol: str, colour: str, size: int, *, hollow: bool = False) -> dict
 
 def series_marker(index: int, size: int, *, hollow: bool = False) -> dict[str, Any]:
     """The marker of the series at `index` in a figure's legend."""
-    colour, symbol, factor = theme.SERIES[index % len(theme.SERIES)]
+    colour, symbol, factor = theme.series(index)
     return marker(symbol, colour, round(size * factor), hollow=hollow)
 
 

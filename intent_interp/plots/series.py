@@ -1,6 +1,6 @@
 """Named curves within one panel: their styles, intervals, unusable points and legend keys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ class Style:
 
     @property
     def colour(self) -> str:
-        return theme.SERIES[self.index % len(theme.SERIES)][0]
+        return theme.series(self.index)[0]
 
     @property
     def line(self) -> dict[str, Any]:
@@ -45,11 +45,11 @@ def drawable(panel: Panel, x: str) -> pd.DataFrame:
     return rows
 
 
-def styles(rows: pd.DataFrame, first: Sequence[str] = ()) -> dict[str, Style]:
-    """A style for each series, in order of appearance."""
+def styles(rows: pd.DataFrame, fixed: Mapping[str, int] | None = None) -> dict[str, Style]:
+    """A style for each series."""
     dashed = rows.groupby("series", sort=False)["dashed"].any()
-    order = list(dict.fromkeys([*first, *dashed.index]))
-    return {str(name): Style(order.index(name), bool(flag)) for name, flag in dashed.items()}
+    indices = theme.series_indices(dashed.index, fixed)
+    return {str(name): Style(indices[str(name)], bool(flag)) for name, flag in dashed.items()}
 
 
 def keys(rows: pd.DataFrame, styles: dict[str, Style]) -> list[go.Scatter]:

@@ -4,6 +4,9 @@ Hues are Okabe and Ito's, which colour-blind readers can tell apart. No meaning 
 each also has its own marker or dash, so the figures survive greyscale printing.
 """
 
+from collections.abc import Iterable, Mapping
+from itertools import count
+
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb, sample_colorscale
 
@@ -30,6 +33,8 @@ SERIES = [
     ("#7f5a2a", "hourglass", 1.0),
     (GREY, "bowtie", 1.0),
 ]
+# In place of an index into `SERIES`, for what the others are read against.
+CONTROL = -1
 
 # The centre is not white, so that "no change" and "not tried" look different.
 DIVERGING = ["#b34700", "#f0a868", "#f1f1ef", "#7db8dc", "#005a8f"]
@@ -46,15 +51,26 @@ SMALL_SIZE = 13
 HALO = ", ".join(f"{x}px {y}px 1px white" for x in (-2, 0, 2) for y in (-2, 0, 2))
 
 
+def series(index: int) -> tuple[str, str, float]:
+    return (MUTED, "diamond", 0.95) if index == CONTROL else SERIES[index % len(SERIES)]
+
+
+def series_indices(names: Iterable[str], fixed: Mapping[str, int] | None = None) -> dict[str, int]:
+    """In order of appearance, but for those `fixed`, whose indices no other gets."""
+    fixed = fixed or {}
+    free = (index for index in count() if index not in fixed.values())
+    return {name: fixed[name] if name in fixed else next(free) for name in dict.fromkeys(names)}
+
+
 def translucent(colour: str, opacity: float) -> str:
     """A hex colour with the given opacity."""
     red, green, blue = hex_to_rgb(colour)
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def ordered_colours(count: int) -> list[str]:
+def ordered_colours(number: int) -> list[str]:
     """Hex colours from light to dark, for series that have an order."""
-    stops = [index / (count - 1) for index in range(count)] if count > 1 else [0.75]
+    stops = [index / (number - 1) for index in range(number)] if number > 1 else [0.75]
     scale = [f"rgb{hex_to_rgb(colour)}" for colour in ORDERED]
     return [
         "#" + "".join(f"{round(255 * channel):02x}" for channel in colour)

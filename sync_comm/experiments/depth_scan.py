@@ -15,7 +15,7 @@ from sync_comm import plots
 from sync_comm.criteria import LEAST_VALIDITY, USABLE
 from sync_comm.experiments.answering import answer, as_scenes, complete_messages
 from sync_comm.experiments.scores import summary
-from sync_comm.experiments.verdict import cannot_read
+from sync_comm.experiments.verdict import cannot_read, why_unreadable
 from sync_comm.receiving.binding import BindingProbe, layer_by_depth
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
@@ -52,7 +52,7 @@ class DepthScan(Result, kind="sync-depth-scan"):
     def verdict(self) -> str:
         row, text = self._best_row(), f"{self.text[0]:.0%} of {self.table['n'].iloc[0]} scenes"
         if cannot_read(self.text[0]):
-            return f"This receiver cannot do the task even from text, which succeeds in {text}."
+            return f"{why_unreadable(False, self.text[2]).capitalize()}, which succeeds in {text}."
         if row is None:
             return f"No write succeeds with 90% valid answers; text succeeds in {text}."
         return (

@@ -53,6 +53,7 @@ class Evaluation(Result, kind="sync-evaluation"):
     Attributes:
         verdict: The finding in one sentence.
         outcome: "recovers substantially", "recovers", "does not recover" or "inconclusive".
+        next_step: What would settle an inconclusive outcome, or else `None`.
         table: A row per route: `success` (`low`, `high`), `validity`, and accuracy on the
             questions whose answer is `changed` and `unchanged` between the worlds.
         contrasts: The write's paired `lead` (`low`, `high`) `against` each other route, with
@@ -71,6 +72,7 @@ class Evaluation(Result, kind="sync-evaluation"):
     answers: pd.DataFrame
     messages: pd.DataFrame
     provenance: dict[str, Any]
+    next_step: str | None = None
 
     def plot(self) -> Figure:
         roles, labels = zip(*(ROUTES[route] for route in self.table["route"]), strict=True)
@@ -80,6 +82,9 @@ class Evaluation(Result, kind="sync-evaluation"):
         named = [f"Write at depth {depths}" if label == "Write" else label for label in labels]
         table = self.table.assign(role=list(roles), label=named)
         return plots.success_by_route(table, **self._heading())
+
+    def _notes(self) -> list[str]:
+        return display.with_next_step(self.verdict, self.next_step)
 
     def _title(self) -> str:
         source = (self.provenance["sender"] or {"name": "complete facts"})["name"]
@@ -156,10 +161,9 @@ def evaluate(
 
     table = pd.DataFrame({"route": route, **summary(frame)} for route, frame in found.items())
     contrasts, sent = _contrasts(found), _sent(scenes, messages)
-    outcome, verdict = decide(table, contrasts, n_clusters(scenes), has_sender=sender is not None)
+    decision = decide(table, contrasts, n_clusters(scenes), has_sender=sender is not None)
     return Evaluation(
-        verdict=verdict,
-        outcome=outcome,
+        **decision._asdict(),
         table=table,
         contrasts=contrasts,
         agreement=_agreement(found, sent) if {"write", "text"} <= wanted else None,

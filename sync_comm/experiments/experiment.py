@@ -17,6 +17,7 @@ class Experiment(Claim, kind="sync-experiment"):
     Attributes:
         outcome: "held", "failed" (the data speak against the claim) or "inconclusive".
         verdict: The outcome and its evidence, in words.
+        next_step: What would settle an inconclusive outcome, or else `None`.
         table: A row per `condition` and `route` ("write", "text" or "reassigned"), with the columns
             of `Evaluation.table`.
         contrasts: The paired `lead` (`low`, `high`) of a `condition` `against` another, with
@@ -34,6 +35,7 @@ class Experiment(Claim, kind="sync-experiment"):
     details: pd.DataFrame | None
     answers: pd.DataFrame
     provenance: dict[str, Any]
+    next_step: str | None = None
 
     def plot(self) -> Figure:
         return plots.experiment_figure(
@@ -46,6 +48,9 @@ class Experiment(Claim, kind="sync-experiment"):
 
     def _title(self) -> str:
         return display.title(self.provenance, self.name)
+
+    def _notes(self) -> list[str]:
+        return display.with_next_step(super()._notes()[0], self.next_step)
 
     def _body(self) -> str:
         tables = [self.table] if self.details is None else [self.table, self.details]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.core import InputError, checks, provenance
+from intent_interp.core import INCONCLUSIVE, InputError, checks, provenance
 from intent_interp.runtime import Folder, running
 from intent_interp.study import ruling
 from sync_comm.experiments.answering import as_scenes, require_sender, sent_messages
@@ -19,6 +19,7 @@ from sync_comm.sending import Sender
 from sync_comm.tasks import Scene
 
 COMPLETE = "Complete facts"
+OPEN_LINKS = "See the next_step of each open link, in .details."
 
 
 def compare_links(
@@ -32,7 +33,8 @@ def compare_links(
 ) -> Experiment:
     """Judge each pair as `evaluate` does, by the write, text and reassignment.
 
-    `.details` has each pair's `outcome` and `verdict`. P-values are corrected within a pair.
+    `.details` has each pair's `outcome`, `verdict` and `next_step`. P-values are corrected within
+    a pair.
 
     Args:
         senders: `None` among them stands for the complete facts. Each writes its messages once.
@@ -67,14 +69,14 @@ def compare_links(
                     leads = trial.contrasts(
                         ((link, WRITE), (link, each)) for each in (TEXT, REASSIGNED)
                     )
-                    outcome, verdict = decide(
+                    decision = decide(
                         trial.table().query("condition == @link"),
                         leads.assign(against=leads["against_route"]),
                         n_clusters(scenes),
                         has_sender=sender is not None,
                     )
                     contrasts.append(leads)
-                    details.append({**pair, "outcome": outcome, "verdict": verdict})
+                    details.append(pair | decision._asdict())
 
     outcomes = pd.DataFrame(details)
     counts = outcomes["outcome"].value_counts()
@@ -98,6 +100,7 @@ def compare_links(
         details=outcomes,
         answers=pd.concat([trial.all_answers() for trial in listed], ignore_index=True),
         provenance=record,
+        next_step=OPEN_LINKS if outcome == INCONCLUSIVE else None,
     )
 
 

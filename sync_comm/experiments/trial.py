@@ -6,13 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.core import checks, display
+from intent_interp.core import INCONCLUSIVE, checks, display
 from intent_interp.runtime import key_of
 from intent_interp.study import ruling, stacked
 from sync_comm.experiments.answering import answer, as_scenes
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import contrast, holm, lead_in, n_clusters, summary
-from sync_comm.experiments.verdict import cannot_read, is_untestable, why_unreadable
+from sync_comm.experiments.verdict import (
+    ABLER_RECEIVER,
+    MORE_FAMILIES,
+    cannot_read,
+    is_untestable,
+    why_unreadable,
+)
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.check import recorded_check
@@ -139,16 +145,21 @@ class Trial:
         contrasts: pd.DataFrame,
         details: pd.DataFrame | None = None,
     ) -> Experiment:
+        table, answers = self.table(), self.all_answers()
+        next_step = f"Use more than {len(self.scenes)} scenes."
         if unreadable:
             holds = fails = False
-            evidence = f"{why_unreadable(has_sender)}; {evidence}"
+            # Of the conditions that were spelled out, the one that was read worst.
+            text_high = table.query("route == @TEXT")["high"].min()
+            evidence = f"{why_unreadable(has_sender, text_high)}; {evidence}"
+            next_step = ABLER_RECEIVER if cannot_read(text_high) else next_step
         elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
             evidence += "; there are too few templates or families for any lead to be significant"
+            next_step = MORE_FAMILIES
         outcome, verdict = ruling(holds=holds, fails=fails, evidence=evidence)
-        table, answers = self.table(), self.all_answers()
-        return Experiment(
-            name, claim, outcome, verdict, table, contrasts, details, answers, self.record
-        )
+        parts = table, contrasts, details, answers, self.record
+        step = next_step if outcome == INCONCLUSIVE else None
+        return Experiment(name, claim, outcome, verdict, *parts, step)
 
 
 def is_ahead(contrasts: pd.DataFrame) -> pd.Series:

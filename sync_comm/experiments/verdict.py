@@ -1,13 +1,21 @@
 """One sentence on whether a link works, by the SYNC paper's criteria."""
 
+import math
+from typing import NamedTuple
+
 import pandas as pd
+from scipy.stats import binomtest
 
 from intent_interp.core import stats
-from sync_comm.criteria import LEAST_VALIDITY, MIN_SUCCESS
+from sync_comm.criteria import LEAST_VALIDITY, MARGIN, MIN_SUCCESS
 from sync_comm.experiments.scores import lead_in
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
+ABLER_RECEIVER = (
+    "Use a larger receiver, or reword the task on development scenes until text succeeds."
+)
+MORE_FAMILIES = "Use scenes of more families and templates, or fewer routes."
 OPENINGS = {
     "recovers substantially": "Recovers substantially",
     "recovers": "Recovers",
@@ -22,36 +30,68 @@ COMPARED = {
 }
 
 
+class Decision(NamedTuple):
+    """`next_step` is `None` unless the outcome is inconclusive."""
+
+    outcome: str
+    verdict: str
+    next_step: str | None
+
+
 def decide(
     table: pd.DataFrame, contrasts: pd.DataFrame, n_clusters: int, *, has_sender: bool = False
-) -> tuple[str, str]:
-    """The outcome and its sentence."""
+) -> Decision:
     routes = {row["route"]: row for _, row in table.iterrows()}
     leads = {row["against"]: row for _, row in contrasts.iterrows()}
-    outcome, reason = _outcome(routes, leads, n_clusters, has_sender)
-    return outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}."
+    outcome, reason, next_step = "inconclusive", "", None
+    if doubt := _doubt(routes, leads, n_clusters, has_sender):
+        reason, next_step = doubt
+    elif _falls_short(routes["write"]):
+        outcome = "does not recover"
+    else:
+        is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
+        outcome = "recovers substantially" if is_substantial else "recovers"
+    return Decision(outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}.", next_step)
 
 
-def _outcome(
+def _doubt(
     routes: dict[str, pd.Series], leads: dict[str, pd.Series], n_clusters: int, has_sender: bool
-) -> tuple[str, str]:
-    write = routes.get("write")
-    if write is None or write["success"] < MIN_SUCCESS or write["validity"] < LEAST_VALIDITY:
-        if "text" in routes and cannot_read(routes["text"]["success"]):
-            return "inconclusive", f", as {why_unreadable(has_sender)}"
-        return (
-            ("inconclusive", " without the write route")
-            if write is None
-            else ("does not recover", "")
-        )
+) -> tuple[str, str] | None:
+    """Why the outcome is open, if it is, and the next step."""
+    write, text = routes.get("write"), routes.get("text")
+    if write is None or _falls_short(write):
+        if text is not None and cannot_read(text["success"]):
+            step = ABLER_RECEIVER if cannot_read(text["high"]) else _more_scenes(text)
+            return f", as {why_unreadable(has_sender, text['high'])}", step
+        if write is None:
+            return " without the write route", 'Add "write" to routes=.'
+        if not _surely_falls_short(write):
+            return ", with too few scenes to show that the write falls short", _more_scenes(write)
+        return None
     if "reassigned" not in leads:
-        return "inconclusive", " without the reassigned route"
-    if not _leads(leads["reassigned"], 0):
-        if is_untestable(len(leads), n_clusters):
-            return "inconclusive", ", with too few templates or families to test so many routes"
-        return "inconclusive", ", with no significant lead over reassignment"
-    is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
-    return "recovers substantially" if is_substantial else "recovers", ""
+        return " without the reassigned route", 'Add "reassigned" to routes=.'
+    if _leads(leads["reassigned"], 0):
+        return None
+    if is_untestable(len(leads), n_clusters):
+        return ", with too few templates or families to test so many routes", MORE_FAMILIES
+    return ", with no significant lead over reassignment", f"Use more than {write['n']} scenes."
+
+
+def _falls_short(route: pd.Series) -> bool:
+    return bool(route["success"] < MIN_SUCCESS or route["validity"] < LEAST_VALIDITY)
+
+
+def _surely_falls_short(route: pd.Series) -> bool:
+    """For validity, a scene's answers count as one."""
+    valid = binomtest(math.ceil(route["validity"] * route["n"] - stats.TIE), int(route["n"]))
+    return bool(route["high"] < MIN_SUCCESS or valid.proportion_ci().high < LEAST_VALIDITY)
+
+
+def _more_scenes(route: pd.Series) -> str:
+    """As many as would bring the interval to one side of the bar, were the rate to stay."""
+    gap = max(abs(route["success"] - MIN_SUCCESS), MARGIN)
+    needed = route["n"] * max(((route["high"] - route["low"]) / 2 / gap) ** 2, 2)
+    return f"Use about {max(12 * math.ceil(needed / 12), 24)} scenes, not {route['n']}."
 
 
 def _evidence(routes: dict[str, pd.Series], leads: dict[str, pd.Series]) -> str:
@@ -75,9 +115,11 @@ def cannot_read(text_success: float) -> bool:
     return bool(text_success < MIN_SUCCESS)
 
 
-def why_unreadable(has_sender: bool) -> str:
+def why_unreadable(has_sender: bool, text_high: float = 0.0) -> str:
+    """`text_high` is where the interval of the text route ends."""
     of_a_sender = " of the words sent, which may lack the facts" if has_sender else ""
-    return f"this receiver cannot do the task even from text{of_a_sender}"
+    verb = "cannot" if cannot_read(text_high) else "may be unable to"
+    return f"this receiver {verb} do the task even from text{of_a_sender}"
 
 
 def is_untestable(n_tests: int, n_clusters: int) -> bool:

@@ -1,6 +1,7 @@
 """The further experiments' figures, from the tables that `Experiment` describes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -24,7 +25,7 @@ def experiment_figure(
     subtitle: str,
 ) -> go.Figure:
     """Success by condition and route, unless the experiment has a figure of its own."""
-    heading = {"title": title, "subtitle": subtitle}
+    heading: dict[str, Any] = {"title": title, "subtitle": subtitle, "colours": success.COLOURS}
     if experiment == "weights":
         return _by_level(table, heading)
     if details is not None and experiment in _WITH_DETAILS:
@@ -37,7 +38,6 @@ def experiment_figure(
 
 
 def _by_condition(table: pd.DataFrame) -> Panel:
-    # Colours go by first appearance, so the write leads in every figure.
     order = table["route"].map({"write": 0, "text": 1, "reassigned": 2})
     first_seen = pd.factorize(table["condition"])[0]
     rows = table.assign(place=first_seen, order=order).sort_values(["place", "order"])
@@ -64,7 +64,7 @@ def _references(table: pd.DataFrame) -> list[pd.DataFrame]:
     return [_level(table, "text", "Words as text"), _level(table, "reassigned", "Reassigned")]
 
 
-def _late_writes(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
+def _late_writes(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, Any]) -> go.Figure:
     writes = table[table["route"] == "write"]
     curves = [
         _curve(writes, "Written at this depth", "depth", "success"),
@@ -81,7 +81,7 @@ def _late_writes(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, 
     return curves_figure(panels, x="depth", **heading)
 
 
-def _probe(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
+def _probe(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, Any]) -> go.Figure:
     scan = pd.concat([_curve(details, "Write", "depth", "success"), *_references(table)])
     probe = _curve(details, "Binding probe", "depth", "binding", "binding_")
     panels = [
@@ -91,7 +91,7 @@ def _probe(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) 
     return curves_figure(panels, x="depth", **heading)
 
 
-def _hedges(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
+def _hedges(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, Any]) -> go.Figure:
     rows = details.assign(
         label=details["kind"].str.capitalize() + " value", value=details["weight"]
     )
@@ -99,7 +99,7 @@ def _hedges(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str])
     return forest_figure([_by_condition(table), weights], **heading)
 
 
-def _links(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
+def _links(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, Any]) -> go.Figure:
     cells = table[table["route"] == "write"].merge(details, on=["sender", "receiver"])
     others = table.pivot(index="condition", columns="route", values="success")
     labels = [
@@ -114,7 +114,7 @@ def _links(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, str]) 
     return _grid(cells.assign(label=labels), rows, columns, heading)
 
 
-def _by_level(table: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
+def _by_level(table: pd.DataFrame, heading: dict[str, Any]) -> go.Figure:
     cells = table.assign(
         label=table["success"].map(percent), level=table["level"].replace("graded", "All graded")
     )
@@ -122,7 +122,7 @@ def _by_level(table: pd.DataFrame, heading: dict[str, str]) -> go.Figure:
 
 
 def _grid(
-    cells: pd.DataFrame, rows: tuple[str, str], columns: tuple[str, str], heading: dict[str, str]
+    cells: pd.DataFrame, rows: tuple[str, str], columns: tuple[str, str], heading: dict[str, Any]
 ) -> go.Figure:
     """`rows` and `columns` each give a column of `cells` and its axis's title."""
     (row, row_names), (column, column_names) = (pd.factorize(cells[k]) for k, _ in (rows, columns))
@@ -147,7 +147,7 @@ def _grid(
     )
 
 
-_WITH_DETAILS: dict[str, Callable[[pd.DataFrame, pd.DataFrame, dict[str, str]], go.Figure]] = {
+_WITH_DETAILS: dict[str, Callable[[pd.DataFrame, pd.DataFrame, dict[str, Any]], go.Figure]] = {
     "late-writes": _late_writes,
     "probe": _probe,
     "hedges": _hedges,

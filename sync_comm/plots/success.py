@@ -11,6 +11,13 @@ from sync_comm.criteria import LEAST_VALIDITY
 TITLE = "Four-answer success"
 DEPTH_TITLE = "Relative depth (block)"
 WRITE_COLOUR, TEXT_COLOUR = theme.BLUE, theme.VERMILION
+# By each name that a route goes by in a figure.
+COLOURS = {
+    **dict.fromkeys(["write", "Write", "Written at this depth"], 0),
+    **dict.fromkeys(["text", "Words as text"], 1),
+    **dict.fromkeys(["reassigned", "Reassigned"], theme.CONTROL),
+    "Binding probe": 2,
+}
 INVALID = f"under {percent(LEAST_VALIDITY)} valid"
 UNUSABLE = f"unusable: answers<br>{INVALID}"
 

@@ -88,8 +88,8 @@ def fit_tokens(
 
 def same_layout(record: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Of two provenances. One saved before a layout had some field used that field's default."""
-    defaults = as_json(asdict(Layout()))
-    return defaults | record["layout"] == defaults | other["layout"]
+    defaults, unused = as_json(asdict(Layout())), {"other_examples": None}
+    return defaults | record["layout"] | unused == defaults | other["layout"] | unused
 
 
 def describe(channel: Channel) -> dict[str, Any]:

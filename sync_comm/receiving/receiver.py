@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -109,17 +110,22 @@ class Receiver:
         """Take a message in: by "write", or spelled out as "text"."""
         checks.choice(route, "route", ["write", "text"])
         messages = [require_message(message, self.inventory)]
-        routes = self._routes
-        routes.channel.require_unchanged()
+        self._routes.channel.require_unchanged()
+        routes = self._asking
         [delivery] = (
             routes.text(messages) if route == "text" else routes.write(messages, self._write)
         )
-        return Reading(routes.channel, delivery)
+        return Reading(routes.channel, delivery, [*self.inventory, *message.open_words])
 
     def check(self) -> Check:
         """Compare cached with uncached, and an identity write with no message."""
         self._routes.channel.require_unchanged()
         return run_check(self._routes, self._write)
+
+    @cached_property
+    def _asking(self) -> Routes:
+        """The same directions, in a prompt that allows other answers than a name."""
+        return self._routes.in_layout(self.layout._for_any_question())
 
     @property
     def _write(self) -> Write:

@@ -12,6 +12,7 @@ from sync_comm.inventory import Inventory, is_word
 from sync_comm.message import FULL_WEIGHT, Message, check_max_words
 from sync_comm.names import check_names
 from sync_comm.sending import confidence, constrained, prompted, states
+from sync_comm.sending.negation import parts_of
 
 Descriptions = Mapping[str, str]
 
@@ -21,7 +22,7 @@ class Selection:
     """A message, and what was lost in making it.
 
     Attributes:
-        dropped: By object, the words proposed that could not be sent or were past the limit.
+        dropped: By object, the words proposed that were denied, unknown or past the limit.
         parsed: False if the reply held no JSON object.
         reply: The sender's raw reply, if it wrote one.
     """
@@ -38,7 +39,7 @@ class Selection:
 
 
 class Sender:
-    """Sees descriptions and never a question.
+    """Sees descriptions and never a question. It sends no word that an English description denies.
 
     Args:
         model: A model, or any function from a prompt to its reply.
@@ -138,15 +139,36 @@ class Sender:
         return replies
 
     def _weighted(self, texts: list[str]) -> list[dict[str, int]]:
+        """The model reads what is denied apart, as "not tiny" rules out "small" too."""
+        parts = list(map(parts_of, texts))
+        denials = {own: f"It is {own.denied}." for own in parts if own.denied}
+        read = self._read([*filter(None, (own.asserted for own in parts)), *denials.values()])
+        found = []
+        for own in parts:
+            ruled_out = {
+                word for word in read.get(denials.get(own, ""), ()) if not own.asserts(word)
+            }
+            found.append(
+                {w: n for w, n in read.get(own.asserted, {}).items() if w not in ruled_out}
+            )
+        if self.weights and self.method != "states":
+            return confidence.weigh(self._source, texts, list(map(list, found)))
+        return found
+
+    def _read(self, texts: list[str]) -> dict[str, dict[str, int]]:
+        """By text, its weighted words."""
+        if not texts:
+            return {}
+        given = self._source, texts, self.inventory, self.max_words
         if self.method == "states":
-            return states.read_words(self._source, texts, self.inventory, self.max_words)
-        if self.open_vocabulary:
-            chosen = constrained.free_words(self._source, texts)
-        else:
-            chosen = constrained.choose_words(self._source, texts, self.inventory, self.max_words)
-        if self.weights:
-            return confidence.weigh(self._source, texts, chosen)
-        return [dict.fromkeys(words, FULL_WEIGHT) for words in chosen]
+            return dict(zip(texts, states.read_words(*given), strict=True))
+        chosen = (
+            constrained.free_words(*given[:2])
+            if self.open_vocabulary
+            else constrained.choose_words(*given)
+        )
+        pairs = zip(texts, chosen, strict=True)
+        return {text: dict.fromkeys(words, FULL_WEIGHT) for text, words in pairs}
 
     def _options(self) -> dict[str, bool]:
         return {"weights": self.weights, "open_vocabulary": self.open_vocabulary}
@@ -156,10 +178,11 @@ class Sender:
     ) -> Selection:
         kept, dropped = {}, {}
         for name in world:
-            words = (proposed or {}).get(name, {})
-            fitting = [
+            words, parts = (proposed or {}).get(name, {}), parts_of(world[name])
+            known = (
                 w for w in words if w in self.inventory or (self.open_vocabulary and is_word(w))
-            ]
+            )
+            fitting = [word for word in known if not parts.denies(word)]
             heaviest = sorted(fitting, key=words.__getitem__, reverse=True)[: self.max_words]
             kept[name] = {word: words[word] for word in heaviest}
             if lost := [word for word in words if word not in heaviest]:

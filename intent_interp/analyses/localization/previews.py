@@ -75,7 +75,9 @@ class Preview(Result, kind="preview"):
             plots.Panel("Probe accuracy", read.assign(series="probe"), "share", None, null, NULL),
             plots.Panel(axis, rows, scale, reference=0.0),
         ]
-        return plots.curves_figure(panels, x="layer", first_colours=signs, **self._heading())
+        return plots.curves_figure(
+            panels, x="layer", colours={signs[0]: 0, signs[1]: 1}, **self._heading()
+        )
 
 
 @takes_options(without=("of", "layer"), n_prompts=16)

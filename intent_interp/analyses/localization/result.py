@@ -145,7 +145,7 @@ class Localization(Result, kind="localization"):
             lag = "No lag: almost any layer can be trained to steer, wherever the concept is held."
         if self.lag_interval is not None:
             lag = "Lag: {} layers (95% interval {} to {}).".format(self.lag, *self.lag_interval)
-        return [self.verdict, *([f"Next: {self.next_step}"] if self.next_step else []), lag]
+        return [*display.with_next_step(self.verdict, self.next_step), lag]
 
     def _body(self) -> str:
         hidden = [

@@ -1,0 +1,105 @@
+"""Measures what SYNC leaves unsaid: `python figures/run_answers.py none|negation [BANK]`."""
+
+import sys
+import tomllib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import intent_interp as ii
+import sync_comm as sc
+from intent_interp.core import stats
+from intent_interp.runtime import runtime_of
+from sync_comm.receiving.channel import named_in
+from sync_comm.sending.constrained import choose_words
+
+HERE = Path(__file__).parent
+INVENTORY = sc.Inventory.default()
+SENDERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"]
+# Scenes that no other run has used.
+SCENES = {"development": slice(24, 48), "confirmation": slice(288, 360)}
+
+# By what stands in the scene's own question about the attribute.
+FOR_A_WORD = {
+    "made of": "What is {} made of?",
+    "buttons": "What are the buttons of {} made of?",
+    **dict.fromkeys(["sweet", "sour", "salty", "bitter"], "How does {} taste?"),
+    "": "What colour is {}?",
+}
+
+
+def questions_about(scene, world, values, number):
+    """Its own two, one for each attribute that no object fits, and one that asks for a word."""
+    for question, name in zip(scene.questions, world.answers, strict=True):
+        yield "answerable", question, name
+    for place, (question, name) in enumerate(zip(scene.questions, world.answers, strict=True)):
+        absent = sorted(values[scene.domain, place] - {w[place] for w in world.facts.values()})
+        other = absent[number % len(absent)]
+        yield "no object fits", question.replace(world.facts[name][place], other), None
+    name, place = scene.names[number // 2 % 2], number // 4 % 2
+    word = world.facts[name][place]
+    wording = next(own for sign, own in FOR_A_WORD.items() if sign in scene.questions[place])
+    yield "asks for a word", wording.format(name), word
+
+
+def none(bank):
+    """By the write at the published setting, with the layout's other examples and without."""
+    model = ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    scenes, values, rows = sc.load_scenes(bank), defaultdict(set), []
+    for scene in scenes:
+        for words in scene.worlds[0].facts.values():
+            for place, word in enumerate(words):
+                values[scene.domain, place].add(word)
+    receiver, scenes = sc.Receiver(model, INVENTORY, depth=0.1, gamma=2), scenes[SCENES[bank]]
+    worlds = [scene.worlds[number % 2] for number, scene in enumerate(scenes)]
+    messages = [sc.Message.from_words(world.facts, INVENTORY) for world in worlds]
+    # The rows of `Reading.ask` and `ask_word`, in one batch.
+    for prompt, routes in {"default": receiver._asking, "names only": receiver._routes}.items():
+        channel, deliveries = routes.channel, routes.write(messages, receiver._write)
+        asked = [
+            (scene, deliveries[number], *each)
+            for number, (scene, world) in enumerate(zip(scenes, worlds, strict=True))
+            for each in questions_about(scene, world, values, number)
+        ]
+        replies = channel.replies([channel.row(a[1], a[3]) for a in asked], channel.prefix)
+        for (scene, _, kind, question, expected), reply in zip(asked, replies, strict=True):
+            name, word = named_in(reply, scene.names), named_in(reply, INVENTORY.words)
+            is_right = expected == (word if kind == "asks for a word" else name)
+            rows.append((prompt, scene.family, kind, question, expected, reply.strip(), is_right))
+    columns = ["prompt", "family", "kind", "question", "expected", "reply", "is_right"]
+    return pd.DataFrame(rows, columns=columns), ["prompt", "kind"], "family", "is_right"
+
+
+def negation(bank):
+    """As sent, and as the same model would choose from the whole description."""
+    file = HERE / "negation" / f"{bank}.toml"
+    entries, rows = tomllib.loads(file.read_text("utf-8"))["descriptions"], []
+    texts = [each["text"] for each in entries]
+    for name in SENDERS:
+        model = ii.load_model(name)
+        selections = sc.Sender(model, INVENTORY).select([{"A": text} for text in texts])
+        ways = {
+            "default": [list(each.message.words["A"]) for each in selections],
+            "whole description": choose_words(runtime_of(model), texts, INVENTORY, 4),
+        }
+        rows += [
+            (name.split("/")[1], way, entry["text"], entry["kind"], status, word, word in sent)
+            for way, messages in ways.items()
+            for entry, sent in zip(entries, messages, strict=True)
+            for status in ("true", "denied")
+            for word in entry[status]
+        ]
+    columns = ["sender", "reads", "text", "kind", "status", "word", "is_sent"]
+    return pd.DataFrame(rows, columns=columns), ["sender", "reads", "status"], "text", "is_sent"
+
+
+if __name__ == "__main__":
+    name, bank = [*sys.argv[1:], "confirmation"][:2]
+    table, keys, cluster, outcome = {"none": none, "negation": negation}[name](bank)
+    if bank == "confirmation":
+        table.to_csv(HERE / f"sync-{name}.csv", index=False)
+    for key, own in table.groupby(keys, sort=False):
+        rate = stats.rate(own[outcome].to_numpy(), pd.factorize(own[cluster])[0])
+        print(*key, f"{own[outcome].sum()} of {len(own)}", np.round(rate, 3), sep=" | ")
