@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 INVENTORY = sc.Inventory.default()
 SENDERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 # Scenes that no other run has used.
-SCENES = {"development": slice(24, 48), "confirmation": slice(288, 360)}
+SCENES = {"development": slice(24, 48), "confirmation": slice(360, 432)}
 
 # By what stands in the scene's own question about the attribute.
 FOR_A_WORD = {
@@ -45,7 +45,7 @@ def questions_about(scene, world, values, number):
 
 
 def none(bank):
-    """By the write at the published setting, with the layout's other examples and without."""
+    """By the write at the published setting, beside the prompt that `evaluate` uses."""
     model = ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
     scenes, values, rows = sc.load_scenes(bank), defaultdict(set), []
     for scene in scenes:
@@ -55,21 +55,28 @@ def none(bank):
     receiver, scenes = sc.Receiver(model, INVENTORY, depth=0.1, gamma=2), scenes[SCENES[bank]]
     worlds = [scene.worlds[number % 2] for number, scene in enumerate(scenes)]
     messages = [sc.Message.from_words(world.facts, INVENTORY) for world in worlds]
-    # The rows of `Reading.ask` and `ask_word`, in one batch.
-    for prompt, routes in {"default": receiver._asking, "names only": receiver._routes}.items():
+    ways = {
+        "ask": (receiver.layout._for_names(), ("answerable", "no object fits", "asks for a word")),
+        "ask_word": (receiver.layout._for_words(), ("asks for a word",)),
+        "names only": (receiver.layout, ("answerable",)),
+    }
+    # The rows of `Reading`'s calls, in one batch.
+    for way, (layout, kinds) in ways.items():
+        routes = receiver._in(layout)
         channel, deliveries = routes.channel, routes.write(messages, receiver._write)
         asked = [
-            (scene, deliveries[number], *each)
+            (scene, kind, question, expected, channel.row(deliveries[number], question))
             for number, (scene, world) in enumerate(zip(scenes, worlds, strict=True))
-            for each in questions_about(scene, world, values, number)
+            for kind, question, expected in questions_about(scene, world, values, number)
+            if kind in kinds
         ]
-        replies = channel.replies([channel.row(a[1], a[3]) for a in asked], channel.prefix)
-        for (scene, _, kind, question, expected), reply in zip(asked, replies, strict=True):
-            name, word = named_in(reply, scene.names), named_in(reply, INVENTORY.words)
-            is_right = expected == (word if kind == "asks for a word" else name)
-            rows.append((prompt, scene.family, kind, question, expected, reply.strip(), is_right))
-    columns = ["prompt", "family", "kind", "question", "expected", "reply", "is_right"]
-    return pd.DataFrame(rows, columns=columns), ["prompt", "kind"], "family", "is_right"
+        replies = channel.replies([each[-1] for each in asked], channel.prefix)
+        for (scene, kind, question, expected, _), reply in zip(asked, replies, strict=True):
+            allowed = INVENTORY.words if way == "ask_word" else scene.names
+            is_right = named_in(reply, allowed) == (expected if expected in allowed else None)
+            rows.append((way, scene.family, kind, question, expected, reply.strip(), is_right))
+    columns = ["call", "family", "kind", "question", "expected", "reply", "is_right"]
+    return pd.DataFrame(rows, columns=columns), ["call", "kind"], "family", "is_right"
 
 
 def negation(bank):

@@ -88,7 +88,7 @@ def fit_tokens(
 
 def same_layout(record: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Of two provenances. One saved before a layout had some field used that field's default."""
-    defaults, unused = as_json(asdict(Layout())), {"other_examples": None}
+    defaults, unused = as_json(asdict(Layout())), {"declined_examples": (), "word_examples": ()}
     return defaults | record["layout"] | unused == defaults | other["layout"] | unused
 
 

@@ -14,8 +14,6 @@ from sync_comm.message import FULL_WEIGHT
 Slots = Mapping[str, Sequence[tuple[str | None, int]]]
 Span = tuple[int, int]
 
-# Chosen on development scenes, where a small receiver used it more aptly than "none".
-NO_OBJECT = "neither"
 _ROLES = ("subject", "word", "object")
 _FIELDS = {
     "line": ({"name", "slots"}, set()),
@@ -38,8 +36,10 @@ class Layout:
         instruction: Opens the prompt.
         examples: Each has `facts` (name to words), a `question`, an `answer` and perhaps
             `relations`. They are set out exactly as a message is.
-        other_examples: Alike, but answered with "neither" or with a word. A `Reading` sees them
-            among the `examples`. The experiments, which always ask for a name, do not.
+        declined_examples: Alike, but answered with "neither". `Reading.ask` shows them among the
+            `examples`. The experiments, in which some object always fits, do not.
+        word_examples: Answered with a word. `Reading.ask_word` shows these alone. By default, those
+            of the "compact" layout.
         heading: Opens each message.
         line: One object, with `{name}` and `{slots}`.
         slot: One slot, with `{word}` and perhaps `{weight}`.
@@ -57,7 +57,8 @@ class Layout:
 
     instruction: str = ""
     examples: Sequence[Mapping[str, Any]] = ()
-    other_examples: Sequence[Mapping[str, Any]] = ()
+    declined_examples: Sequence[Mapping[str, Any]] = ()
+    word_examples: Sequence[Mapping[str, Any]] = ()
     heading: str = ""
     line: str = "{name}: {slots}\n"
     slot: str = "{word}"
@@ -76,7 +77,7 @@ class Layout:
         checks.integer(self.n_slots, "n_slots", at_least=1)
         if not self.filler.strip():
             raise InputError("A layout's filler cannot be empty.")
-        for example in (*self.examples, *self.other_examples):
+        for example in (*self.examples, *self.declined_examples, *self.word_examples):
             parts = set(example) - {"relations"} if isinstance(example, Mapping) else None
             if parts != {"facts", "question", "answer"}:
                 raise InputError(
@@ -104,15 +105,20 @@ class Layout:
     def example_words(self) -> set[str]:
         return {w for each in self.examples for words in each["facts"].values() for w in words}
 
-    def _for_any_question(self) -> "Layout":
-        """With its `other_examples` spread evenly among the rest."""
+    def _for_names(self) -> "Layout":
+        """With its `declined_examples` spread evenly among the rest."""
         places = [
             ((n + 0.5) / len(kind), example)
-            for kind in (self.examples, self.other_examples)
+            for kind in (self.examples, self.declined_examples)
             for n, example in enumerate(kind)
         ]
         mixed = [example for _, example in sorted(places, key=lambda pair: pair[0])]
-        return replace(self, examples=mixed, other_examples=())
+        return replace(self, examples=mixed)
+
+    def _for_words(self) -> "Layout":
+        """Among examples of names, they would draw words in answer to "Which object...?"."""
+        examples = self.word_examples or Layout.named("compact").word_examples
+        return replace(self, instruction="", examples=examples)
 
     def opening(self) -> str:
         """All that comes before the message."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from intent_interp.runtime import AnyModel, Folder, runtime_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.binding import BindingProbe, probe_binding
-from sync_comm.receiving.channel import Channel
+from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.check import Check, run_check
 from sync_comm.receiving.dictionary import Dictionary
 from sync_comm.receiving.layout import Layout
@@ -64,6 +63,7 @@ class Receiver:
         channel = Channel(runtime, layout)
         folder = default_cache() if cache is True else Path(cache).expanduser() if cache else None
         self._routes = Routes(channel, inventory, DirectionStore(channel, inventory, folder))
+        self._by_opening = {channel.opening: self._routes}
         if dictionary is not None:
             self._routes.store.adopt(checks.instance(dictionary, Dictionary, "dictionary"))
         self.probe: BindingProbe | None = None
@@ -109,23 +109,26 @@ class Receiver:
     def read(self, message: Message, *, route: str = "write") -> Reading:
         """Take a message in: by "write", or spelled out as "text"."""
         checks.choice(route, "route", ["write", "text"])
-        messages = [require_message(message, self.inventory)]
-        self._routes.channel.require_unchanged()
-        routes = self._asking
-        [delivery] = (
-            routes.text(messages) if route == "text" else routes.write(messages, self._write)
-        )
-        return Reading(routes.channel, delivery, [*self.inventory, *message.open_words])
+        messages, write = [require_message(message, self.inventory)], self._write
+
+        def deliver(layout: Layout) -> tuple[Channel, Delivery]:
+            self._routes.channel.require_unchanged()
+            routes = self._in(layout)
+            [found] = routes.text(messages) if route == "text" else routes.write(messages, write)
+            return routes.channel, found
+
+        return Reading(deliver, self.layout, [*self.inventory, *message.open_words])
 
     def check(self) -> Check:
         """Compare cached with uncached, and an identity write with no message."""
         self._routes.channel.require_unchanged()
         return run_check(self._routes, self._write)
 
-    @cached_property
-    def _asking(self) -> Routes:
-        """The same directions, in a prompt that allows other answers than a name."""
-        return self._routes.in_layout(self.layout._for_any_question())
+    def _in(self, layout: Layout) -> Routes:
+        """The same directions after other examples, which are run once for all messages."""
+        if (opening := layout.opening()) not in self._by_opening:
+            self._by_opening[opening] = self._routes.in_layout(layout)
+        return self._by_opening[opening]
 
     @property
     def _write(self) -> Write:
