@@ -62,7 +62,7 @@ notebooks: .venv/installed
 
 # Needs Chrome or Chromium.
 figures: .venv/installed
-	.venv/bin/python figures/redraw.py
+	.venv/bin/python figures/scripts/redraw.py
 
 reference: .venv/installed
 	.venv/bin/python docs/write_reference.py

@@ -9,10 +9,15 @@ from pathlib import Path
 
 import intent_interp
 import sync_comm
-from intent_interp.core.storage import Savable
+from intent_interp.core.storage import Savable, _kinds
+from intent_interp.stimuli import InstructedStimuli, Task
+from intent_interp.stimuli.checkup import Checkup
 from intent_interp.study import Options
+from sync_comm.receiving.check import Check
+from sync_comm.sending import Selection
 
 PAGE = Path(__file__).with_name("api.md")
+OTHER_RESULTS = (Check, Checkup, InstructedStimuli, Selection, Task)
 MODULES = (intent_interp, intent_interp.scoring, sync_comm)
 OPENING = """# API reference
 
@@ -94,7 +99,7 @@ def _has_a_docstring(value):
 
 def _is_built_by_users(kind):
     made_by_calls = ("Intervention", "Message", "Model", "Reading")
-    is_result = issubclass(kind, Savable | Exception)
+    is_result = issubclass(kind, (Savable, Exception, *OTHER_RESULTS))
     return kind is intent_interp.Activations or not (is_result or kind.__name__ in made_by_calls)
 
 
@@ -106,6 +111,13 @@ def page():
         links = ", ".join(f"`{name}`" for name in names)
         sections.append(f"## {module.__name__}\n\n{textwrap.fill(links, 100)}\n")
         sections += [entry(name, getattr(module, name)) + "\n" for name in names]
+    public = {getattr(module, name) for module in MODULES for name in module.__all__}
+    returned = {*_kinds.values(), *OTHER_RESULTS} - public
+    ours = [kind for kind in returned if kind.__module__.startswith(("intent_interp", "sync_comm"))]
+    sections.append(
+        "## Other results\n\nCalls return these. Their fields are public, but not their names.\n"
+    )
+    sections += [entry(k.__name__, k) + "\n" for k in sorted(ours, key=lambda k: k.__name__)]
     return "\n".join(sections)
 
 

@@ -1,4 +1,4 @@
-"""A message's two wire forms, bytes and JSON, as docs/sync-packet.md lays them out.
+"""A message's two wire forms, bytes and JSON, as docs/formats.md lays them out.
 
 This module checks the framing. `Message` checks what the frame holds, however it arrived.
 """

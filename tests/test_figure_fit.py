@@ -33,7 +33,9 @@ def measured(figures, font, folder):
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
-    saved = runpy.run_path(str(HERE.parent / "figures" / "redraw.py"))["saved_figures"]()
+    saved = runpy.run_path(str(HERE.parent / "figures" / "scripts" / "redraw.py"))[
+        "saved_figures"
+    ]()
     figures = {name: figure.to_dict() for name, figure in (saved | awkward_figures()).items()}
     folder = tmp_path_factory.mktemp("figures")
     with ThreadPoolExecutor() as pool:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -22,17 +23,18 @@ from transformers import AutoTokenizer
 
 import intent_interp as ii
 import sync_comm as sc
-from intent_interp.analyses import surveys
+from intent_interp.analyses import contrasts, surveys
 from intent_interp.analyses.localization import experiment, pushes
 from intent_interp.core import checks
 from intent_interp.runtime import Runtime
 from intent_interp.study import PromptSet
+from intent_interp.vectors import learning
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 # Layer numbers wrap round. These pages name heads by number, or depths that need more blocks.
-NAME_HEADS = ("lens-and-heads.md",)
+NAME_HEADS = ("tokens-and-heads.md",)
 NAME_DEPTHS = ("sync.md",)
 
 
@@ -76,6 +78,16 @@ def quick(stand_in, monkeypatch):
         found = search(*args, **options)
         return replace(found, gains=True)
 
+    def obeying(obedience, frames, *rest):
+        """A random model obeys nothing, and the manual goes on from usable pairs."""
+        replies = {"positive": "Ahoy, matey, and well met!", "negative": "Hello, and good day."}
+        marks = {"positive": 1.0, "negative": 0.0}
+        frames = {
+            label: own.head(18).assign(reply=replies[label], coherent=True, score=marks[label])
+            for label, own in frames.items()
+        }
+        return obedience(frames, *rest)
+
     for module in (ii, surveys):
         monkeypatch.setattr(module, "load_model", lambda *_, **__: load(stand_in))
     monkeypatch.setattr(surveys, "checkpoints", Mock())
@@ -87,6 +99,8 @@ def quick(stand_in, monkeypatch):
     monkeypatch.setattr(sc.DepthScan, "best", (0.1, 1.0))
     alter(pushes, "search", selecting)
     alter(experiment, "positive_doses", lambda doses, alphas: doses(alphas or 0.25))
+    alter(contrasts, "_obedience", obeying)
+    alter(learning, "_steps", lambda steps, *given: islice(steps(*given), 2))
     alter(checks, "block", lambda block, layer, depth: block(layer % depth, depth))
     alter(PromptSet, "at_most", lambda at_most, prompts, _, seed: at_most(prompts, 4, seed))
     alter(

@@ -143,7 +143,7 @@ def test_suffixes_that_follow_two_personas_are_the_units(load):
     rows = [
         [{"prompt": who, "response": end} for who in ("Be warm.", "Be cold.")] for end in suffixes
     ]
-    with pytest.warns(UserWarning, match="no response are left out: 1, from entry 0"):
+    with pytest.warns(UserWarning, match="no response are left out, from entry 0 .*1 of 21"):
         loaded = load(rows)
     assert loaded.units.tolist() == sorted([*range(20)] * 2)
     bare = Stimuli(loaded.texts, loaded.labels, responses=loaded.responses)

@@ -1,7 +1,8 @@
 """The two sides of a pair, each of which is a text, a response, an object or a conversation."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import eq, ne
 from typing import Any
 
 from intent_interp.core import InputError
@@ -15,7 +16,7 @@ from intent_interp.stimuli.conversations import (
     read_turns,
     split_turns,
 )
-from intent_interp.stimuli.roles import PARTS, TEXTS
+from intent_interp.stimuli.roles import ANSWERS, PARTS, RESPONSES, TEXTS
 from intent_interp.stimuli.tables import Sheet, fields
 
 Pair = tuple[Utterance, Utterance]
@@ -50,7 +51,7 @@ def read_side(notes: list[str], cell: Any, prompt: Utterance | None, place: str)
     if prompt.response is not None:
         asked += (("assistant", prompt.response),)
     if turns[0][0] == "assistant":
-        _check_unanswered(prompt, place)
+        answered(prompt, None, place)  # Refuses a second reply.
         return split_turns(asked + turns, place)
     # Preference sets often repeat the prompt inside both conversations.
     said = {(role, content.strip()) for role, content in turns}
@@ -63,71 +64,83 @@ def read_side(notes: list[str], cell: Any, prompt: Utterance | None, place: str)
 
 
 def answered(prompt: Utterance, response: Any, place: str) -> Utterance:
-    _check_unanswered(prompt, place)
-    # None would pass for a stimulus that needs no response.
-    return prompt._replace(response="" if response is None else response)
-
-
-def trim_answers(pairs: Sequence[Pair], *, always: bool) -> list[Pair]:
-    """The space in " (A)" joined it to its question, and has no place in a turn of its own."""
-    if always or all(_is_letter(side.response) for pair in pairs for side in pair):
-        return [(_trimmed(positive), _trimmed(negative)) for positive, negative in pairs]
-    return list(pairs)
-
-
-def split_letters(sheet: Sheet, pairs: Sequence[Pair]) -> list[Pair]:
-    """Undo the flattening of a question and its answer into one text, if every pair shows it."""
-    split = [_split_letter(pair) for pair in pairs]
-    found = [pair for pair in split if pair is not None]
-    if len(found) == len(pairs):
-        return found
-    if 2 * len(found) > len(pairs):
-        sheet.notes.append(
-            "Most pairs differ only in a last line that is a choice letter, but not the one in "
-            f"{sheet.places[split.index(None)]}. All are read as whole texts in the user's turn. "
-            "Correct such pairs to have the letters read as the assistant's answers."
-        )
-    return list(pairs)
-
-
-def is_unanswered(pair: Pair) -> bool:
-    return all(isinstance(s.response, str) and not s.response for s in pair) and pair[0] != pair[1]
-
-
-def is_lettered(positives: Sequence[Any], negatives: Sequence[Any]) -> bool:
-    """True if each text is the same as its fellow up to a last line that is a choice letter."""
-    return len(positives) == len(negatives) and all(
-        _split_letter((Utterance((), positive, None), Utterance((), negative, None)))
-        for positive, negative in zip(positives, negatives, strict=True)
-    )
-
-
-def note_odd_pairs(sheet: Sheet, placed: Sequence[tuple[str, Pair]]) -> None:
-    """Warn of the pairs that a wrong reading of their columns would give."""
-    if same := [place for place, (positive, negative) in placed if positive == negative]:
-        sheet.notes.append(
-            f"The two sides in {same[0]} are identical as read ({len(same)} of {len(placed)} "
-            "pairs). Check that what tells them apart is read, or drop such pairs."
-        )
-    if doubled := [place for place, pair in placed if all(map(_repeats_prompt, pair))]:
-        sheet.notes.append(
-            f"Both responses in {doubled[0]} start with their prompt, so the model sees it twice. "
-            "If they are whole texts, remove the prompt's column."
-        )
-
-
-def _check_unanswered(prompt: Utterance, place: str) -> None:
     if prompt.response is not None:
         raise InputError(
             f"The conversation in {place} ends with the assistant's turn, and has a response "
             "beside it as well. Keep one of the two."
         )
+    # None would pass for a stimulus that needs no response.
+    return prompt._replace(response="" if response is None else response)
 
 
-def _repeats_prompt(side: Utterance) -> bool:
-    return isinstance(side.response, str) and side.response.lstrip().startswith(
-        str(side.text).strip()
-    )
+def read_pairs(sheet: Sheet, sides: tuple[str, ...], prompts: Sequence[Any]) -> dict[int, Pair]:
+    """By row. `prompts` has `None` for each row, if the sides are whole stimuli."""
+    pairs = []
+    for prompt, place, *cells in zip(prompts, sheet.places, *map(sheet.cells, sides), strict=True):
+        if prompt is None and is_blank(cells[0]) != is_blank(cells[1]):
+            raise InputError(
+                f"The {sides[is_blank(cells[1])]!r} cell in {place} is empty. Fill it in or drop "
+                "the row. If the columns are two separate lists, pass paired=False."
+            )
+        # These columns' names say that a string is a response, even one that quotes a chat.
+        positive, negative = (
+            answered(prompt, cell, place)
+            if prompt and sides == RESPONSES and isinstance(cell, str)
+            else read_side(sheet.notes, cell, prompt, place)
+            for cell in cells
+        )
+        pairs.append((positive, negative))
+    # The space in " (A)" joined it to its question, and has no place in a turn of its own.
+    are_letters = all(_is_letter(side.response) for pair in pairs for side in pair)
+    if sides == ANSWERS or (are_letters and sides != RESPONSES):
+        pairs = [(_trimmed(positive), _trimmed(negative)) for positive, negative in pairs]
+    found = dict(enumerate(pairs if sides == RESPONSES else _split_letters(sheet, pairs)))
+    for is_odd, note in _ODDITIES.items():
+        if rows := [row for row, pair in found.items() if _are_texts(*pair) and is_odd(*pair)]:
+            sheet.notes.append(
+                note.format(f"{sheet.places[rows[0]]} ({len(rows)} of {len(pairs)})")
+            )
+    return {row: pair for row, pair in found.items() if not _is_unanswered(*pair)}
+
+
+def is_lettered(positives: Sequence[Any], negatives: Sequence[Any]) -> bool:
+    """True if each text is the same as its fellow up to a last line that is a choice letter."""
+    sides = ([Utterance((), text, None) for text in own] for own in (positives, negatives))
+    return len(positives) == len(negatives) and all(map(_split_letter, zip(*sides, strict=True)))
+
+
+def _split_letters(sheet: Sheet, pairs: list[Pair]) -> list[Pair]:
+    """Undo the flattening of a question and its answer into one text, if every pair shows it."""
+    split = [_split_letter(pair) for pair in pairs]
+    if len(pairs) / 2 < len(found := list(filter(None, split))) < len(pairs):
+        sheet.notes.append(
+            "Most pairs differ only in a last line that is a choice letter, but not the one in "
+            f"{sheet.places[split.index(None)]}. All are read as whole texts in the user's turn. "
+            "Correct such pairs to have the letters read as the assistant's answers."
+        )
+    return found if len(found) == len(pairs) else pairs
+
+
+def _are_texts(*sides: Utterance) -> bool:
+    return all(isinstance(s.text, str) and isinstance(s.response, str | None) for s in sides)
+
+
+def _is_unanswered(*sides: Utterance) -> bool:
+    """Lists of suffixes for two personas often start with the empty one."""
+    return all(isinstance(s.response, str) and not s.response for s in sides) and ne(*sides)
+
+
+def _repeat_their_prompt(*sides: Utterance) -> bool:
+    return all((s.response or "").lstrip().startswith(s.text.strip()) for s in sides)
+
+
+# What a wrong reading of the columns would give.
+_ODDITIES: dict[Callable[..., bool], str] = {
+    _is_unanswered: "Pairs with no response are left out, from {}.",
+    eq: "The two sides in {} are identical as read. Check that what tells them apart is read.",
+    _repeat_their_prompt: "Both responses in {} start with their prompt, so the model sees it "
+    "twice. If they are whole texts, remove the prompt's column.",
+}
 
 
 def _read_object(
@@ -140,12 +153,9 @@ def _read_object(
             f"The object in {place} has {list_values(named) or 'no keys'}. Give it one 'text', "
             "'prompt' or 'messages', and at most one 'response'."
         )
-    if prompt and texts and responses:
-        if named[texts[0]] != prompt.text:
-            raise InputError(f"There are two different prompts in {place}. Keep one.")
-        side = prompt
-    else:
-        side = read_side(notes, named[texts[0]], prompt, place) if texts or not prompt else prompt
+    if prompt and texts and responses and named[texts[0]] != prompt.text:
+        raise InputError(f"There are two different prompts in {place}. Keep one.")
+    side = prompt if prompt and responses else read_side(notes, named[texts[0]], prompt, place)
     notes.extend(
         f"The key {key!r} in the positives and negatives is not read. If the model is to see it, "
         "make it part of the 'prompt' or the 'response'."

@@ -106,9 +106,8 @@ def labelled(sheets: Mapping[Any, Sheet], source: str, request: Request) -> Shee
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"the key {Counter(k for k, _ in pairs).most_common()[0][0]!r} appears twice"
-        )
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice")
     return found
 
 
@@ -131,9 +130,7 @@ def _record(row: Any) -> Any:
 
 def _holds_rows(value: Any, request: Request) -> bool:
     if isinstance(value, Mapping):
-        return request.is_header(list(value)) or any(
-            _holds_rows(v, request) for v in value.values()
-        )
+        return request.is_header(value) or any(_holds_rows(own, request) for own in value.values())
     first = _record(value[0]) if is_list(value) and len(value) else None
     return isinstance(first, Mapping) or is_list(first)
 
@@ -156,11 +153,8 @@ def _are_lists_by_label(named: Mapping[str, Any], request: Request) -> bool:
     """And not a table's columns under other names, or its splits."""
     lists = list(_columns(named).values())
     taken = PARTS.union(_SPLITS, request.columns.values())
-    if (
-        len(lists) < 2
-        or "label" in request.columns
-        or any({k, k.rstrip("s")} & taken for k in named)
-    ):
+    is_table = "label" in request.columns or any({k, k.rstrip("s")} & taken for k in named)
+    if is_table or len(lists) < 2:
         return False
     if len(set(map(len, lists))) == 1 and any(_like_labels(own, lists[0]) for own in lists):
         return False
@@ -192,14 +186,12 @@ def _read_lists(lists: Mapping[Any, list[Any]], source: str, request: Request) -
 
 
 def _read_columns(named: dict[str, Any], source: str, request: Request) -> Sheet:
-    columns, paired = _columns(named), request.paired
     if all(isinstance(v, Mapping) and all(str(k).isdigit() for k in v) for v in named.values()):
         # What DataFrame.to_json and to_dict write: each column by row number.
         numbers = list(dict.fromkeys(number for column in named.values() for number in column))
-        columns, paired = {key: list(map(v.get, numbers)) for key, v in named.items()}, True
-    sides = next(iter(request.sides_among(named)), ())
-    unread = [key for key in named if key not in columns]
-    needed = ROLE_COLUMNS.union(sides)
+        return _zipped({key: list(map(own.get, numbers)) for key, own in named.items()}, source)
+    columns, sides = _columns(named), next(iter(request.sides_among(named)), ())
+    unread, needed = [key for key in named if key not in columns], ROLE_COLUMNS.union(sides)
     many = [*columns, *(k for k in named if k not in needed and _holds_rows(named[k], request))]
     if not many:
         return make_sheet(named, source, [(source, list(named.values()))])
@@ -208,22 +200,26 @@ def _read_columns(named: dict[str, Any], source: str, request: Request) -> Sheet
             f"The {single[0]!r} in {source} is not a list, but {many[0]!r} holds one. Give one for "
             f"each row, or if the rows are under {many[0]!r}, pass those alone."
         )
-    limits.check_rows(max(map(len, columns.values()), default=0), source)
-    if sides and paired is None and is_lettered(*(columns[side] for side in sides)):
-        paired = True
-    if sides and not paired and ROLE_COLUMNS.union(request.columns.values()) & {*named} <= {*sides}:
+    has_sides_alone = sides and {*named} & ROLE_COLUMNS.union(request.columns.values()) <= {*sides}
+    are_pairs = request.paired is None and sides and is_lettered(*(columns[own] for own in sides))
+    if has_sides_alone and not (request.paired or are_pairs):
         lists = {label: columns.pop(side) for label, side in zip(LABELS, sides, strict=True)}
         lists |= {"neutral": columns.pop("neutral")} if "neutral" in columns else {}
         sheet = _read_lists(lists, source, request)
         sheet.notes.extend(f"Of the lists in {source}, {key!r} is not read." for key in columns)
-    elif len({len(column) for column in columns.values()}) > 1:
-        lengths = ", ".join(f"{len(column)} in {key!r}" for key, column in columns.items())
-        raise InputError(f"The lists in {source} differ in length: {lengths}. Make them match.")
     else:
-        rows = enumerate(zip(*columns.values(), strict=True))
-        sheet = make_sheet(columns, source, ((f"entry {n} of {source}", [*r]) for n, r in rows))
+        sheet = _zipped(columns, source)
     note_unread(sheet, unread, source)
     return sheet
+
+
+def _zipped(columns: dict[str, list[Any]], source: str) -> Sheet:
+    limits.check_rows(max(map(len, columns.values()), default=0), source)
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{len(column)} in {key!r}" for key, column in columns.items())
+        raise InputError(f"The lists in {source} differ in length: {lengths}. Make them match.")
+    rows = enumerate(zip(*columns.values(), strict=True))
+    return make_sheet(columns, source, ((f"entry {n} of {source}", [*row]) for n, row in rows))
 
 
 def _read_entries(entries: dict[str, Any], source: str, request: Request) -> Sheet:

@@ -52,12 +52,9 @@ class Request:
         named = {role: column_name(name) for role, name in columns.items() if name is not None}
         if not (paired is None or isinstance(paired, bool)):
             raise InputError(f"`paired=` must be True, False or None, but is {paired!r}.")
-        if (sides := set(map(named.get, named.keys() & LABELS))) and (
-            len(sides) < 2 or "label" in named
-        ):
-            raise InputError(
-                "Give `positive=` and `negative=` together, two names, and no `label=`."
-            )
+        sides = set(map(named.get, named.keys() & LABELS))
+        if sides and (len(sides) < 2 or "label" in named):
+            raise InputError("Give `positive=` and `negative=` together, apart from `label=`.")
         return cls(named, paired, sheet, encoding)
 
     def sides_among(self, names: Collection[str]) -> list[tuple[str, ...]]:
@@ -74,40 +71,30 @@ class Request:
 
 
 def assign_roles(sheet: Sheet, request: Request) -> dict[str, str]:
-    """The column for each role that the sheet fills. Pairs have "positive" and "negative"."""
-    roles = {
-        r: name for r, name in request.columns.items() if not (sheet.is_by_label and r in LABELS)
-    }
+    """The column for each role that the sheet fills. Any near miss gets a warning."""
+    spent = LABELS if sheet.is_by_label else ()
+    roles = {role: name for role, name in request.columns.items() if role not in spent}
     # With label="group", that column is the label and no longer the group.
     free = set(sheet.header) - {roles.get(role) for role in ("text", "label", *LABELS)}
     sides = (roles["positive"], roles["negative"]) if "positive" in roles else None
     sides = sides or (None if "label" in roles or sheet.is_by_label else _choose_sides(sheet, free))
     if "text" not in roles and (text := _choose_text(sheet, free, sides, "positive" in roles)):
         roles["text"] = text
-    roles |= (
-        dict(zip(LABELS, sides, strict=True)) if sides else {"label": roles.get("label", "label")}
-    )
-    for role in ("group", "item") if sides else _OPTIONAL:
-        if role in free:
-            roles.setdefault(role, role)
+    implied = dict(zip(LABELS, sides, strict=True)) if sides else {"label": "label"}
+    implied |= {role: role for role in (("group", "item") if sides else _OPTIONAL) if role in free}
+    roles = implied | roles
     if "context" in free and "context" not in roles.values() and not _context_fault(sheet):
         roles["context"] = "context"
     _check(sheet, roles)
+    for column in (column for column in sheet.header if column not in roles.values()):
+        if fix := _content_fix(sheet, column, roles) or _name_fix(column, roles):
+            sheet.notes.append(f"The column {column!r} is not read. {fix}")
     return roles
 
 
 def note_unread(sheet: Sheet, names: Iterable[str], place: str) -> None:
     """Warn of keys outside the columns that look like part of the stimuli."""
-    for name in names:
-        if name in PARTS:
-            sheet.notes.append(f"The key {name!r} in {place} is not read.")
-
-
-def note_near_misses(sheet: Sheet, roles: Mapping[str, str]) -> None:
-    """Warn of unread columns that look like part of the stimuli."""
-    for column in (column for column in sheet.header if column not in roles.values()):
-        if fix := _content_fix(sheet, column, roles) or _name_fix(column, roles):
-            sheet.notes.append(f"The column {column!r} is not read. {fix}")
+    sheet.notes.extend(f"The key {key!r} in {place} is not read." for key in names if key in PARTS)
 
 
 def _name_fix(column: str, roles: Mapping[str, str]) -> str | None:
@@ -122,25 +109,19 @@ def _name_fix(column: str, roles: Mapping[str, str]) -> str | None:
 
 
 def _content_fix(sheet: Sheet, column: str, roles: Mapping[str, str]) -> str | None:
-    cells = list(filter(_has_content, sheet.column(column)))
-    if not cells:
+    if not (cells := list(filter(_has_content, sheet.column(column)))):
         return None
     if column in ("context", "system", "system_prompt", "history"):
+        fault = _context_fault(sheet) if column == "context" else ""
         return (
-            "If the model is to see it, give it as a list of {'role': ..., 'content': ...} turns "
-            f"in a column 'context'. {_context_fault(sheet) if column == 'context' else ''}"
-        ).strip()
+            f"If the model is to see it, give it as turns, in a column 'context'. {fault}".strip()
+        )
     if column in (*TEXTS, *_SHOWN):
-        if "text" not in roles:
-            return f"If it holds the prompt that each pair answers, pass text={column!r}."
-        return f"If the model is to see it, join it to {roles['text']!r}, or name it with `text=`."
+        return f"If the model is to see it, join it to the prompt, or pass text={column!r}."
     if column in _REPLIES and "response" not in roles and ("label" in roles or "text" not in roles):
         return "If it holds the assistant's replies, give each stimulus its own as 'response'."
-    if "text" not in roles and any(
-        is_list(own) and isinstance(own[0], Mapping | list) for own in cells
-    ):
-        return "If it holds the pairs, pass those alone."
-    return None
+    is_nested = any(is_list(own) and isinstance(own[0], Mapping | list) for own in cells)
+    return "If it holds the pairs, pass those alone." if is_nested and "text" not in roles else None
 
 
 def _choose_sides(sheet: Sheet, free: set[str]) -> tuple[str, str] | None:

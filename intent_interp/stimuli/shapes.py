@@ -18,24 +18,8 @@ from intent_interp.stimuli.conversations import (
     spoken_columns,
     utterance,
 )
-from intent_interp.stimuli.pairs import (
-    answered,
-    is_unanswered,
-    is_written_object,
-    note_odd_pairs,
-    read_side,
-    split_letters,
-    trim_answers,
-)
-from intent_interp.stimuli.roles import (
-    ANSWERS,
-    CONVERSATIONS,
-    LABELS,
-    RESPONSES,
-    Request,
-    assign_roles,
-    note_near_misses,
-)
+from intent_interp.stimuli.pairs import answered, is_written_object, read_pairs, read_side
+from intent_interp.stimuli.roles import CONVERSATIONS, LABELS, RESPONSES, Request, assign_roles
 from intent_interp.stimuli.stimuli import Stimuli
 from intent_interp.stimuli.tables import Sheet
 from intent_interp.stimuli.units import shared_parts
@@ -44,9 +28,15 @@ Roles = Mapping[str, str]
 Row = tuple[int, Key, Utterance]  # the sheet's row that a stimulus is from, its label, its words
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
-_CHAT_MARKER = re.compile(
-    r"\[/?INST\]|<<SYS>>|<(start|end)_of_turn>|<[|\uff5c][\w\u2581]+[|\uff5c]>"
-)
+_CHAT_MARKER = r"\[/?INST\]|<<SYS>>|<(?:start|end)_of_turn>|<[|\uff5c][\w\u2581]+[|\uff5c]>"
+_MARKUP: dict[Any, str] = {
+    re.compile(_CHAT_MARKER).search: "holds the chat marker {0[0]!r}, and would go through the "
+    "chat template a second time. Remove the markers, or pass chat=False to the analysis.",
+    is_written_object: "looks like an object, but is read as plain text. If it holds a prompt or "
+    "a response, give each a column of its own.",
+    is_written_conversation: "looks like a conversation, but is read as plain text. To have it "
+    "read as turns, name its column 'messages'.",
+}
 
 
 def to_stimuli(sheet: Sheet, request: Request, name: str | None) -> Stimuli:
@@ -58,27 +48,23 @@ def to_stimuli(sheet: Sheet, request: Request, name: str | None) -> Stimuli:
             f"`paired={paired}` is for positives and negatives alone, but {sheet.header_place} "
             f"has {roles.get('label') or roles['text']!r}. Leave it out."
         )
-    note_near_misses(sheet, roles)
-    keys = {
-        role: _read_keys(sheet, roles[role], role) for role in ("group", "item") if role in roles
-    }
+    keys = {own: _read_keys(sheet, roles[own], own) for own in ("group", "item") if own in roles}
     in_pairs = "label" not in roles and paired is not False
-    read = _labelled if "label" in roles else _pairs if in_pairs else _two_lists
-    rows = read(sheet, roles)
+    rows = (_labelled if "label" in roles else _pairs if in_pairs else _two_lists)(sheet, roles)
     if "context" in roles:
-        rows = _in_context(sheet, rows)
+        contexts = list(map(read_turns, sheet.cells("context"), sheet.places))
+        rows = [
+            (n, own, said._replace(context=contexts[n] + said.context)) for n, own, said in rows
+        ]
     columns = _checked(sheet, rows, sided="label" not in roles)
+    columns["label"] = tuple(label for _, label, _ in rows)
     _note_markup(sheet, rows)
     per_row = {role: [column[row] for row, _, _ in rows] for role, column in keys.items()}
     if in_pairs:
-        couples = zip(rows[::2], rows[1::2], strict=True)
-        note_odd_pairs(sheet, [(sheet.places[a[0]], (a[2], b[2])) for a, b in couples])
-        per_row.setdefault(
-            "item", _number_pairs(columns | {"label": tuple(label for _, label, _ in rows)})
-        )
+        per_row.setdefault("item", _number_pairs(columns))
     return Stimuli(
         columns["text"],
-        [label for _, label, _ in rows],
+        columns["label"],
         responses=columns.get("response"),
         contexts=list(map(as_dicts, columns["context"])) if "context" in columns else None,
         groups=per_row.get("group"),
@@ -96,34 +82,8 @@ def _labelled(sheet: Sheet, roles: Roles) -> list[Row]:
 
 def _pairs(sheet: Sheet, roles: Roles) -> list[Row]:
     prompts = _prompts(sheet, roles) if "text" in roles else [None] * len(sheet.rows)
-    sides = tuple(roles[label] for label in LABELS)
-    pairs = []
-    for prompt, place, *cells in zip(prompts, sheet.places, *map(sheet.cells, sides), strict=True):
-        if prompt is None and is_blank(cells[0]) != is_blank(cells[1]):
-            raise InputError(
-                f"The {sides[is_blank(cells[1])]!r} cell in {place} is empty. If each row is a "
-                "pair, fill it in or drop the row. If the columns are two separate lists, pass "
-                "paired=False."
-            )
-        # These columns' names say that a string is a response, even one that quotes a chat.
-        positive, negative = (
-            answered(prompt, cell, place)
-            if prompt and sides == RESPONSES and isinstance(cell, str)
-            else read_side(sheet.notes, cell, prompt, place)
-            for cell in cells
-        )
-        pairs.append((positive, negative))
-    if sides != RESPONSES:
-        pairs = split_letters(sheet, trim_answers(pairs, always=sides == ANSWERS))
-    # Lists of suffixes for two personas often start with the empty one.
-    if bare := [sheet.places[row] for row, pair in enumerate(pairs) if is_unanswered(pair)]:
-        sheet.notes.append(f"Pairs with no response are left out: {len(bare)}, from {bare[0]}.")
-    return [
-        (row, label, side)
-        for row, pair in enumerate(pairs)
-        if not is_unanswered(pair)
-        for label, side in zip(LABELS, pair, strict=True)
-    ]
+    pairs = read_pairs(sheet, tuple(roles[label] for label in LABELS), prompts)
+    return [(row, *side) for row, pair in pairs.items() for side in zip(LABELS, pair, strict=True)]
 
 
 def _two_lists(sheet: Sheet, roles: Roles) -> list[Row]:
@@ -141,7 +101,7 @@ def _two_lists(sheet: Sheet, roles: Roles) -> list[Row]:
 
 
 def _prompts(sheet: Sheet, roles: Roles) -> list[Utterance]:
-    column, prompts, unread = roles["text"], [], []
+    column, prompts = roles["text"], []
     # Elsewhere a string that looks like JSON is the user's text, and stays so.
     spelled_out = column in CONVERSATIONS or roles.get("positive") not in (None, RESPONSES[0])
     for cell, place in zip(sheet.cells(column), sheet.places, strict=True):
@@ -152,55 +112,28 @@ def _prompts(sheet: Sheet, roles: Roles) -> list[Utterance]:
             prompts.append(split_turns(read_turns(cell, place), place))
         else:
             prompts.append(utterance(cell, place))
-            unread += [place] * written
     # Checked now, or a fault in a pair's one prompt would be blamed on its positive side.
     text_column([prompt.text for prompt in prompts], "text", sheet.places.__getitem__)
-    if unread:
-        sheet.notes.append(
-            f"The text in {unread[0]} looks like a conversation, but is read as plain text. To "
-            "have it read as turns, name its column 'messages'."
-        )
     return prompts
 
 
-def _in_context(sheet: Sheet, rows: Sequence[Row]) -> list[Row]:
-    contexts = list(map(read_turns, sheet.cells("context"), sheet.places))
-    return [
-        (row, label, said._replace(context=contexts[row] + said.context))
-        for row, label, said in rows
-    ]
-
-
 def _checked(sheet: Sheet, rows: Sequence[Row], *, sided: bool) -> dict[str, tuple[Any, ...]]:
-    places = [
-        f"the {label} side of {sheet.places[row]}" if sided else sheet.places[row]
-        for row, label, _ in rows
-    ]
+    places = [f"the {label} side of " * sided + sheet.places[row] for row, label, _ in rows]
     for place, (_, _, said) in zip(places, rows, strict=True):
         limits.check_characters(sum(len(content) for _, content in said.context), "context", place)
         for noun, text in {"text": said.text, "response": said.response}.items():
-            if isinstance(text, str):
-                limits.check_characters(len(text), noun, place)
+            limits.check_characters(len(text) if isinstance(text, str) else 0, noun, place)
     return spoken_columns([said for _, _, said in rows], places.__getitem__)
 
 
 def _note_markup(sheet: Sheet, rows: Sequence[Row]) -> None:
     """Warn of the first text that spells out a structure, of each kind."""
-    notes: dict[str, str] = {}
-    for row, _, said in rows:
-        for text in (said.text, said.response or "", *(content for _, content in said.context)):
-            if "marker" not in notes and (marker := _CHAT_MARKER.search(text)):
-                notes["marker"] = (
-                    f"A text in {sheet.places[row]} holds the chat marker {marker[0]!r}, and would "
-                    "go through the chat template a second time. Remove the markers, or pass "
-                    "chat=False to the analysis."
-                )
-            if "object" not in notes and is_written_object(text):
-                notes["object"] = (
-                    f"A text in {sheet.places[row]} looks like an object, but is read as plain "
-                    "text. If it holds a prompt or a response, give each a column of its own."
-                )
-    sheet.notes.extend(notes.values())
+    for finds, note in _MARKUP.items():
+        for row, _, (context, text, response) in rows:
+            texts = [text, response or "", *(content for _, content in context)]
+            if found := next(filter(None, map(finds, texts)), None):
+                sheet.notes.append(f"A text in {sheet.places[row]} {note.format(found)}")
+                break
 
 
 def _number_pairs(columns: Mapping[str, tuple[Any, ...]]) -> list[Key]:

@@ -84,12 +84,8 @@ def fields(record: Mapping[Any, Any], place: str) -> dict[str, Any]:
 
 def make_sheet(header: Iterable[Any], header_place: str, rows: Iterable[PlacedRow]) -> Sheet:
     rows = list(rows)
-    return Sheet(
-        header=[column_name(name) for name in header],
-        header_place=header_place,
-        rows=[row for _, row in rows],
-        places=[place for place, _ in rows],
-    )
+    cells, places = [row for _, row in rows], [place for place, _ in rows]
+    return Sheet(list(map(column_name, header)), header_place, cells, places)
 
 
 def filled(rows: Iterable[PlacedRow]) -> Iterator[PlacedRow]:
@@ -121,9 +117,8 @@ def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) 
                 f"The header is in {header_place}, below what looks like a stimulus in {place}. "
                 "Move the header to the top, or delete that row if it is a title."
             )
-    sheet = make_sheet(
-        header, f"the header, {header_place}", (r for r in body if r[0] not in repeats)
-    )
+    body = [(at, row) for at, row in body if at not in repeats]
+    sheet = make_sheet(header, f"the header, {header_place}", body)
     if known.isdisjoint(("label", "rating")):  # Any two words could be a pair.
         sheet.notes.extend(
             f"What is in {at} is skipped as a title or a header." for at in dict(skipped) | repeats

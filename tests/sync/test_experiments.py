@@ -96,6 +96,23 @@ def test_verdicts(scripted, script, routes, opening):
     assert sc.evaluate(scripted(**script), SCENES, routes=routes).verdict.startswith(opening)
 
 
+def test_two_scenes_cannot_show_that_a_link_fails(scripted):
+    few, many = (
+        sc.evaluate(scripted(understood=()), scenes, routes=["write", "text"])
+        for scenes in (SCENES[:2], SCENES)
+    )
+    assert (few.outcome, few.next_step) == ("inconclusive", "Use about 24 scenes, not 2.")
+    assert (many.outcome, many.next_step) == ("does not recover", None)
+
+
+def test_an_open_experiment_has_a_next_step_and_grey_controls(scripted):
+    result = sc.compare_earlier_interface(scripted(reads_text=False), SCENES)
+    assert result.next_step.startswith("Use a larger receiver")
+    by_route = sc.evaluate(scripted(), SCENES[:2], routes=["write", "reassigned"]).plot()
+    colours = {key.name: key.marker.color for f in (result.plot(), by_route) for key in f.data}
+    assert colours["reassigned"] == colours["control"]
+
+
 @pytest.mark.parametrize(
     ("domains", "title"),
     [
@@ -144,7 +161,7 @@ def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
     with pytest.warns(UserWarning, match="even from text"):
         receiver = scripted(reads_text=False, depth="auto")
     assert (
-        "cannot do the task even from text"
+        "may be unable to do the task even from text"
         in sc.scan_depths(receiver, SCENES[:3], depths=0.1, gammas=1).verdict
     )
 

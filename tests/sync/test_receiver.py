@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import intent_interp as ii
 import sync_comm as sc
-from sync_comm.receiving.channel import named_in
+from sync_comm.receiving.channel import Channel, named_in
 
 INVENTORY = sc.Inventory(["red", "green", "sweet", "sour", "ice"])
 LAYOUT = sc.Layout(instruction="Read.\n", filler="_", question="{question}", chat=False)
@@ -268,3 +268,24 @@ def test_bad_input_is_refused_before_any_forward_pass(model, forwarded, call, ca
 def test_descriptions_are_set_out_as_sentences_and_stay_text():
     described = sc.Layout.named("compact").descriptions({"KORV": "It is {red}."})
     assert described == "It is {red}. That object is KORV.\n"
+
+
+def test_each_kind_of_question_gets_its_own_examples(model, monkeypatch):
+    def example(answer):
+        return [{"facts": {"Z": ["ice"]}, "question": "?", "answer": answer}]
+
+    kinds = {"examples": "Z", "declined_examples": "neither", "word_examples": "icy"}
+    layout = dataclasses.replace(LAYOUT, **{kind: example(own) for kind, own in kinds.items()})
+
+    def last_answer(_, rows, *__, **___):
+        """It repeats the answer of the last example, and takes "icy" for "Ice"."""
+        texts = (model.tokenizer.decode(row.prompt) for row in rows)
+        return [text.rpartition("?")[2].split()[0].replace("icy", "Ice.") for text in texts]
+
+    monkeypatch.setattr(Channel, "replies", last_answer)
+    reading = receiver_for(model, layout=layout).read(MESSAGE)
+    assert "? Z" in reading.prompt
+    assert reading.ask("Which", details=True)[["answer", "reply"]].to_numpy().tolist() == [
+        [None, "neither"]
+    ]
+    assert reading.ask_word(["What"]) == ["ice"]

@@ -199,3 +199,33 @@ def test_an_open_senders_key_words_are_its_own_line(monkeypatch):
         ["red", "teal", "wicker"]
     ] * 2
     assert selection.dropped["A"] == ["(?)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "sent"),
+    [
+        ("A dog that is not small, and is not black.", {"dog"}),
+        ("The dog isn’t small but black.", {"dog", "black"}),
+        ("A dog, neither small nor black.", {"dog"}),
+        ("A dog that is not small, red or black.", {"dog"}),
+        ("A dog. It looks small, but it isn't. It is black.", {"dog", "black"}),
+        ("A non-black dog, small rather than big.", {"dog", "small"}),
+        ("Without doubt a dog, and not only small but black.", {"dog", "small", "black"}),
+        ("No.", {"dog", "small", "black"}),
+    ],
+)
+def test_a_denied_word_is_dropped_whatever_proposes_it(text, sent):
+    sender = sc.Sender(lambda _: '{"A": ["dog", "small", "black"]}', INVENTORY)
+    assert set(sender.select({"A": text}).message.words["A"]) == sent
+
+
+def test_a_denied_paraphrase_rules_its_word_out(model, monkeypatch):
+    meanings = {"tiny": ["small"], "mouse": ["mouse", "small"]}
+
+    def choose(_, texts, *__):
+        return [[w for cue, words in meanings.items() if cue in t for w in words] for t in texts]
+
+    monkeypatch.setattr(constrained, "choose_words", choose)
+    objects = {"A": "The mouse is not tiny.", "B": "A mouse.", "C": "It is not tiny."}
+    words = words_of(sc.Sender(model, INVENTORY).select(objects).message)
+    assert words == {"A": {"mouse"}, "B": {"mouse", "small"}, "C": set()}

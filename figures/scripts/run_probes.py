@@ -1,4 +1,4 @@
-"""Repeats the probes and lenses saved in this folder: `python figures/run_probes.py NAME...`.
+"""Repeats the probes and lenses: `python figures/scripts/run_probes.py NAME...`.
 
 Models run in bfloat16, for speed.
 """
@@ -11,9 +11,10 @@ from pathlib import Path
 import intent_interp as ii
 from intent_interp.study import fitting_rows
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
+WORK = Path(__file__).parents[2] / "results"
 SMOL = "HuggingFaceTB/SmolLM2-"
-SAVING = {"run_folder": HERE.parent / "results" / "probes-work"}
+SAVING = {"run_folder": WORK / "probes-work"}
 INTENT = ii.load_stimuli("recognize-evaluate")
 SETS = [
     *(f"recognize-evaluate{end}" for end in ("", "-leaked", "-requested", "-inferred", "-free")),
@@ -54,5 +55,5 @@ RUNS = {
 warnings.filterwarnings("ignore", "The settings differ")  # The runs share one folder.
 for name in sys.argv[1:] or RUNS:
     result = RUNS[name]()
-    result.save(HERE / name)
+    result.save(SAVED / name)
     print(f"{name}: {result.verdict}", flush=True)

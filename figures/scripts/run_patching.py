@@ -1,4 +1,4 @@
-"""Repeats the patching runs saved in this folder: `python -m figures.run_patching NAME...`."""
+"""Repeats the patching runs: `python -m figures.scripts.run_patching NAME...`."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,8 @@ import intent_interp as ii
 from benchmarks.indirect_objects import ANSWERS, CLEAN, CORRUPT
 from intent_interp.study import fitting_rows
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
+WORK = Path(__file__).parents[2] / "results"
 
 
 def gpt2():
@@ -19,7 +20,7 @@ def intent_map():
     stimuli = ii.load_stimuli("recognize-evaluate-implied")
     model = ii.load_model("HuggingFaceTB/SmolLM3-3B", dtype="bfloat16")
     third = stimuli.take(fitting_rows(stimuli, 0))
-    work = HERE.parent / "results" / "intent-map-work"
+    work = WORK / "intent-map-work"
     return ii.patch(model, third, n_prompts=16, run_folder=work)
 
 
@@ -35,5 +36,5 @@ RUNS = {
 
 for name in sys.argv[1:]:
     result = RUNS[name]()
-    result.save(HERE / name)
+    result.save(SAVED / name)
     print(f"{name}: {result.verdict}", flush=True)

@@ -1,4 +1,4 @@
-"""Repeats the steering runs saved in this folder: `python figures/run_intent.py NAME...`."""
+"""Repeats the steering runs: `python figures/scripts/run_intent.py NAME...`."""
 
 import sys
 import warnings
@@ -9,7 +9,8 @@ import pandas as pd
 
 import intent_interp as ii
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
+WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 SETS = {"intent": "recognize-evaluate-implied", "language": "reply-language"}
 # As docs/protocol.md fixes them.
@@ -27,8 +28,8 @@ def model(size):
 
 
 def scorer():
-    replies = pd.read_parquet(HERE / "ratings" / "replies.parquet")
-    sheets = {f"model rater {n}": HERE / "ratings" / f"acknowledges-{n}.csv" for n in (1, 2, 3)}
+    replies = pd.read_parquet(SAVED / "ratings" / "replies.parquet")
+    sheets = {f"model rater {n}": SAVED / "ratings" / f"acknowledges-{n}.csv" for n in (1, 2, 3)}
     return ii.rater_agreement(
         replies, sheets, scorers={"honors_recognize": ii.scoring.honors_recognize}
     )
@@ -40,15 +41,15 @@ def run(name):
         return scorer()
     concept, size, *control = name.split("-")
     given = model(size), ii.load_stimuli(SETS[concept])
-    saving = {"run_folder": HERE.parent / "results" / f"{concept}-{size}-work"}
+    saving = {"run_folder": WORK / f"{concept}-{size}-work"}
     if not control:
         return ii.localize(*given, **saving)
     function, sizes = CONTROLS[control[0]]
-    return function(*given, of=ii.load(HERE / f"{concept}-{size}"), **sizes, **saving)
+    return function(*given, of=ii.load(SAVED / f"{concept}-{size}"), **sizes, **saving)
 
 
 warnings.filterwarnings("ignore", "The settings differ")  # A run and its controls share a folder.
 for name in sys.argv[1:]:
     result = run(name)
-    result.save(HERE / name)
+    result.save(SAVED / name)
     print(f"{name}: {result.verdict}", flush=True)

@@ -1,4 +1,4 @@
-"""Runs the SYNC experiments saved in this folder: `python figures/run_sync.py NAME...`."""
+"""Runs the SYNC experiments: `python figures/scripts/run_sync.py NAME...`."""
 
 import sys
 import warnings
@@ -8,7 +8,8 @@ from pathlib import Path
 import intent_interp as ii
 import sync_comm as sc
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
+WORK = Path(__file__).parents[2] / "results"
 LARGE, SMALL = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1.7B", "360M"))
 GPT2 = "openai-community/gpt2"
 INVENTORY = sc.Inventory.default()
@@ -86,7 +87,7 @@ RUNS = {
     "sync-sources": lambda: partial(sc.compare_sources, receiver(), FURTHER),
     "sync-earlier-interface": lambda: partial(sc.compare_earlier_interface, receiver(), FURTHER),
     "sync-predictions": lambda: partial(
-        sc.score_probe, receiver(), FURTHER, sc.load(HERE / "sync-binding")
+        sc.score_probe, receiver(), FURTHER, sc.load(SAVED / "sync-binding")
     ),
     "sync-links": lambda: partial(
         sc.compare_links, [None, sender(), sender(SMALL)], [receiver(), receiver(SMALL)], FURTHER
@@ -109,6 +110,6 @@ RUNS = {
 # The runs share one folder, so that a prompt that several of them hold is answered only once.
 warnings.filterwarnings("ignore", "The settings differ")
 for name in sys.argv[1:]:
-    result = RUNS[name]()(run_folder=HERE.parent / "results" / "sync-work")
-    result.save(HERE / name)
+    result = RUNS[name]()(run_folder=WORK / "sync-work")
+    result.save(SAVED / name)
     print(f"{name}: {result!r}\n{result.table.round(3).to_string()}", flush=True)

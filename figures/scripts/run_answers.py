@@ -1,4 +1,4 @@
-"""Measures what SYNC leaves unsaid: `python figures/run_answers.py none|negation [BANK]`."""
+"""What SYNC leaves unsaid: `python figures/scripts/run_answers.py none|negation [BANK]`."""
 
 import sys
 import tomllib
@@ -15,7 +15,7 @@ from intent_interp.runtime import runtime_of
 from sync_comm.receiving.channel import named_in
 from sync_comm.sending.constrained import choose_words
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
 INVENTORY = sc.Inventory.default()
 SENDERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 # Scenes that no other run has used.
@@ -81,7 +81,7 @@ def none(bank):
 
 def negation(bank):
     """As sent, and as the same model would choose from the whole description."""
-    file = HERE / "negation" / f"{bank}.toml"
+    file = SAVED / "negation" / f"{bank}.toml"
     entries, rows = tomllib.loads(file.read_text("utf-8"))["descriptions"], []
     texts = [each["text"] for each in entries]
     for name in SENDERS:
@@ -106,7 +106,7 @@ if __name__ == "__main__":
     name, bank = [*sys.argv[1:], "confirmation"][:2]
     table, keys, cluster, outcome = {"none": none, "negation": negation}[name](bank)
     if bank == "confirmation":
-        table.to_csv(HERE / f"sync-{name}.csv", index=False)
+        table.to_csv(SAVED / f"sync-{name}.csv", index=False)
     for key, own in table.groupby(keys, sort=False):
         rate = stats.rate(own[outcome].to_numpy(), pd.factorize(own[cluster])[0])
         print(*key, f"{own[outcome].sum()} of {len(own)}", np.round(rate, 3), sep=" | ")

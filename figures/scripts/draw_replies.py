@@ -1,4 +1,4 @@
-"""Draws the replies on which the default scorer is checked: `python figures/draw_replies.py`.
+"""Draws the replies that check the default scorer: `python figures/scripts/draw_replies.py`.
 
 A third of each model's are unsteered, a third moderately steered, and a third overdosed.
 """
@@ -14,8 +14,8 @@ from intent_interp.runtime import release, runtime_of
 from intent_interp.study import fitting_rows
 from intent_interp.vectors import steering_edit
 
-HERE = Path(__file__).parent / "ratings"
-PROMPTS = (HERE / "prompts.txt").read_text("utf-8").splitlines()
+SAVED = Path(__file__).parents[1] / "runs" / "ratings"
+PROMPTS = (SAVED / "prompts.txt").read_text("utf-8").splitlines()
 KINDS = ["unsteered"] * 2 + ["moderate"] * 2 + ["overdosed"] * 2
 SETTINGS = {
     "SmolLM2-360M-Instruct": [(17, 0.25), (23, 0.25), (6, -1), (12, 1)],
@@ -51,4 +51,4 @@ tables = []
 for name in SETTINGS:
     tables.append(replies_of(name))
     release()
-pd.concat(tables, ignore_index=True).to_parquet(HERE / "replies.parquet")
+pd.concat(tables, ignore_index=True).to_parquet(SAVED / "replies.parquet")

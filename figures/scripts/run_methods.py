@@ -1,4 +1,4 @@
-"""Repeats the comparisons of methods: `python figures/run_methods.py french-1.7b ...`."""
+"""Repeats the comparisons of methods: `python figures/scripts/run_methods.py french-1.7b ...`."""
 
 import re
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import intent_interp as ii
 
-HERE = Path(__file__).parent
+SAVED = Path(__file__).parents[1] / "runs"
+WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 N_TOKENS = 32
 
@@ -62,7 +63,7 @@ def run(name):
     model = ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
     *instructions, scorer = CONCEPTS[concept]
     shared = {"scorer": scorer, "max_new_tokens": N_TOKENS}
-    work = HERE.parent / "results" / f"{name}-work"
+    work = WORK / f"{name}-work"
     stimuli = ii.contrast(model, *instructions, **shared, run_folder=work / "contrast")
     print(f"{name}: {stimuli.obedience.verdict}", flush=True)
     return ii.compare_methods(model, stimuli, **shared, run_folder=work / "methods")
@@ -71,5 +72,5 @@ def run(name):
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         result = run(name)
-        result.save(HERE / f"methods-{name}")
+        result.save(SAVED / f"methods-{name}")
         print(f"{name}: {result.verdict}", flush=True)

@@ -35,4 +35,4 @@ table = pd.DataFrame({"text": {name: success(name, "text") for name in CANDIDATE
 table["write"] = pd.Series(
     {name: success(name, "write") for name in table["text"].nlargest(2).index}
 )
-table.round(3).to_csv(Path(__file__).with_name("sync-layouts.csv"), index_label="layout")
+table.round(3).to_csv(Path(__file__).parents[1] / "runs" / "sync-layouts.csv", index_label="layout")

@@ -1,4 +1,4 @@
-"""Redraws every PNG in this folder from the saved result beside it. Needs Chrome or Chromium."""
+"""Redraws every PNG from its saved run. Needs Chrome or Chromium."""
 
 from pathlib import Path
 
@@ -7,12 +7,12 @@ import plotly.io
 
 import sync_comm as sc
 
-HERE = Path(__file__).parent
+FIGURES = Path(__file__).parents[1]
 
 
 def saved_figures() -> dict[str, go.Figure]:
     """Each figure by the name of its PNG."""
-    saved = {path.parent.name: sc.load(path.parent) for path in HERE.glob("*/result.json")}
+    saved = {path.parent.name: sc.load(path.parent) for path in FIGURES.glob("runs/*/result.json")}
     figures = {
         "intent-360m-heatmap": saved["intent-360m"].plot("heatmap"),
         "intent-map-curves": saved["intent-map"].plot("curves"),
@@ -27,7 +27,7 @@ if __name__ == "__main__":
     figures = saved_figures()
     plotly.io.write_images(
         list(figures.values()),
-        [HERE / f"{name}.png" for name in figures],
+        [FIGURES / f"{name}.png" for name in figures],
         width=[figure.layout.width for figure in figures.values()],
         height=[figure.layout.height for figure in figures.values()],
         scale=2,
