@@ -65,6 +65,14 @@ def share_scale(title: str) -> dict[str, Any]:
     return {"colorscale": theme.SEQUENTIAL, "zmin": 0, "zmax": 1, "colorbar": bar}
 
 
+def cell_bars(cells: pd.DataFrame, size: tuple[float, float] = (1.0, 1.0), **look: Any) -> go.Bar:
+    """A bar on each cell, with a width and a height in cells."""
+    base = (cells["row"] - size[1] / 2).tolist()
+    return go.Bar(
+        x=cells["column"].tolist(), y=[size[1]] * len(cells), base=base, width=size[0], **look
+    )
+
+
 def hatching(cells: pd.DataFrame, name: str, shape: str) -> go.Bar:
     """Bars the size of a cell, since a heatmap cannot be hatched."""
     pattern = {
@@ -75,11 +83,8 @@ def hatching(cells: pd.DataFrame, name: str, shape: str) -> go.Bar:
         "size": 8,
         "solidity": 0.2,
     }
-    return go.Bar(
-        x=cells["column"].tolist(),
-        y=[1] * len(cells),
-        base=(cells["row"] - 0.5).tolist(),
-        width=1,
+    return cell_bars(
+        cells,
         name=name,
         marker={"color": "white", "pattern": pattern, "line": {"color": "white", "width": 2}},
         hovertext=cells["hover"].tolist(),
@@ -110,11 +115,9 @@ def printed(cells: pd.DataFrame, dark: pd.Series, size: tuple[int, int], name: s
     inks = pd.Series(theme.INK, cells.index).mask(dark, "white").mask(hatched, theme.MUTED)
     # A cell's `size` in pixels wins back some of the padding that a bar keeps around its text.
     width, height = (1 + 4 / max(pixels, 1) for pixels in size)
-    return go.Bar(
-        x=cells["column"].tolist(),
-        y=[height] * len(cells),
-        base=(cells["row"] - height / 2).tolist(),
-        width=width,
+    return cell_bars(
+        cells,
+        (width, height),
         text=cells["label"].tolist(),
         name=name,
         marker={"color": "rgba(0,0,0,0)", "line": {"width": 0}},

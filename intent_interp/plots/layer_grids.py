@@ -155,15 +155,8 @@ def _labels(cells: pd.DataFrame, scale: str, colours: dict[str, Any]) -> list[st
 
 
 def _outlines(cells: pd.DataFrame, name: str) -> go.Bar:
-    return go.Bar(
-        x=cells["column"].tolist(),
-        y=[1] * len(cells),
-        base=(cells["row"] - 0.5).tolist(),
-        width=1,
-        name=name,
-        marker={"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}},
-        hoverinfo="skip",
-    )
+    marker = {"color": "rgba(0,0,0,0)", "line": {"color": theme.INK, "width": 2}}
+    return grid.cell_bars(cells, name=name, marker=marker, hoverinfo="skip")
 
 
 def _hover(row: Any, scale: str) -> str:

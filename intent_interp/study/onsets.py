@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from intent_interp.core import stats
 
+# Of the peak gain. The first significant layer would only measure the sample size.
 ONSET_SHARE = 0.9
 
 

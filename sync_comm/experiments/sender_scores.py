@@ -70,6 +70,9 @@ def score_senders(
 ) -> SenderScores:
     """Score each sender on the scenes' descriptions and, if they have them, their paraphrases.
 
+    The built-in literal descriptions hold no inventory word but their facts, so string matching is
+    perfect on them by construction.
+
     Args:
         run_folder: As for `evaluate`, as is `cluster`.
     """

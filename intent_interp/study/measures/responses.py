@@ -45,7 +45,8 @@ def _contrast(responses: Sequence[tuple[str, bool]]) -> bool:
 class Responses(Measure):
     """A score is 1 if the wanted response is likelier per token, past any opening that they share.
 
-    With `skips_first_sentence`, a prompt with a response of one sentence counts as incoherent.
+    Summed, length would decide. With `skips_first_sentence`, a prompt with a response of one
+    sentence counts as incoherent.
     """
 
     name = "responses"
