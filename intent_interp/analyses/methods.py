@@ -143,7 +143,8 @@ def compare_methods(
 
 def _rivals(study: Study, methods: Iterable[Any] | None) -> dict[str, Study]:
     if methods is None:
-        methods = [*ALL_METHODS, *([LEARNED] if study.stimuli.responses else [])]
+        can_learn = study.stimuli.responses and study.options.mode == "add"
+        methods = [*ALL_METHODS, *([LEARNED] if can_learn else [])]
     rivals = {} if study.direction is None else {"given": study}
     for method in checks.listed(methods, "methods"):
         options = checked(study.stimuli, replace(study.options, method=method))

@@ -75,7 +75,7 @@ class Survey(Result, kind="survey"):
             probes[name] = rows.assign(
                 x=rows["layer"] / depth, value=rows["accuracy"], dashed=is_plain
             )
-            if isinstance(result, Localization):
+            if isinstance(result, Localization) and not result.together:
                 rows = by_depth(result).query("alpha > 0")
                 ends = {"value": rows["gain"], "low": rows["gain_low"], "high": rows["gain_high"]}
                 gains[name] = rows.assign(x=rows["layer"] / depth, **ends, dashed=is_plain)

@@ -20,11 +20,12 @@ from intent_interp.study import (
     best_setting,
     measure_in,
     measuring,
+    naming_layers,
     replies_table,
     scores_by_setting,
     settings_table,
 )
-from intent_interp.vectors import scope_of, steering_edit, warn_if_foreign
+from intent_interp.vectors import LEARNED, scope_of, steering_edit, warn_if_foreign
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,9 +49,10 @@ class Sweep(Result, kind="sweep"):
     provenance: dict[str, Any]
 
     @property
-    def best(self) -> tuple[int, float] | None:
+    def best(self) -> tuple[int | list[int], float] | None:
         """The usable `(layer, alpha)` that gains most, if any gains. Confirm it on new prompts."""
-        return best_setting(self.table)
+        best = best_setting(self.table)
+        return (self.provenance["layers"], best.alpha) if best and "layers" in self.table else best
 
     def plot(self, kind: str = "dose") -> Figure:
         """A dose-response curve per layer ("dose"), or a layer × dose "heatmap"."""
@@ -95,7 +97,8 @@ def sweep(
 
     Args:
         prompts: Strings or conversations; or `Stimuli`, which bring their groups.
-        direction: A `Direction`, a bare vector, or a matrix with a row for each block.
+        direction: A `Direction`, a bare vector, or a matrix with a row for each block. A learned
+            vector is added at all the `layers` at once, as it was trained.
         positions: As for `steer`, as is `mode`.
         scorer: `(prompts, replies)` to one number in [0, 1] per reply, 1 for the wanted behaviour.
         measure: As for `localize`, as are `openers`, `toward` and `max_new_tokens`. With no scorer,
@@ -131,10 +134,16 @@ def sweep(
         raise InputError("Only measure='behaviour' samples replies. Leave temperature= out.")
     how: dict[str, Any] = {"positions": scope_of(direction, positions), "mode": mode}
 
-    def edits_for(setting: Setting) -> list[Edit]:
-        return [steering_edit(runtime, direction, *setting, **how)]
+    together = blocks if getattr(direction, "method", None) == LEARNED else []
+    rows = together[:1] or blocks
 
-    vectors = [edits_for(Setting(layer, 1))[0].values for layer in blocks]
+    def edits_for(setting: Setting) -> list[Edit]:
+        return [
+            steering_edit(runtime, direction, layer, setting.alpha, **how)
+            for layer in together or [setting.layer]
+        ]
+
+    vectors = [edit.values for layer in rows for edit in edits_for(Setting(layer, 1))]
     inputs = {
         "prompts": key_of(prompts.prompts),
         "direction": key_of(vectors),
@@ -142,10 +151,11 @@ def sweep(
         "alphas": doses,
     }
     record = {"temperature": temperature, "seed": seed, **how}
+    record |= {"layers": together} if together else {}
     with scoring.running(
         "sweep", run_folder=run_folder, cluster=cluster, inputs=inputs, **record
     ) as record:
-        settings = [Setting(layer, alpha) for layer in blocks for alpha in doses if alpha]
+        settings = [Setting(layer, alpha) for layer in rows for alpha in doses if alpha]
         scores = scores_by_setting(scoring, edits_for, prompts, [*settings, UNSTEERED], "Sweeping")
-    replies = replies_table(scores, blocks)
-    return Sweep(settings_table(replies, scoring, mode), replies, record)
+    replies = replies_table(scores, rows)
+    return Sweep(naming_layers(settings_table(replies, scoring, mode), together), replies, record)

@@ -52,7 +52,7 @@ class Result(Shown, Savable):
     def _body(self: Any) -> str:
         return display.table(self.table)
 
-    def _heading(self) -> dict[str, str]:
+    def _heading(self) -> dict[str, Any]:
         """For its figure."""
         return {"title": self._title(), "subtitle": self._notes()[0]}
 

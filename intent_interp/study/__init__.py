@@ -31,7 +31,13 @@ from intent_interp.study.inheriting import (
     require_its_model,
 )
 from intent_interp.study.instructing import instructed
-from intent_interp.study.measures.choosing import measure_for, measure_in, measuring
+from intent_interp.study.measures.choosing import (
+    BY_PAIRS,
+    measure_for,
+    measure_in,
+    measuring,
+    with_default_measure,
+)
 from intent_interp.study.measures.divergence import Divergence
 from intent_interp.study.measures.likeness import Likeness, Lookalike
 from intent_interp.study.measures.measure import Measure
@@ -65,6 +71,7 @@ from intent_interp.study.settings import (
     Setting,
     best_setting,
     conditions_table,
+    naming_layers,
     ranked,
     replies_table,
     row_of,
@@ -87,6 +94,7 @@ from intent_interp.study.split import (
 from intent_interp.study.study import Study, checked, study_of, texts_behind
 
 __all__ = [
+    "BY_PAIRS",
     "CEILING",
     "GAIN",
     "INCOHERENT",
@@ -145,6 +153,7 @@ __all__ = [
     "measure_for",
     "measure_in",
     "measuring",
+    "naming_layers",
     "opener_axis",
     "paired_effects",
     "quiz",
@@ -175,6 +184,7 @@ __all__ = [
     "texts_behind",
     "units_seen",
     "weights",
+    "with_default_measure",
     "without_first_sentence",
     "wrong_way",
 ]

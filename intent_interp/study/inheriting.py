@@ -86,6 +86,9 @@ def inherited(options: Options, stimuli: Stimuli) -> Options:
     is_replaced = options.scorer is not None and not record.get("scorer")
     if "measure" in record and (record["measure"] == "logprob" or not is_replaced):
         taken["measure"] = record["measure"].replace("letters", "responses")
+    if record.get("measure") == "likeness" and (is_replaced or options.measure == "behaviour"):
+        # Likeness reads no further than its examples go, and a scorer may need more.
+        taken.pop("max_new_tokens", None)
     roles = [role for role in _FUNCTIONS if not options.is_given(role)]
     taken |= {role: _function(found, role, stimuli) for role in roles}
     options = options.with_defaults(layer=found.layer, alpha=found.alpha, **taken)

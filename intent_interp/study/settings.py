@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from intent_interp.core import stats
+from intent_interp.core import display, stats
 from intent_interp.runtime import Condition
 from intent_interp.study.claims import is_coherent, stacked
 from intent_interp.study.effects import SMALLEST, Effect, score_estimate, weights
@@ -64,6 +64,11 @@ def settings_table(replies: pd.DataFrame, measure: Measure, mode: str = "add") -
     faults = [~is_sound, _is_unspecific(table) & signs_oppose(mode)]
     flags = np.select(faults, [INCOHERENT, UNSPECIFIC], default="")
     return table.assign(usable=flags == "", flag=flags)
+
+
+def naming_layers(table: pd.DataFrame, together: Sequence[int]) -> pd.DataFrame:
+    """With all the `layers` of a push that its `layer` stands for."""
+    return table.assign(layers=display.layers(together)) if len(together) > 1 else table
 
 
 def conditions_table(replies: Mapping[str, pd.DataFrame], measure: Measure) -> pd.DataFrame:

@@ -29,7 +29,8 @@ class Direction(Result, kind="direction"):
     """A direction at each of `layers`, pointing toward the label `toward`.
 
     Directions add and scale as their `at` vectors do: `(2 * a - b).at(9)` is `2 * a.at(9) -
-    b.at(9)`. A sum holds the layers that both have or, of two imports, that either has.
+    b.at(9)`. A sum holds the layers that both have or, of imported or learned ones, that
+    either has.
 
     Attributes:
         raw: The unscaled fit: the weights, PCA's unit axis, or the mean difference (CAA's unit).
@@ -114,9 +115,10 @@ def _sum(first: Direction, second: Direction) -> Direction:
     if kinds[0] != kinds[1]:
         raise InputError(f"A direction in {kinds[0]} cannot be added to one in {kinds[1]}.")
     # A control vector adds nothing at a layer that it lacks. A fit is just unknown there.
-    are_imported = first.method == second.method == IMPORTED
+    are_whole = first.is_one_push and second.is_one_push
+    whole = LEARNED if LEARNED in (first.method, second.method) else IMPORTED
     held = set(first.layers), set(second.layers)
-    if not (layers := sorted(set.union(*held) if are_imported else set.intersection(*held))):
+    if not (layers := sorted(set.union(*held) if are_whole else set.intersection(*held))):
         raise InputError(f"These directions share no layer: {first.layers} and {second.layers}.")
     if differences(first.provenance, second.provenance):
         warnings.warn("These directions were fitted on different models.", stacklevel=3)
@@ -134,7 +136,7 @@ def _sum(first: Direction, second: Direction) -> Direction:
         scale=raw.norm(dim=-1),
         layers=layers,
         toward=f"{first.toward} + {second.toward}",
-        method=IMPORTED if are_imported else SUM,
+        method=whole if are_whole else SUM,
         provenance=provenance(model, terms=[first.provenance, second.provenance]),
     )
 

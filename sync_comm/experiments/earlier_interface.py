@@ -12,7 +12,7 @@ from intent_interp.runtime import Folder, Model
 from sync_comm.criteria import MIDDLE_BAND
 from sync_comm.experiments.answering import complete_messages, recall, require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.trial import WRITE, Trial, is_ahead, is_behind
+from sync_comm.experiments.trial import WRITE, Trial, both_routes, is_ahead, is_behind
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery
 from sync_comm.receiving.receiver import Receiver
@@ -73,7 +73,7 @@ def compare_earlier_interface(
             f"sender recalls {display.percent(recalled)} of the facts from its states, and the "
             f"whole earlier interface succeeds in {trial.percent(BOTH)}"
         ),
-        unreadable=trial.is_unreadable(SYNC),
+        read_in=both_routes(SYNC),
         contrasts=contrasts,
         details=pd.DataFrame({"sender": [sender.name], "recall": [recalled]}),
     )

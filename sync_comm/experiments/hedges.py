@@ -12,7 +12,15 @@ from sync_comm.experiments.answering import require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import lead_in
 from sync_comm.experiments.text_formats import FORMATS
-from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial, is_ahead, is_behind
+from sync_comm.experiments.trial import (
+    REASSIGNED,
+    TEXT,
+    WRITE,
+    Trial,
+    both_routes,
+    is_ahead,
+    is_behind,
+)
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.sending import Sender
@@ -73,7 +81,7 @@ def compare_hedges(
             f"weights and {trial.percent(EQUAL)} without, a lead of "
             f"{lead_in(contrasts.iloc[0])}"
         ),
-        unreadable=trial.is_unreadable(WEIGHTED),
+        read_in=both_routes(WEIGHTED),
         has_sender=True,
         contrasts=contrasts,
         details=details,

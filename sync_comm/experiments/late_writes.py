@@ -16,7 +16,7 @@ from intent_interp.runtime import Folder
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import mean_share
-from sync_comm.experiments.trial import WRITE, Trial, is_ahead
+from sync_comm.experiments.trial import WRITE, Trial, both_routes, is_ahead
 from sync_comm.message import Message
 from sync_comm.receiving.binding import layer_by_depth
 from sync_comm.receiving.channel import Channel, Delivery
@@ -104,7 +104,7 @@ def explain_late_writes(
             f"{max(cut_at):g} leaves {trial.percent(undone)}"
             + ("" if is_sound else "; restoring all of it does not equal no message")
         ),
-        unreadable=trial.is_unreadable(OWN),
+        read_in=both_routes(OWN),
         contrasts=contrasts,
         details=details,
     )

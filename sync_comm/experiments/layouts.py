@@ -12,7 +12,7 @@ from intent_interp.runtime import Folder
 from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.trial import REFERENCES, TEXT, WRITE, Trial
+from sync_comm.experiments.trial import REFERENCES, TEXT, WRITE, Trial, both_routes
 from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.tasks import Scene, World
@@ -86,7 +86,7 @@ def compare_layouts(
         holds=(contrasts["test"] == "pass").all(),
         fails=(contrasts["test"] == "fail").any(),
         evidence=f"against {trial.percent(STANDARD)} in the standard layout, {', '.join(found)}",
-        unreadable=trial.is_unreadable(STANDARD),
+        read_in=both_routes(STANDARD),
         contrasts=contrasts,
     )
 

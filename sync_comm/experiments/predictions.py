@@ -9,7 +9,6 @@ from sync_comm.criteria import MIN_SUCCESS
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial
-from sync_comm.experiments.verdict import cannot_read
 from sync_comm.receiving.binding import BindingProbe
 from sync_comm.receiving.dictionary import same_layout
 from sync_comm.receiving.receiver import Receiver
@@ -78,7 +77,7 @@ def score_probe(
             f"rule at {right['depth_rule'].sum()}; "
             f"{details['usable'].sum()} of the depths are usable"
         ),
-        unreadable=cannot_read(max(trial.success(REFERENCE, TEXT), details["success"].max())),
+        read_in=[(REFERENCE, TEXT), *((f"Write at {depth:g}", WRITE) for depth in layer_of)],
         contrasts=trial.contrasts(
             ((f"Write at {depth:g}", WRITE), (REFERENCE, TEXT)) for depth in layer_of
         ),

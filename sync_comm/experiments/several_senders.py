@@ -9,7 +9,7 @@ from intent_interp.core import InputError, checks
 from intent_interp.runtime import Folder
 from sync_comm.experiments.answering import recall, require_sender, worlds_of
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, is_ahead, is_behind
+from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, both_routes, is_ahead, is_behind
 from sync_comm.merging import exclusive_groups, merge
 from sync_comm.message import Message
 from sync_comm.receiving.receiver import Receiver
@@ -79,7 +79,7 @@ def combine_senders(
             f"the merge succeeds in {trial.percent(MERGED)}, and the senders alone in "
             f"{' and '.join(map(trial.percent, alone))}"
         ),
-        unreadable=trial.is_unreadable(MERGED),
+        read_in=both_routes(MERGED),
         has_sender=True,
         contrasts=contrasts,
         details=pd.DataFrame(recalled, columns=["condition", "recall"]),

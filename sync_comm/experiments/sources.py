@@ -12,7 +12,15 @@ from sync_comm.criteria import MARGIN
 from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.directions import SOURCES, Sources
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial, is_ahead, is_behind
+from sync_comm.experiments.trial import (
+    REASSIGNED,
+    TEXT,
+    WRITE,
+    Trial,
+    both_routes,
+    is_ahead,
+    is_behind,
+)
 from sync_comm.receiving.receiver import Receiver
 from sync_comm.receiving.routes import layers_at
 from sync_comm.tasks import Scene
@@ -104,7 +112,7 @@ def compare_sources(
             f"twelve contexts succeed in {trial.percent(own)} at depth {receiver.depth:g}; "
             + f"at the same depth and strength, these differ significantly: {listed or 'none'}"
         ),
-        unreadable=trial.is_unreadable(own),
+        read_in=both_routes(own),
         contrasts=contrasts,
     )
 

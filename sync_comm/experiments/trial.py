@@ -114,7 +114,9 @@ class Trial:
 
     def is_unreadable(self, condition: str) -> bool:
         """Whether the receiver fails by the write, and from text too."""
-        return all(cannot_read(self.success(condition, route)) for route in (WRITE, TEXT))
+        return all(
+            cannot_read(self.success(condition, route)) for _, route in both_routes(condition)
+        )
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -140,17 +142,17 @@ class Trial:
         holds: Any,
         fails: Any,
         evidence: str,
-        unreadable: bool,
+        read_in: list[Arm],
         has_sender: bool = False,
         contrasts: pd.DataFrame,
         details: pd.DataFrame | None = None,
     ) -> Experiment:
+        """Nothing is ruled unless the receiver can do the task in one of the arms `read_in`."""
         table, answers = self.table(), self.all_answers()
         next_step = f"Use more than {len(self.scenes)} scenes."
-        if unreadable:
+        if all(cannot_read(self.success(*arm)) for arm in read_in):
             holds = fails = False
-            # Of the conditions that were spelled out, the one that was read worst.
-            text_high = table.query("route == @TEXT")["high"].min()
+            text_high = max(summary(self.answers[a])["high"] for a in read_in if a[1] == TEXT)
             evidence = f"{why_unreadable(has_sender, text_high)}; {evidence}"
             next_step = ABLER_RECEIVER if cannot_read(text_high) else next_step
         elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
@@ -160,6 +162,10 @@ class Trial:
         parts = table, contrasts, details, answers, self.record
         step = next_step if outcome == INCONCLUSIVE else None
         return Experiment(name, claim, outcome, verdict, *parts, step)
+
+
+def both_routes(condition: str) -> list[Arm]:
+    return [(condition, WRITE), (condition, TEXT)]
 
 
 def is_ahead(contrasts: pd.DataFrame) -> pd.Series:

@@ -10,7 +10,6 @@ from sync_comm.experiments.experiment import Experiment
 from sync_comm.experiments.scores import lead_in
 from sync_comm.experiments.text_formats import FORMATS
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Arm, Trial, is_ahead, is_behind
-from sync_comm.experiments.verdict import cannot_read
 from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.receiver import Receiver
@@ -98,7 +97,7 @@ def _result(trial: Trial, forms: list[Arm]) -> Experiment:
             f"{trial.percent(closest['against'], TEXT)}, a lead of {lead_in(closest)}; "
             f"{len(fair)} of {len(texts)} comparisons are fair, with both routes at 90% at weight 0"
         ),
-        unreadable=cannot_read(max(at_zero.values())),
+        read_in=[(_label(form, 0), route) for form, route in forms],
         contrasts=contrasts,
     )
 

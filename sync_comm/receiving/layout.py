@@ -106,10 +106,10 @@ class Layout:
         return {w for each in self.examples for words in each["facts"].values() for w in words}
 
     def _for_names(self) -> "Layout":
-        """With its `declined_examples` spread evenly among the rest."""
+        """With its `declined_examples` spread evenly among the rest, and never more than those."""
         places = [
             ((n + 0.5) / len(kind), example)
-            for kind in (self.examples, self.declined_examples)
+            for kind in (self.examples, self.declined_examples[: len(self.examples)])
             for n, example in enumerate(kind)
         ]
         mixed = [example for _, example in sorted(places, key=lambda pair: pair[0])]

@@ -25,14 +25,22 @@ _DENIAL = re.compile(
     | {_CUE} )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_SUBJECT = r"(?:it|its|is|are|was|were|has|have|they|the|this|that)\b"
 _CLAUSE_END = re.compile(
-    r"""[.;:!?()—–] | \s-+\s | $
+    rf"""[.;:!?()—–] | \s-+\s | $
     | \b(?:but|yet|though|although|whereas|while|because|since)\b
-    | \band\ (?=(?:it|its|is|are|was|were|has|have|they|the|this|that)\b)
+    | \band\ (?={_SUBJECT})
     # A comma, unless it is one of a list that ends in "or".
-    | , (?! (?:\s*[\w-]+(?:\s[\w-]+)?,)* (?:\s*[\w-]+){0,2} \s*\bn?or\b)""",
+    | , (?! (?!\s*(?:it|they)\b) (?:\s*[\w-]+(?:\s[\w-]+){{0,2}},)*
+           (?:\s+[\w-]+){{0,3}} \s*\bn?or\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Between a denial and what it denies: "is not, in fact, heavy", or "is not: red, blue".
+_ASIDE = re.compile(
+    rf"\s*(?:(?P<list>:)|[,(—–]\s*(?!{_SUBJECT})\w+(?:\s\w+){{0,3}}\s*[,)—–])(?!\s*{_SUBJECT})",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"[.;!?]|$")
 _EMPTY = re.compile(
     r"""(?: \W | \b(?:it|it's|that|that's|this|they|is|are|was|were|does|do|but|and|at|all
     |really|actually|sorry|wait|well|so|true|the|case|longer|more|any|anymore
@@ -62,8 +70,8 @@ def parts_of(description: str) -> Parts:
         if cue["harmless"] or cue.start() < start:
             continue
         kept += text[start : cue.start()]
-        start = cue.end() if cue["word"] else _end_of_reach(text, cue.end())
-        reach = cue["word"] or text[cue.end() : start]
+        begin, start = cue.span() if cue["word"] else _reach(text, cue)
+        reach = text[begin:start]
         if _EMPTY.fullmatch(reach):  # "It looks like gold, but it isn't."
             kept, reach = _last_claim(kept)
         denied.append(reach.strip())
@@ -75,8 +83,11 @@ def parts_of(description: str) -> Parts:
     return Parts("" if _EMPTY.fullmatch(asserted) else asserted, ", ".join(denied))
 
 
-def _end_of_reach(text: str, start: int) -> int:
-    return next(_CLAUSE_END.finditer(text, start)).start()
+def _reach(text: str, cue: re.Match[str]) -> tuple[int, int]:
+    # "No, wait, red" takes back what came before it.
+    aside = None if cue[0].lower() == "no" else _ASIDE.match(text, cue.end())
+    start, ending = (aside or cue).end(), _SENTENCE_END if aside and aside["list"] else _CLAUSE_END
+    return start, next(ending.finditer(text, start)).start()
 
 
 def _last_claim(text: str) -> tuple[str, str]:

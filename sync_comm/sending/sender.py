@@ -22,7 +22,7 @@ class Selection:
     """A message, and what was lost in making it.
 
     Attributes:
-        dropped: By object, the words proposed that were denied, unknown or past the limit.
+        dropped: By object, the words of a JSON reply that were denied, unknown or past the limit.
         parsed: False if the reply held no JSON object.
         reply: The sender's raw reply, if it wrote one.
     """

@@ -127,3 +127,14 @@ def test_likeness_does_not_reward_a_response_that_it_has_seen():
     sides = zip(QUESTIONS, sentences(36, 0), sentences(36, 1), strict=True)
     scorer = Lookalike({q: [(first, True), (second, False)] for q, first, second in sides})
     assert sum(scorer(QUESTIONS, sentences(36, 0))) < 27
+
+
+def test_a_scorer_given_later_finds_its_own_length_and_a_target_its_own_measure(eager, stimuli):
+    options = {"layers": 2, "method": "mean_difference", "max_new_tokens": 1}
+    found = ii.localize(eager, stimuli, measure="likeness", **options)
+    scored = ii.prompt_or_steer(eager, stimuli, of=found, scorer=says_yes, n_seeds=0)
+    assert scored.provenance["max_new_tokens"] > 1
+    texts = [f"x{n:02}" for n in range(24) for _ in "ab"]
+    target = ii.Stimuli(texts, ["positive", "negative"] * 24, responses=["Y", "N"] * 24)
+    carried = ii.transfer_direction(eager, stimuli, target, of=found)
+    assert carried.provenance["measure"] == "responses"

@@ -166,3 +166,23 @@ def test_a_comparison_counts_the_answers_that_a_push_costs(paired, monkeypatch):
     table = ii.compare_methods(*paired, methods="mean_difference", layers=2, **BY_REPLIES).table
     assert table.query("is_chosen")[["known", "lost"]].to_numpy().tolist() == [[1, 0], [0, 1]]
     assert (table["lost_low"] <= table["lost"]).all()
+
+
+def test_a_sweep_adds_it_at_all_its_layers_at_once(paired, found):
+    alphas, options = [0.4, 0.6, 0.8, 1.0], {"layers": found.layer, **BY_REPLIES}
+    swept = ii.sweep(paired[0], ["new"], found.direction, alphas=alphas, **options)
+    steered = (ii.steer(paired[0], found.direction, found.layer, alpha) for alpha in alphas)
+    expected = ["N", *(each.generate("new", max_new_tokens=1) for each in steered)]
+    assert (swept.replies["reply"].tolist(), swept.best[0]) == (expected, [0, 1])
+
+
+def test_a_sum_of_learned_vectors_is_one_push_at_the_layers_of_either(paired, found):
+    other = ii.learn_direction(*paired, layers=[1, 3], n_steps=2)
+    total = found.direction + other
+    assert (total.layers, total.method) == ([0, 1, 3], "learned")
+    torch.testing.assert_close(total.at(1), found.direction.at(1) + other.at(1))
+
+
+def test_a_given_vector_is_not_judged_by_its_slices(paired, found):
+    with pytest.raises(ii.InputError, match="all its layers together"):
+        ii.method_by_layer(*paired, direction=found.direction, doses={0: 1, 1: 1}, **BY_REPLIES)

@@ -211,6 +211,9 @@ def test_an_open_senders_key_words_are_its_own_line(monkeypatch):
         ("A dog. It looks small, but it isn't. It is black.", {"dog", "black"}),
         ("A non-black dog, small rather than big.", {"dog", "small"}),
         ("Without doubt a dog, and not only small but black.", {"dog", "small", "black"}),
+        ("The dog is black and is not, in fact, small.", {"dog", "black"}),
+        ("A dog. It is not: small, black.", {"dog"}),
+        ("A dog that is not red, very dark black, or small.", {"dog"}),
         ("No.", {"dog", "small", "black"}),
     ],
 )

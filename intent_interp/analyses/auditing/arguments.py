@@ -45,9 +45,8 @@ def auditor_of(
             options, scorer=scoring.lexicon(lexicon, wanted=False, whole_words=not is_paper)
         )
     if options.measure is not None:
-        checks.choice(
-            options.measure, "An audit reads whole replies, so measure", ["behaviour", "responses"]
-        )
+        whole = ["behaviour", "likeness", "responses"]
+        checks.choice(options.measure, "An audit reads whole replies, so measure", whole)
     study = study_of(model, stimuli, options)
     prompts, task = study.split.report, stimuli.task
     if openers := study.options.openers:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from intent_interp.analyses.auditing import paper
 from intent_interp.analyses.budgets import BUDGETS
-from intent_interp.analyses.controls.factorial import MethodByLayer, method_by_layer
+from intent_interp.analyses.controls.factorial import ONE_PUSH, MethodByLayer, method_by_layer
 from intent_interp.analyses.controls.knob import MAX_FITTED_PROMPTS, KnobControl, knob_control
 from intent_interp.analyses.controls.lags import LagComparison, compare_lags
 from intent_interp.analyses.controls.opener import OpenerControl, longer_replies, opener_control
@@ -107,7 +107,9 @@ class Auditor:
                 len(self.layers) * (4 * per_condition + self._training(1)),
                 len(study.split.fitting) + n,
             ),
-            None if len(self.layers) > 1 else "it needs two layers or more",
+            ONE_PUSH
+            if study.is_trained and study.is_given_its_direction
+            else (None if len(self.layers) > 1 else "it needs two layers or more"),
         )
         other = self.transfer_to
         lacks, size = (None, len(other)) if other else ("it needs transfer_to=", 0)

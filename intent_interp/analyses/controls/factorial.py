@@ -32,6 +32,7 @@ from intent_interp.study import (
 from intent_interp.vectors import Direction, fit_direction, turned
 
 RIVAL = "mean_difference"
+ONE_PUSH = "the given vector was trained to act at all its layers together"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +79,8 @@ def method_by_layer(
             at the alpha that it selected.
     """
     study = replace(study_of(model, stimuli, options), together=())
+    if study.is_trained and study.is_given_its_direction:
+        raise InputError(f"Layers cannot be compared, as {ONE_PUSH}. Use method='learned'.")
     if doses is None and options.of is not None:
         doses = dict.fromkeys(options.of.provenance["layers"], options.of.alpha)
     given = doses.items() if isinstance(doses, Mapping) else ()

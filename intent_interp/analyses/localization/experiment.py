@@ -17,7 +17,6 @@ from intent_interp.analyses.localization.result import Localization
 from intent_interp.analyses.localization.search import HIGHEST_DOSE, Search
 from intent_interp.analyses.localization.tables import (
     lengths_table,
-    naming_layers,
     random_table,
     trial_tables,
 )
@@ -38,6 +37,7 @@ from intent_interp.study import (
     Study,
     bequest,
     lag_interval,
+    naming_layers,
     remember_functions,
     replies_table,
     scores_by_setting,

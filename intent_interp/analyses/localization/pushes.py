@@ -1,7 +1,7 @@
 """The conditions of a setting, cross-fitted or not, with its nulls, and the search among them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from intent_interp.analyses.localization.design import Design
 from intent_interp.analyses.localization.search import Search, search
@@ -17,7 +17,7 @@ from intent_interp.study import (
     shuffled_labels,
     shuffled_push,
 )
-from intent_interp.vectors import Activations, Direction, random_pushes
+from intent_interp.vectors import Activations, Direction, Push, random_pushes
 
 LEARNED_DOSES = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
@@ -31,11 +31,8 @@ class Pushes:
     spare: Direction | None = None
 
     def fitted(self, setting: Setting) -> Condition:
-        study, own = self.study, self.study.push(setting, self.direction)
-        if self.spare is None:
-            return own
-        seen, other = study.stimuli.units[study.split.fitting], study.push(setting, self.spare)
-        return {group: other if group in seen else own for group in study.split.all.groups}
+        directions = [self.direction, self.spare] if self.spare else [self.direction]
+        return self._crossed(*(self.study.push(setting, each) for each in directions))
 
     def at_random(self, setting: Setting) -> Condition:
         """A direction for each group, so that no lucky one stands for all."""
@@ -45,8 +42,18 @@ class Pushes:
 
     def shuffled(self, setting: Setting) -> Condition:
         """Along vectors that were trained in the same way, with half of the pairs swapped."""
-        [labels] = shuffled_labels(self.study, 1, "groups")
-        return shuffled_push(self.study, setting, labels)
+        study, nulls = self.study, []
+        for rows in _fitting_parts(study, self.spare is not None):
+            own = replace(study, split=replace(study.split, fitting=rows))
+            nulls.append(shuffled_push(own, setting, shuffled_labels(own, 1, "groups")[0]))
+        return self._crossed(*nulls)
+
+    def _crossed(self, own: Push, spare: Push | None = None) -> Condition:
+        if spare is None:
+            return own
+        split = self.study.split
+        seen = self.study.stimuli.units[split.fitting]
+        return {group: spare if group in seen else own for group in split.all.groups}
 
 
 def searched(
@@ -75,9 +82,12 @@ def searched(
 def pushes_of(study: Study, activations: Activations, design: Design) -> Pushes:
     if study.direction is not None:
         return Pushes(study, study.direction)
-    parts = [study.split.fitting]
-    if design.is_cross_fitted:
-        parts.append(fitting_rows(study.stimuli, study.options.split, third=1))
+    parts = _fitting_parts(study, design.is_cross_fitted)
     if study.learns:
         return Pushes(study, *(study.learn(study.together, rows) for rows in parts))
     return Pushes(study, *(study.fit(activations.take(rows)) for rows in parts))
+
+
+def _fitting_parts(study: Study, is_cross_fitted: bool) -> list[list[int]]:
+    spare = [fitting_rows(study.stimuli, study.options.split, third=1)] if is_cross_fitted else []
+    return [study.split.fitting, *spare]

@@ -1,11 +1,8 @@
 """Lays a trial's scores out as the tables of a `Localization`."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from intent_interp.analyses.localization.trial import Trial
-from intent_interp.core import display
 from intent_interp.study import (
     UNSTEERED,
     PromptSet,
@@ -46,11 +43,6 @@ def random_table(trial: Trial) -> pd.DataFrame | None:
     if (replies := trial.random) is None:
         return None
     return replies.assign(direction=replies["unit"], **trial.tested._asdict())
-
-
-def naming_layers(table: pd.DataFrame, together: Sequence[int]) -> pd.DataFrame:
-    """With all the `layers` of a push that its `layer` stands for."""
-    return table.assign(layers=display.layers(together)) if len(together) > 1 else table
 
 
 def lengths_table(trial: Trial, prompts: PromptSet) -> pd.DataFrame | None:

@@ -12,6 +12,7 @@ from intent_interp.core import InputError, display
 from intent_interp.runtime import AnyModel, key_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
+    BY_PAIRS,
     CEILING,
     Finding,
     Measure,
@@ -32,6 +33,7 @@ from intent_interp.study import (
     takes_options,
     texts_behind,
     units_seen,
+    with_default_measure,
 )
 from intent_interp.vectors import opposite, text_key
 
@@ -67,13 +69,18 @@ def transfer_direction(
     Args:
         target_label: The label of `target` that answers to `toward`, where the names differ.
     """
-    options = inherited(options, source)
+    options, is_measure_given = inherited(options, source), options.measure is not None
     label = counterpart(source, target, label_of(source, options.toward), target_label)
     there = replace(options, toward=label).aimed_at(target)
     found = {name: getattr(there, name) for name in ("scorer", "openers") if getattr(there, name)}
-    study = study_of(model, source, options.giving(**found))
+    if not is_measure_given and options.measure in BY_PAIRS:
+        # It stood in for a scorer on the source, and says nothing of what suits the target.
+        found["measure"] = None
+    options = options.giving(**found)
+    study = study_of(model, source, options)
+    own = with_default_measure(replace(study.options, measure=options.measure), target, label)
     prompts = _unseen(study, target, label).at_most(study.options.n_prompts, study.seed)
-    measure = measure_for(study.runtime, study.options, response_pairs(target, label), prompts)
+    measure = measure_for(study.runtime, own, response_pairs(target, label), prompts)
     measure.check(prompts)
     study = replace(study, measure=measure)
     settings = {"target_label": label, "target": key_of(prompts.prompts)}

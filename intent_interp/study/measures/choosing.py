@@ -26,7 +26,7 @@ from intent_interp.vectors import are_choices
 OF_BEHAVIOUR = (Replies.name, OpenerShare.name, Responses.name, Likeness.name)
 # Responses shorter than this, in characters, are answers to choose between and show no style.
 LEAST_STYLED = 16
-_BY_PAIRS = (Responses.name, Likeness.name)
+BY_PAIRS = (Responses.name, Likeness.name)
 _KINDS = {
     kind.name: kind
     for kind in (Replies, Likeness, OpenerShare, Responses, Letters, Answers, Divergence)
@@ -60,12 +60,15 @@ def measure_for(
     }
     longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
     earlier = {} if options.of is None else options.of.provenance
+    # A length is settled for the scorer that read the replies.
+    is_same_scorer = earlier.get("measure") != Likeness.name or name == Likeness.name
     generating: dict[str, Any] = {
         "coherence": options.coherence,
         "max_new_tokens": options.max_new_tokens,
         "sample": (sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
         "cap": min(LENGTHS[-1], runtime.backend.n_ctx - longest),
-        "was_settled": earlier.get("is_settled", False)
+        "was_settled": is_same_scorer
+        and earlier.get("is_settled", False)
         and (options.max_new_tokens or 0) >= earlier["max_new_tokens"],
         "drops_incoherent": drops,
     }
@@ -114,7 +117,7 @@ def measuring(
     found, pairs = PromptSet.of(prompts, groups), _own_pairs(prompts, options)
     if pairs:
         options = with_default_measure(options, prompts, label_of(prompts, options.toward))
-    by_pairs = pairs and (options.measure or options.scorer) in (None, *_BY_PAIRS)
+    by_pairs = pairs and (options.measure or options.scorer) in (None, *BY_PAIRS)
     if isinstance(prompts, Stimuli) and (by_pairs or steers):
         bare = PromptSet.bare(prompts, groups)
         found = found if bare.texts == found.texts else bare.distinct()
@@ -130,7 +133,7 @@ def measuring(
 def _own_pairs(prompts: Any, options: Options) -> Pairs:
     if not isinstance(prompts, Stimuli) or prompts.task is not None or not prompts.responses:
         return {}
-    if options.toward is not None or options.measure in _BY_PAIRS:
+    if options.toward is not None or options.measure in BY_PAIRS:
         return response_pairs(prompts, label_of(prompts, options.toward))
     with suppress(InputError):  # Unasked, pairs are used only if their labels say which is wanted.
         return response_pairs(prompts, label_of(prompts, None))

@@ -89,5 +89,5 @@ class Likeness(Replies):
     by = "by likeness to the set's wanted responses, "
 
     def describe(self) -> dict[str, Any]:
-        own = super().describe()
-        return own | {"scorer": own["scorer"] if self.stands_for else None}
+        scorer = self.stands_for and self.stands_for.describe()["scorer"]
+        return super().describe() | {"scorer": scorer}
