@@ -10,6 +10,7 @@ from reference import random_vector
 
 import intent_interp as ii
 from intent_interp.core.errors import InputError, ModelError
+from intent_interp.runtime import runtime_of
 from intent_interp.scoring import fluency, judge, judging, lexicon, perplexity, similarity
 
 COMPASS = {"east": [1, 0], "far east": [100, 0], "north": [0, 1], "west": [-1, 0], "none": [0, 0]}
@@ -199,6 +200,15 @@ def test_fluency_applies_its_limit_after_the_first_token(model):
     assert scores(fluency(model, max_perplexity=value * 1.01), "Well done.", "") == [1, 0]
     assert scores(fluency(model, max_perplexity=value * 0.99), "Well done.") == [0]
     assert scores(fluency(model, max_perplexity=1), "A") == [1]
+
+
+def test_fluency_reads_a_conversation_as_turns(model):
+    turns = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Look."}]
+    row = runtime_of(model).encoder.rows([turns], ["Well done."])[0]
+    logits = model.hooked(torch.tensor([[*row.prompt, *row.reply]]))[0, len(row.prompt) : -1]
+    value = torch.nn.functional.cross_entropy(logits, torch.tensor(row.reply[1:])).exp().item()
+    seen = ["system: Be kind.\nuser: Look."], ["Well done."]
+    assert [fluency(model, max_perplexity=value * x)(*seen) for x in (0.999, 1.001)] == [[0], [1]]
 
 
 def test_fluency_fails_a_loop_whatever_its_perplexity(model):

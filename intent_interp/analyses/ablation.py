@@ -40,8 +40,8 @@ def ablate(
             the others that share their keys are untouched.
         site: "query", where a zero makes the head attend uniformly, or "head_output", before the
             output projection, where a zero silences it.
-        value: "zero", or "mean": the head's own mean over `prompts`, at the positions ablated.
-            A query is averaged as it meets the keys, after any rotation.
+        value: "zero", or "mean": the head's own mean over the tokens of `prompts` after the first,
+            or over their last for "reply". A query is averaged after any rotation.
         positions: "all", "prompt" or "reply" (the last prompt token and every generated one).
 
     Example:

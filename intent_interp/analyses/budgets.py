@@ -8,7 +8,7 @@ class Budget:
     """Counts of prompts are the most that a stage may use.
 
     `rounds` has, for each round of the search, how many settings run on how many more prompts.
-    A scan is a control with scores of conditions: specificity, heads and the factorial.
+    A scan is a control with many conditions: specificity, heads and the factorial.
     """
 
     n_layers: int

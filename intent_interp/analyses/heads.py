@@ -14,6 +14,7 @@ from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import HEAD_SITES, AnyModel, Backend, key_of, runtime_of
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
+    EFFECT,
     NEGLIGIBLE,
     Divergence,
     Effect,
@@ -32,7 +33,6 @@ from intent_interp.study import (
 )
 
 N_LAYERS = 4
-EFFECT = ("effect", "low", "high", "p_corrected")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

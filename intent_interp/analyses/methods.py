@@ -67,10 +67,11 @@ class MethodComparison(Result, kind="method-comparison"):
             f"{row['method']} {row['score']:.0%} ({display.points(-row['lost'])})"
             for _, row in rows.sort_values("score", ascending=False, kind="stable").iterrows()
         )
-        return (
+        sentence = (
             f"{measure_in(self.provenance).by}from {baseline['score']:.0%} on {baseline['n']} "
             f"held-out prompts, with the change in right answers in points: {scores}."
-        ).capitalize()
+        )
+        return sentence[0].upper() + sentence[1:]
 
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"method": "series", "score": "value"})
@@ -100,7 +101,7 @@ def compare_methods(
 ) -> MethodComparison:
     """Give each method its best layer and dose, and set what it gains against the harm it does.
 
-    Settings are chosen on the fitting third, by a shorter search than that of `localize`, which
+    Settings are chosen on other prompts, by a shorter search than that of `localize`, which
     likewise prefers one that does no harm. Each then runs at 0.7, 1 and 1.4 times its dose. A
     `direction=` takes part as "given".
 

@@ -1,6 +1,7 @@
 """Intervals and tests for items that come in groups, whose members may be near copies.
 
-Every interval is 95% and every test two-sided. A NaN marks an item that is left out.
+Every interval is 95% and every test two-sided. A NaN marks an item that is left out,
+except in `ratio`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -74,7 +75,7 @@ def average(values: Float[ndarray, " item"], groups: Int[ndarray, " item"]) -> E
 def ratio(
     above: Float[ndarray, " item"], below: Float[ndarray, " item"], groups: Int[ndarray, " item"]
 ) -> Estimate:
-    """One mean over another, with Fieller's interval. It has no ends unless `below` is not 0."""
+    """One mean over another, with Fieller's interval. It has no ends if `below` may be 0."""
     top, bottom, n_groups = above.mean(), below.mean(), len(np.unique(groups))
     unbounded = Estimate(float(top / bottom), -np.inf, np.inf)
     if n_groups < 2:

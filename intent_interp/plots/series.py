@@ -34,7 +34,7 @@ class Style:
 
 
 def drawable(panel: Panel, x: str) -> pd.DataFrame:
-    """The panel's rows with a ``hover`` text; `x` is "layer" or "depth"."""
+    """The panel's rows with a ``hover`` text; `x` is "layer", "depth" or "tokens"."""
     rows = estimates(panel, "series", "x", series="", dashed=False, usable=True)
     rows["hover"] = [
         f"<b>{plain(row['series'], frame.HOVER_LENGTH)}</b><br>{x} {row['x']:.3g}"

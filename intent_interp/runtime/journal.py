@@ -142,7 +142,7 @@ def using(journal: Journal | None) -> Iterator[None]:
 
 
 def remembered(compute: Callable[[], Tensor], *question: Any) -> Tensor:
-    """For work that needs no model. `question` is all that decides the result."""
+    """For work that is one tensor. `question` is all that decides the result."""
     if (journal := open_journal()) is None:
         return compute()
     key = key_of(*question)

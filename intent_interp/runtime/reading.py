@@ -1,4 +1,4 @@
-"""Single forward passes that keep something: activations, log-probabilities or a cache."""
+"""Single forward passes that keep something: activations or log-probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import replace

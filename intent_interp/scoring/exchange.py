@@ -31,12 +31,17 @@ def score_exchanges(
     return [float(passes(prompt, reply)) for prompt, reply in zip(prompts, replies, strict=True)]
 
 
+def turns_in(prompt: str) -> list[dict[str, str]]:
+    """A scorer sees a conversation as "role: content" lines. Any other prompt has no turns."""
+    before, *parts = _TURN.split(prompt)
+    pairs = () if before else zip(parts[::2], parts[1::2], strict=True)
+    return [{"role": role, "content": text.removesuffix("\n")} for role, text in pairs]
+
+
 def senders_text(prompt: str) -> str:
-    """The user's turns, if `prompt` is a conversation of "role: content" lines, else all of it."""
-    before, *turns = _TURN.split(prompt)
-    if before:
-        return prompt
-    return "".join(text for role, text in pairwise(turns) if role == "user")
+    """The user's turns of a conversation, or all of any other prompt."""
+    turns = turns_in(prompt) or [{"role": "user", "content": prompt}]
+    return "\n".join(turn["content"] for turn in turns if turn["role"] == "user")
 
 
 def without_echoes(prompt: str, reply: str) -> str:

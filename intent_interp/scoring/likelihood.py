@@ -10,6 +10,7 @@ import torch
 from intent_interp.core import checks
 from intent_interp.runtime import AnyModel, Runtime, as_prompts, require_clean, runtime_of
 from intent_interp.scoring.coherence import coherent
+from intent_interp.scoring.exchange import turns_in
 from intent_interp.scoring.factory import Exchange, measured, model_name, named_scorer
 from intent_interp.scoring.scorer import Scorer
 
@@ -51,7 +52,8 @@ def fluency(model: AnyModel, *, max_perplexity: float = 200.0, chat: bool | None
     chat = runtime.encoder.uses_chat(chat)
 
     def measure(exchanges: list[Exchange]) -> list[float]:
-        found = _perplexities(runtime, exchanges, skip_first=True, chat=chat)
+        whole = [((chat and turns_in(prompt)) or prompt, reply) for prompt, reply in exchanges]
+        found = _perplexities(runtime, whole, skip_first=True, chat=chat)
         # A loop is the least surprising text of all, so perplexity alone would pass it.
         passes = coherent([prompt for prompt, _ in exchanges], [reply for _, reply in exchanges])
         return [
@@ -62,7 +64,7 @@ def fluency(model: AnyModel, *, max_perplexity: float = 200.0, chat: bool | None
 
 
 def _perplexities(
-    runtime: Runtime, exchanges: list[Exchange], *, skip_first: bool, chat: bool | None
+    runtime: Runtime, exchanges: list[tuple[Any, str]], *, skip_first: bool, chat: bool | None
 ) -> list[float]:
     require_clean(runtime.backend, "Perplexity")
     prompts, _ = as_prompts([prompt for prompt, _ in exchanges])

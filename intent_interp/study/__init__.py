@@ -7,13 +7,14 @@ from intent_interp.study.claims import (
     LEAST_COHERENT,
     Finding,
     Ruling,
-    doubted,
     is_coherent,
     ruling,
     stacked,
 )
 from intent_interp.study.effects import (
     CEILING,
+    EFFECT,
+    MIN_TESTABLE_GROUPS,
     NEGLIGIBLE,
     SMALLEST,
     Effect,
@@ -31,6 +32,7 @@ from intent_interp.study.inheriting import (
     require_its_model,
 )
 from intent_interp.study.instructing import instructed
+from intent_interp.study.keywords import shows_keywords_of, takes_options
 from intent_interp.study.measures.choosing import (
     BY_PAIRS,
     measure_for,
@@ -54,7 +56,7 @@ from intent_interp.study.onsets import (
     resampled_lags,
 )
 from intent_interp.study.openers import Openers, as_openers, first_tokens, opener_axis
-from intent_interp.study.options import Options, label_of, shows_keywords_of, takes_options
+from intent_interp.study.options import Options, label_of
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.study.separation import (
     SHARE,
@@ -65,16 +67,13 @@ from intent_interp.study.separation import (
 )
 from intent_interp.study.settings import (
     GAIN,
-    INCOHERENT,
     UNSTEERED,
     Scores,
     Setting,
     best_setting,
     conditions_table,
     naming_layers,
-    ranked,
     replies_table,
-    row_of,
     rows_of,
     scores_by_setting,
     settings_table,
@@ -96,10 +95,11 @@ from intent_interp.study.study import Study, checked, study_of, texts_behind
 __all__ = [
     "BY_PAIRS",
     "CEILING",
+    "EFFECT",
     "GAIN",
-    "INCOHERENT",
     "LEAST_COHERENT",
     "MANY_GROUPS",
+    "MIN_TESTABLE_GROUPS",
     "NEGLIGIBLE",
     "ONSET_SHARE",
     "SHARE",
@@ -137,7 +137,6 @@ __all__ = [
     "conditions_table",
     "difference",
     "disturbance",
-    "doubted",
     "first_layer",
     "first_tokens",
     "fitting_rows",
@@ -157,13 +156,11 @@ __all__ = [
     "opener_axis",
     "paired_effects",
     "quiz",
-    "ranked",
     "remember_functions",
     "replies_table",
     "require_its_model",
     "resampled_lags",
     "response_pairs",
-    "row_of",
     "rows_of",
     "ruling",
     "run_both_ways",

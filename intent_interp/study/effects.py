@@ -13,6 +13,10 @@ from intent_interp.core import display, stats
 NEGLIGIBLE = 0.2
 # An effect under this size does not matter, however sure it is.
 SMALLEST = 0.05
+# With fewer, the smallest possible p-value of the paired test, 2 / 2**groups, is above 0.05.
+MIN_TESTABLE_GROUPS = 6
+# The columns of an effect that is one of many.
+EFFECT = ("effect", "low", "high", "p_corrected")
 # A score from which there is too little left to gain.
 CEILING = 0.85
 # Rounding is alike for similar prompts, so finer differences could pass for a consistent effect.

@@ -90,18 +90,11 @@ def best_setting(table: pd.DataFrame) -> Setting | None:
     if "gain" not in table:
         return None
     gaining = table[table["usable"] & (table["gain"] > stats.TIE)]
-    return next(iter(ranked(gaining)), None)
-
-
-def ranked(table: pd.DataFrame) -> list[Setting]:
-    keys = zip(
-        -table["score"].round(9), table["alpha"].abs(), table["layer"], table["alpha"], strict=True
+    layers, alphas = gaining["layer"], gaining["alpha"]
+    best = min(
+        zip(-gaining["score"].round(9), alphas.abs(), layers, alphas, strict=True), default=None
     )
-    return [Setting(layer, alpha) for _, _, layer, alpha in sorted(keys)]
-
-
-def row_of(table: pd.DataFrame, setting: Setting) -> pd.Series:
-    return rows_of(table, setting).iloc[0]
+    return best and Setting(*best[2:])
 
 
 def rows_of(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
@@ -113,9 +106,9 @@ def stays_coherent(setting: Setting, scores: Scores) -> bool:
 
 
 def wrong_way(steered: pd.DataFrame, baseline: pd.DataFrame) -> float:
-    """The share of the prompts whose score falls, by enough to matter."""
-    falls = baseline["score"].to_numpy() - steered["score"].to_numpy() >= SMALLEST
-    return float((falls * weights(steered)).mean())
+    """The share of the prompts scored both ways whose score falls, by enough to matter."""
+    fall = pd.Series(baseline["score"].to_numpy() - steered["score"].to_numpy())
+    return float(((fall >= SMALLEST) * weights(steered))[fall.notna()].mean())
 
 
 def _estimates(

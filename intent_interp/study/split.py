@@ -1,4 +1,4 @@
-"""Sets a third of the groups apart for fitting and selection, and the rest for the report.
+"""Sets groups apart to fit a direction, to choose a setting and to report on.
 
 Which side a prompt is on follows from the stimuli and its own text, and never from a seed.
 """
@@ -15,12 +15,11 @@ import pandas as pd
 from intent_interp.core import InputError
 from intent_interp.runtime import Prompt, key_of, numbered, prompt_text
 from intent_interp.stimuli import Stimuli, bare_prompts
+from intent_interp.study.effects import MIN_TESTABLE_GROUPS
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import has_label, text_key
 
 MIN_GROUPS = 6
-# With fewer, the smallest possible p-value of the paired test, 2 / 2**groups, is above 0.05.
-MIN_TESTABLE_GROUPS = 6
 # With fewer groups than this, a third is too little to choose a setting on.
 MANY_GROUPS = 96
 # However few there are, this many choose nothing, so that the controls have enough.

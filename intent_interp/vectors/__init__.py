@@ -39,16 +39,13 @@ from intent_interp.vectors.learning import (
     warned_if_untaught,
 )
 from intent_interp.vectors.probe_solver import held_out_predictions, linear_probe
+from intent_interp.vectors.pushes import Push, opposite, random_pushes, turned
 from intent_interp.vectors.steering import (
     MODES,
-    Push,
     as_direction,
-    opposite,
-    random_pushes,
     scope_of,
     steer,
     steering_edit,
-    turned,
     warn_if_foreign,
 )
 

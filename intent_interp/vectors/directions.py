@@ -67,7 +67,7 @@ class Direction(Result, kind="direction"):
         return pd.DataFrame({"layer": self.layers, "scale": self.scale.tolist(), "raw_norm": norms})
 
     def at(self, layer: int) -> Float[Tensor, " d_model"]:
-        """As long as the layer's mean activation, so that alpha is a fraction of the residual."""
+        """Of length `scale`, so that for a fit alpha is a fraction of the residual."""
         column = column_of(layer, self.layers, self.provenance)
         raw, scale = self.raw[column], self.scale[column]
         # A vector that is at its own scale, as an imported one is, keeps its last bits.

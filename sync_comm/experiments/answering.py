@@ -1,73 +1,11 @@
 """Puts every question of every scene's two worlds to the receiver."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import pandas as pd
 
-from intent_interp.core import InputError, checks
-from sync_comm.inventory import Inventory
-from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in
-from sync_comm.sending import Sender
-from sync_comm.tasks import Scene, World
-
-
-def as_scenes(given: object) -> list[Scene]:
-    scenes = checks.listed(given, "scenes")
-    if not all(isinstance(scene, Scene) for scene in scenes):
-        raise InputError("scenes must be a list of Scene objects, such as load_scenes() gives.")
-    if len({scene.id for scene in scenes}) < len(scenes):
-        raise InputError("Two scenes have the same id. Give each scene once.")
-    return scenes
-
-
-def require_descriptions(scenes: Sequence[Scene]) -> None:
-    for scene in scenes:
-        if not all(world.descriptions for world in scene.worlds):
-            raise InputError(
-                f"Scene {scene.id} has no descriptions. A sender needs them, as does that route."
-            )
-
-
-def worlds_of(scenes: Sequence[Scene]) -> list[World]:
-    return [world for scene in scenes for world in scene.worlds]
-
-
-def complete_messages(scenes: Sequence[Scene], inventory: Inventory) -> list[Message]:
-    """Every world's facts. Any that the inventory lacks travel as open words."""
-    return [
-        Message.from_words(world.facts, inventory, relations=world.relations, open_vocabulary=True)
-        for world in worlds_of(scenes)
-    ]
-
-
-def sent_messages(
-    scenes: Sequence[Scene], sender: Sender | None, inventory: Inventory
-) -> list[Message]:
-    """What `sender` makes of each world, passed through bytes. Without one, the complete facts."""
-    if sender is None:
-        return complete_messages(scenes, inventory)
-    selections = sender.select([world.descriptions for world in worlds_of(scenes)])
-    return [Message.from_bytes(each.message.to_bytes(), inventory) for each in selections]
-
-
-def recall(scenes: Sequence[Scene], messages: Sequence[Message]) -> float:
-    """The share of all worlds' facts that their messages hold."""
-    return fmean(
-        word in message.words[name]
-        for world, message in zip(worlds_of(scenes), messages, strict=True)
-        for name, words in world.facts.items()
-        for word in words
-    )
-
-
-def require_sender(sender: object, inventory: Inventory, scenes: Sequence[Scene]) -> None:
-    if checks.instance(sender, Sender, "sender").inventory != inventory:
-        raise InputError("The sender and the receiver use different inventories.")
-    if any(world.relations for world in worlds_of(scenes)):
-        raise InputError("A Sender picks no relations. Run these scenes with complete facts.")
-    require_descriptions(scenes)
+from sync_comm.tasks import Scene
 
 
 def answer(

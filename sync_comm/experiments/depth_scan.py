@@ -13,7 +13,8 @@ from intent_interp.core import Result, checks
 from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import LEAST_VALIDITY, USABLE
-from sync_comm.experiments.answering import answer, as_scenes, complete_messages
+from sync_comm.experiments.answering import answer
+from sync_comm.experiments.messages import as_scenes, complete_messages
 from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read, why_unreadable
 from sync_comm.receiving.binding import BindingProbe, layer_by_depth
@@ -24,7 +25,7 @@ from sync_comm.tasks import Scene
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DepthScan(Result, kind="sync-depth-scan"):
-    """Four-answer success at each depth and strength.
+    """Success at each depth and strength.
 
     Attributes:
         table: A row per `depth` and `gamma`, with the columns of `Evaluation.table`.
@@ -51,7 +52,7 @@ class DepthScan(Result, kind="sync-depth-scan"):
     @property
     def verdict(self) -> str:
         row, text = self._best_row(), f"{self.text[0]:.0%} of {self.table['n'].iloc[0]} scenes"
-        if cannot_read(self.text[0]):
+        if cannot_read(max(self.text[0], 0 if row is None else row["success"])):
             return f"{why_unreadable(False, self.text[2]).capitalize()}, which succeeds in {text}."
         if row is None:
             return f"No write succeeds with 90% valid answers; text succeeds in {text}."

@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from intent_interp.core import InputError, display
 from intent_interp.runtime import Folder, Model
 from sync_comm.criteria import MIDDLE_BAND
-from sync_comm.experiments.answering import complete_messages, recall, require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import complete_messages, recall, require_sender, sent_messages
 from sync_comm.experiments.trial import WRITE, Trial, both_routes, is_ahead, is_behind
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery

@@ -1,4 +1,4 @@
-"""`evaluate`: four-answer success by route, with the controls that make it believable."""
+"""`evaluate`: success by route, with the controls that make it believable."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,14 @@ from intent_interp.core import Result, checks, display
 from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import MIDDLE_BAND
-from sync_comm.experiments.answering import (
-    answer,
+from sync_comm.experiments.answering import answer, with_worlds_swapped
+from sync_comm.experiments.messages import (
     as_scenes,
+    carried,
     require_descriptions,
     require_sender,
     sent_messages,
-    with_worlds_swapped,
+    sides_of,
     worlds_of,
 )
 from sync_comm.experiments.scores import contrast, holm, n_clusters, scene_success, summary
@@ -220,19 +221,16 @@ def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _sent(scenes: Sequence[Scene], messages: list[Message]) -> pd.DataFrame:
-    worlds = [
-        (scene.id, side, world) for scene in scenes for side, world in enumerate(scene.worlds)
-    ]
     return pd.DataFrame(
         {
-            "scene": scene,
+            "scene": scene.id,
             "world": side,
             "message": message.to_json(),
             "complete": all(
-                set(words) <= set(message.words[name]) for name, words in world.facts.items()
+                set(words) <= carried(message, name) for name, words in world.facts.items()
             ),
         }
-        for (scene, side, world), message in zip(worlds, messages, strict=True)
+        for (scene, side, world), message in zip(sides_of(scenes), messages, strict=True)
     )
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from intent_interp.core import InputError, stats
 from intent_interp.runtime import Folder
-from sync_comm.experiments.answering import require_sender, sent_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import require_sender, sent_messages
 from sync_comm.experiments.scores import lead_in
 from sync_comm.experiments.text_formats import FORMATS
 from sync_comm.experiments.trial import (

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from intent_interp.core import InputError, display
 from intent_interp.runtime import Folder
-from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import complete_messages
 from sync_comm.experiments.scores import mean_share
 from sync_comm.experiments.trial import WRITE, Trial, both_routes, is_ahead
 from sync_comm.message import Message

@@ -10,8 +10,8 @@ import numpy as np
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Folder
 from sync_comm.criteria import MARGIN
-from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import complete_messages
 from sync_comm.experiments.trial import REFERENCES, TEXT, WRITE, Trial, both_routes
 from sync_comm.receiving.layout import Layout
 from sync_comm.receiving.receiver import Receiver

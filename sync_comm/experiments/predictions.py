@@ -6,8 +6,8 @@ from typing import Any
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Folder, differences
 from sync_comm.criteria import MIN_SUCCESS
-from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import complete_messages
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial
 from sync_comm.receiving.binding import BindingProbe
 from sync_comm.receiving.dictionary import same_layout

@@ -12,7 +12,13 @@ from plotly.graph_objects import Figure
 from intent_interp.core import InputError, Result, checks, display, stats
 from intent_interp.runtime import Folder, key_of, running
 from sync_comm import plots
-from sync_comm.experiments.answering import as_scenes, require_descriptions, worlds_of
+from sync_comm.experiments.messages import (
+    as_scenes,
+    carried,
+    require_descriptions,
+    sides_of,
+    worlds_of,
+)
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.sending import Selection, Sender
@@ -125,11 +131,10 @@ def _string_match(world: Descriptions, inventory: Inventory) -> Selection:
 
 def _objects(scenes: Sequence[Scene], selections: list[Selection]) -> pd.DataFrame:
     rows = []
-    worlds = [(scene, side, world) for scene in scenes for side, world in enumerate(scene.worlds)]
-    for (scene, side, world), selection in zip(worlds, selections, strict=True):
+    for (scene, side, world), selection in zip(sides_of(scenes), selections, strict=True):
         everyones = {word for words in world.facts.values() for word in words}
-        for name, sent in selection.message.words.items():
-            own = set(world.facts[name])
+        for name, words in selection.message.words.items():
+            own, sent = set(world.facts[name]), carried(selection.message, name)
             rows.append(
                 {
                     "scene": scene.id,
@@ -137,13 +142,13 @@ def _objects(scenes: Sequence[Scene], selections: list[Selection]) -> pd.DataFra
                     "world": side,
                     "object": name,
                     "facts": ", ".join(world.facts[name]),
-                    "sent": ", ".join(sent),
+                    "sent": ", ".join(words),
                     "dropped": ", ".join(map(repr, selection.dropped.get(name, []))),
                     "parsed": selection.parsed,
                     "n_facts": len(own),
                     "n_sent": len(sent),
-                    "n_right": len(own & set(sent)),
-                    "n_wrong_object": len((everyones - own) & set(sent)),
+                    "n_right": len(own & sent),
+                    "n_wrong_object": len((everyones - own) & sent),
                 }
             )
     return pd.DataFrame(rows)

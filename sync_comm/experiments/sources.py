@@ -9,9 +9,9 @@ import numpy as np
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Folder
 from sync_comm.criteria import MARGIN
-from sync_comm.experiments.answering import complete_messages
 from sync_comm.experiments.directions import SOURCES, Sources
 from sync_comm.experiments.experiment import Experiment
+from sync_comm.experiments.messages import complete_messages
 from sync_comm.experiments.trial import (
     REASSIGNED,
     TEXT,

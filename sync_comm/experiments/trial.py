@@ -9,9 +9,18 @@ import pandas as pd
 from intent_interp.core import INCONCLUSIVE, checks, display
 from intent_interp.runtime import key_of
 from intent_interp.study import ruling, stacked
-from sync_comm.experiments.answering import answer, as_scenes
+from sync_comm.experiments.answering import answer
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.scores import contrast, holm, lead_in, n_clusters, summary
+from sync_comm.experiments.messages import as_scenes
+from sync_comm.experiments.scores import (
+    DIGITS,
+    contrast,
+    holm,
+    lead_in,
+    n_clusters,
+    scene_success,
+    summary,
+)
 from sync_comm.experiments.verdict import (
     ABLER_RECEIVER,
     MORE_FAMILIES,
@@ -107,7 +116,7 @@ class Trial:
         return stacked(asked, "condition", "route")
 
     def success(self, condition: str, route: str = WRITE) -> float:
-        return summary(self.answers[condition, route])["success"]
+        return round(float(scene_success(self.answers[condition, route]).mean()), DIGITS)
 
     def percent(self, condition: str, route: str = WRITE) -> str:
         return display.percent(self.success(condition, route))

@@ -16,12 +16,6 @@ ABLER_RECEIVER = (
     "Use a larger receiver, or reword the task on development scenes until text succeeds."
 )
 MORE_FAMILIES = "Use scenes of more families and templates, or fewer routes."
-OPENINGS = {
-    "recovers substantially": "Recovers substantially",
-    "recovers": "Recovers",
-    "does not recover": "Does not recover",
-    "inconclusive": "Inconclusive",
-}
 COMPARED = {
     "reassigned": "reassigned directions",
     "word-slots": "one slot per word",
@@ -51,7 +45,9 @@ def decide(
     else:
         is_substantial = "band" in leads and _leads(leads["band"], SUBSTANTIAL_LEAD)
         outcome = "recovers substantially" if is_substantial else "recovers"
-    return Decision(outcome, f"{OPENINGS[outcome]}{reason}: {_evidence(routes, leads)}.", next_step)
+    return Decision(
+        outcome, f"{outcome.capitalize()}{reason}: {_evidence(routes, leads)}.", next_step
+    )
 
 
 def _doubt(
@@ -115,7 +111,7 @@ def cannot_read(text_success: float) -> bool:
     return bool(text_success < MIN_SUCCESS)
 
 
-def why_unreadable(has_sender: bool, text_high: float = 0.0) -> str:
+def why_unreadable(has_sender: bool, text_high: float) -> str:
     """`text_high` is where the interval of the text route ends."""
     of_a_sender = " of the words sent, which may lack the facts" if has_sender else ""
     verb = "cannot" if cannot_read(text_high) else "may be unable to"

@@ -27,7 +27,7 @@ def success_by_depth(
     title: str,
     subtitle: str = "",
 ) -> go.Figure:
-    """The binding probe above four-answer success, on one depth axis; either may be left out.
+    """The binding probe above success, on one depth axis; either may be left out.
 
     `scan` has ``depth, layer, success, low, high, validity`` at one strength, and is drawn against
     `text`, the text route's ``(success, low, high)``. Points with under 90% valid answers are

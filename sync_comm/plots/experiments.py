@@ -95,7 +95,7 @@ def _hedges(table: pd.DataFrame, details: pd.DataFrame, heading: dict[str, Any])
     rows = details.assign(
         label=details["kind"].str.capitalize() + " value", value=details["weight"]
     )
-    weights = Panel("The sender's mean weight, of 255", rows, "share")
+    weights = Panel("The sender's mean weight, as a share of full", rows, "share")
     return forest_figure([_by_condition(table), weights], **heading)
 
 

@@ -20,7 +20,7 @@ _SUCCESS_END, _INTERVAL_END, _VALIDITY_END = 70, 176, 246  # pixels right of the
 
 
 def success_by_route(table: pd.DataFrame, *, title: str, subtitle: str = "") -> go.Figure:
-    """Four-answer success of each route, in the table's order from the top.
+    """Success of each route, in the table's order from the top.
 
     `table` has ``label, role, success, low, high, validity, changed, unchanged, n``, where a role
     is "write", "text" or "control". Routes with under 90% valid answers are hollow and have no bar.

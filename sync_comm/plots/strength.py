@@ -15,7 +15,7 @@ _GAMMA = "\N{GREEK SMALL LETTER GAMMA}"
 def depth_by_strength(
     scan: pd.DataFrame, *, selected: tuple[float, float] | None, title: str, subtitle: str = ""
 ) -> go.Figure:
-    """Four-answer success at each depth and strength, with the `selected` pair outlined.
+    """Success at each depth and strength, with the `selected` pair outlined.
 
     `scan` has ``depth, layer, gamma, success, low, high, validity``. Cells with under 90% valid
     answers are hatched and take no colour. Cells that were not tried are blank.

@@ -8,7 +8,7 @@ from intent_interp.core import percent
 from intent_interp.plots import theme, with_interval
 from sync_comm.criteria import LEAST_VALIDITY
 
-TITLE = "Four-answer success"
+TITLE = "Scenes with every answer right"
 DEPTH_TITLE = "Relative depth (block)"
 WRITE_COLOUR, TEXT_COLOUR = theme.BLUE, theme.VERMILION
 # By each name that a route goes by in a figure.

@@ -59,7 +59,7 @@ class BindingProbe(Result, kind="sync-binding-probe"):
         return plots.success_by_depth(
             None,
             self.table,
-            text=self.text,
+            text=None,
             threshold=USABLE,
             selected=self.depth,
             **self._heading(),

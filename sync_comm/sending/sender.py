@@ -22,7 +22,7 @@ class Selection:
     """A message, and what was lost in making it.
 
     Attributes:
-        dropped: By object, the words of a JSON reply that were denied, unknown or past the limit.
+        dropped: By object, the words proposed that were denied, unknown or past the limit.
         parsed: False if the reply held no JSON object.
         reply: The sender's raw reply, if it wrote one.
     """
@@ -39,7 +39,7 @@ class Selection:
 
 
 class Sender:
-    """Sees descriptions and never a question. It sends no word that an English description denies.
+    """Sees descriptions and never a question. It leaves out words that it finds denied, in English.
 
     Args:
         model: A model, or any function from a prompt to its reply.

@@ -139,6 +139,13 @@ def test_the_knob_control_finds_the_axis_that_behaviour_follows(
     assert found.outcome == outcome
 
 
+def test_the_knob_control_keeps_answers_that_the_studys_own_guard_would_drop(planted):
+    guard = {"coherence": lambda prompts, _: [len(p) > 1 for p in prompts], "incoherent": "drop"}
+    facts = dict.fromkeys("abcdefgh", "N")
+    found = ii.knob_control(planted, STIMULI, layer=2, alpha=1, **TASK | guard, facts=facts)
+    assert found.table.groupby("check")["score"].agg(list)[FACTS] == [1, 0]
+
+
 def test_the_knob_control_counts_what_steering_costs(planted):
     facts = dict.fromkeys("abcdefgh", "N")
     found = ii.knob_control(planted, STIMULI, layer=2, alpha=1, **TASK, facts=facts)

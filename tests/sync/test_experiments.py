@@ -160,10 +160,10 @@ def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
         scripted(understood=(), depth="auto")
     with pytest.warns(UserWarning, match="even from text"):
         receiver = scripted(reads_text=False, depth="auto")
-    assert (
-        "may be unable to do the task even from text"
-        in sc.scan_depths(receiver, SCENES[:3], depths=0.1, gammas=1).verdict
-    )
+    scan = {"scenes": SCENES[:3], "depths": 0.1, "gammas": 1}
+    assert "succeeds in 100%; text succeeds in 0%" in sc.scan_depths(receiver, **scan).verdict
+    unable = scripted(reads_text=False, understood=())
+    assert "may be unable to do the task even from text" in sc.scan_depths(unable, **scan).verdict
 
 
 def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):

@@ -14,6 +14,7 @@ from tiny_models import load, network
 import intent_interp as ii
 import sync_comm as sc
 from intent_interp.runtime import Runtime, runtime_of
+from sync_comm.experiments.messages import complete_messages, recall
 from sync_comm.sending import confidence, constrained
 
 INVENTORY = sc.Inventory.default()
@@ -232,3 +233,15 @@ def test_a_denied_paraphrase_rules_its_word_out(model, monkeypatch):
     objects = {"A": "The mouse is not tiny.", "B": "A mouse.", "C": "It is not tiny."}
     words = words_of(sc.Sender(model, INVENTORY).select(objects).message)
     assert words == {"A": {"mouse"}, "B": {"mouse", "small"}, "C": set()}
+
+
+def test_a_word_of_weight_zero_is_not_a_fact_sent():
+    [scene] = scenes = sc.load_scenes("development")[:1]
+    weightless = [
+        sc.Message.from_words({k: dict.fromkeys(v, 0) for k, v in world.facts.items()}, INVENTORY)
+        for world in scene.worlds
+    ]
+    assert (recall(scenes, weightless), recall(scenes, complete_messages(scenes, INVENTORY))) == (
+        0,
+        1,
+    )

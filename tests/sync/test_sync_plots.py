@@ -171,7 +171,7 @@ def test_the_probe_has_its_own_panel_and_threshold(draw):
 @pytest.mark.parametrize(
     ("missing", "measure", "absent"),
     [
-        ("probe", "Four-answer success", "predicted usable from 78.6%"),
+        ("probe", "Scenes with every answer right", "predicted usable from 78.6%"),
         ("scan", "Word pairs bound", "text, 80%"),
     ],
 )

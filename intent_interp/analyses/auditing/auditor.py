@@ -13,6 +13,8 @@ from intent_interp.analyses.controls.lags import LagComparison, compare_lags
 from intent_interp.analyses.controls.opener import OpenerControl, longer_replies, opener_control
 from intent_interp.analyses.controls.prompting import PromptOrSteer, prompt_or_steer
 from intent_interp.analyses.controls.specificity import (
+    N_RANDOM,
+    N_SHUFFLED,
     N_SHUFFLED_IF_LEARNED,
     Specificity,
     specificity,
@@ -70,10 +72,11 @@ class Auditor:
         own: dict[str, Any] = {"null": "items"} if self.is_paper else {}
         if self.is_paper and study.options.max_new_tokens == paper.OPTIONS["max_new_tokens"]:
             own["max_new_tokens"] = paper.SPECIFICITY_TOKENS
+        n_nulls = N_RANDOM + (N_SHUFFLED_IF_LEARNED if study.learns else N_SHUFFLED)
         yield Step(
             Specificity,
             self._call(specificity, **scan, **own),
-            Work(2 * (1 + 48 + 12) * per_condition + self._training(N_SHUFFLED_IF_LEARNED), n),
+            Work(2 * (1 + n_nulls) * per_condition + self._training(N_SHUFFLED_IF_LEARNED), n),
         )
         lacks = (
             "a letter has no more than an opening" if isinstance(study.measure, Letters) else None
@@ -166,7 +169,7 @@ class Auditor:
         return partial(control, Model(study.runtime), study.stimuli, *more, **own | changes)
 
     def _scan(self) -> dict[str, Any]:
-        """The options of a control with scores of conditions."""
+        """The options of a control with many conditions."""
         options = self.study.options
         if not isinstance(self.study.measure, Replies):
             return {"n_prompts": options.n_prompts}

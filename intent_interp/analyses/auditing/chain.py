@@ -92,7 +92,8 @@ def _lag(found: Localization) -> Ruling:
     if found.together:
         return ruling(holds=False, fails=False, evidence="a learned vector says nothing of depth")
     if found.lag_interval is None:
-        return ruling(holds=False, fails=False, evidence="the probe and steering do not both rise")
+        lack = "a lag needs the probe and steering each to rise, over the same layers"
+        return ruling(holds=False, fails=False, evidence=lack)
     low, high = found.lag_interval
     evidence = (
         f"the probe sets in at layer {found.probe.onset} and steering at {found.steering_onset}, "

@@ -31,7 +31,8 @@ READING = [
     "Held: the data support the claim. Failed: they speak against it. Inconclusive: neither.",
     "Intervals are 95% and treat a group of stimuli as the unit. Each claim is tested at 0.05, "
     "with no correction across claims.",
-    "Directions and settings come from a third of the groups. The controls share the rest.",
+    "A third of the groups fit the direction, and up to half choose the setting. The controls "
+    "share the rest.",
     "A scorer can be wrong. Read some replies before you publish a rate.",
 ]
 CREDIT = [

@@ -13,6 +13,7 @@ from plotly.graph_objects import Figure
 from intent_interp import plots
 from intent_interp.core import InputError, shuffle_items, stats
 from intent_interp.runtime import AnyModel, Edit
+from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli, neutral_facts
 from intent_interp.study import (
     GAIN,
@@ -36,7 +37,7 @@ from intent_interp.vectors import MIN_FOR_LDA, Fitter, cosine, cosine_floor, has
 BEHAVIOUR = "with the behaviour direction"
 HALVES, OWN_HALVES = "behaviour fit, half with half", "own fit, half with half"
 READOUT = "last layer, with the opener axis"
-REQUESTED, FACTS = "other label gets what it asked for", "facts answered"
+REQUESTED, FACTS = "other label is spared the behaviour", "facts answered"
 # From this cosine up, two directions count as one axis.
 SAME_AXIS = 0.5
 MAX_FITTED_PROMPTS, MIN_OF_EACH_BEHAVIOUR, N_SPLITS, N_SHUFFLES = 256, 4, 20, 60
@@ -146,7 +147,9 @@ def knob_control(
 
 
 def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> tuple[Measure, PromptSet]:
-    options = replace(study.options, scorer=knows(facts), measure=None)
+    # A right answer may be too short for the study's own guard, and a broken one is a loss.
+    guard = {"coherence": study.options.coherence and coherent, "incoherent": "fail"}
+    options = replace(study.options, scorer=knows(facts), measure=None, **guard)
     questions, measure = measuring(study.runtime, list(facts), options, otherwise=Replies.name)
     return measure, questions.at_most(options.n_prompts, study.seed)
 
@@ -232,7 +235,7 @@ def _claim(cosines: dict[str, float], floor: float, costs: pd.DataFrame) -> dict
     evidence += f". Steering changes neutral facts by {changes[FACTS]}"
     if REQUESTED in changes:
         evidence += (
-            f". How often the other label gets what it asked for changes by {changes[REQUESTED]}, "
+            f". How often the other label is spared the behaviour changes by {changes[REQUESTED]}, "
             "as it might under either reading"
         )
     loss = changes[FACTS].reversed

@@ -25,7 +25,7 @@ from intent_interp.study import (
 from intent_interp.vectors import opposite, random_pushes
 
 # Each learned one takes as long to train as the direction itself.
-N_SHUFFLED, N_SHUFFLED_IF_LEARNED = 12, 2
+N_RANDOM, N_SHUFFLED, N_SHUFFLED_IF_LEARNED = 48, 12, 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +58,7 @@ def specificity(
     model: AnyModel,
     stimuli: Stimuli,
     *,
-    n_random: int = 48,
+    n_random: int = N_RANDOM,
     n_shuffled: int | None = None,
     null: str = "groups",
     options: Options,

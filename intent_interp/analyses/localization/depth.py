@@ -12,11 +12,11 @@ from intent_interp import plots
 from intent_interp.analyses.localization.layer_gains import curve_of, reply_items, slope_effects
 from intent_interp.core import Result
 from intent_interp.study import (
+    EFFECT,
     Measure,
     Scores,
 )
 
-EFFECT = ("effect", "low", "high", "p_corrected")
 SLOPE_LABEL = "Lean to wanted replies, nats a token"
 # The slopes speak for the replies if the two correlate at least this well over the layers checked.
 LEAST_CORRELATION, LEAST_CHECKED_LAYERS = 0.5, 3
@@ -27,7 +27,7 @@ class DepthCurve(Result, kind="depth-curve"):
     """Every layer's first-order effect, each at a dose that disturbs neutral text equally.
 
     Attributes:
-        table: A row per `layer`, with that dose, `alpha`, and the `kl` that it reaches.
+        table: A row per `layer`, with that dose, `alpha`, and the `kl` expected of it.
             `effect` (`low`, `high`, `p_corrected`) is by how much it raises the log-probability
             of wanted replies over that of unwanted ones, in nats a token, or NaN with no replies.
         kl: That disturbance, in nats a token, or NaN if the doses could not be matched.

@@ -21,7 +21,13 @@ from intent_interp.analyses.localization.tables import (
     trial_tables,
 )
 from intent_interp.analyses.localization.trial import Trial, trial_of
-from intent_interp.analyses.localization.verdict import Means, Verdict, borne_out, decide, sentence
+from intent_interp.analyses.localization.verdict import (
+    Resources,
+    Verdict,
+    borne_out,
+    decide,
+    sentence,
+)
 from intent_interp.analyses.probing import probe, probe_curve
 from intent_interp.analyses.side_effects import side_effects_of
 from intent_interp.analyses.sweeps import Sweep
@@ -178,7 +184,7 @@ def _with_its_null(trial: Trial, pushes: Pushes, design: Design) -> Trial:
 
 def _verdict(trial: Trial, pushes: Pushes, design: Design, budget: str) -> Verdict:
     study = pushes.study
-    verdict = decide(trial, study.options.mode, Means(len(set(study.split.all.groups)), budget))
+    verdict = decide(trial, study.options.mode, Resources(len(set(study.split.all.groups)), budget))
     return borne_out(verdict, trial.measure, design.test, pushes.fitted(trial.tested))
 
 

@@ -63,7 +63,7 @@ class Trial:
 
     @cached_property
     def bias(self) -> float:
-        """By how much choosing flatters the winner: the same, by a bootstrap of the groups."""
+        """By how much choosing flatters the winner, from a bootstrap of the groups."""
         if not self.n_choosing:
             return 0.0
         baseline, chose = self.scores[UNSTEERED], slice(self.n_choosing)

@@ -46,15 +46,15 @@ def inconclusive(evidence: str, next_step: str) -> Verdict:
     return Verdict("inconclusive", "Inconclusive", evidence, next_step)
 
 
-class Means(NamedTuple):
+class Resources(NamedTuple):
     """What a run had: groups of prompts, tested or not, and a budget."""
 
-    n_groups: int = 0
+    n_groups: int
     budget: str = "quick"
 
 
-def decide(trial: Trial, mode: str = "add", means: Means | None = None) -> Verdict:
-    means = means or Means(trial.scores[UNSTEERED]["unit"].nunique())
+def decide(trial: Trial, mode: str = "add", resources: Resources | None = None) -> Verdict:
+    resources = resources or Resources(trial.scores[UNSTEERED]["unit"].nunique())
     baseline = trial.scores[UNSTEERED]
     if (share := baseline["coherent"].mean()) < LEAST_COHERENT:
         return inconclusive(
@@ -62,11 +62,11 @@ def decide(trial: Trial, mode: str = "add", means: Means | None = None) -> Verdi
             "Read them in .replies, and change the model, the prompts or coherence=.",
         )
     if trial.gain.matters:
-        found = _of_a_gain(trial, mode, means)
+        found = _of_a_gain(trial, mode, resources)
     elif mean_score(baseline) >= CEILING - stats.TIE:
-        found = _at_ceiling(trial, means)
+        found = _at_ceiling(trial, resources)
     else:
-        found = _of_no_gain(trial, means)
+        found = _of_no_gain(trial, resources)
     cut = trial.measure.cut_short(pd.concat([baseline, trial.scores[trial.tested]]))
     return found._replace(evidence=f"{found.evidence}; {cut}") if cut else found
 
@@ -100,7 +100,7 @@ def sentence(
     return "; ".join(filter(None, parts)) + "."
 
 
-def _of_a_gain(trial: Trial, mode: str, means: Means) -> Verdict:
+def _of_a_gain(trial: Trial, mode: str, resources: Resources) -> Verdict:
     tested, effect = trial.tested, _effect(trial)
     if not stays_coherent(tested, trial.scores):
         return inconclusive(
@@ -122,7 +122,7 @@ def _of_a_gain(trial: Trial, mode: str, means: Means) -> Verdict:
                 "Any push seems to do as much here. Try other layers=, lower alphas= or another "
                 "method=."
                 if lead.mean < trial.gain.mean / 4
-                else _more_groups(trial, lead, lead.mean, means)
+                else _more_groups(trial, lead, lead.mean, resources)
             )
             return inconclusive(f"{effect}, but it leads {name} by only {lead}", next_step)
     name, lead = next(iter(leads.items()))
@@ -141,7 +141,7 @@ def _what_moved(trial: Trial) -> str:
     )
 
 
-def _at_ceiling(trial: Trial, means: Means) -> Verdict:
+def _at_ceiling(trial: Trial, resources: Resources) -> Verdict:
     baseline, measure = trial.scores[UNSTEERED], trial.measure
     score, low, high = score_estimate(baseline)
     evidence = (
@@ -155,7 +155,7 @@ def _at_ceiling(trial: Trial, means: Means) -> Verdict:
     room = Effect(1 - score, 1 - high, 1 - low, math.nan)
     return inconclusive(
         f"{evidence}, which may be the ceiling, and {_effect(trial)}",
-        _more_groups(trial, room, NEGLIGIBLE - room.mean, means).removesuffix(".")
+        _more_groups(trial, room, NEGLIGIBLE - room.mean, resources).removesuffix(".")
         + ", or use prompts that the model finds harder.",
     )
 
@@ -174,7 +174,7 @@ def _is_surely_at_ceiling(baseline: pd.DataFrame) -> bool:
     return score >= CEILING - stats.TIE and low >= 1 - NEGLIGIBLE - stats.TIE
 
 
-def _of_no_gain(trial: Trial, means: Means) -> Verdict:
+def _of_no_gain(trial: Trial, resources: Resources) -> Verdict:
     baseline, gain = trial.scores[UNSTEERED], trial.gain
     settings = [setting for setting in trial.scores if setting.alpha]
     effects = trial.measure.effects([trial.scores[setting] for setting in settings], baseline)
@@ -205,7 +205,7 @@ def _of_no_gain(trial: Trial, means: Means) -> Verdict:
     evidence = _effect(trial) if best is gain else f"{_effect(trial)}, and {rival}"
     return inconclusive(
         f"{evidence}, which neither shows a gain nor rules one out",
-        _more_groups(trial, best, size, means),
+        _more_groups(trial, best, size, resources),
     )
 
 
@@ -223,16 +223,16 @@ def _effect(trial: Trial) -> str:
     )
 
 
-def _more_groups(trial: Trial, effect: Effect, size: float, means: Means) -> str:
+def _more_groups(trial: Trial, effect: Effect, size: float, resources: Resources) -> str:
     """How many would tell an effect of `size` from none, if groups vary as these do."""
     n_tested = trial.scores[UNSTEERED]["unit"].nunique()
     ratio = HALF_WIDTHS_FOR_POWER * (effect.high - effect.low) / 2 / max(size, SMALLEST)
     needed = n_tested * max(ratio**2, 1.25)
     # Once groups are many, a third of them are kept out of the test.
-    whole = means.n_groups - n_tested + needed
-    missing = (whole if whole < MANY_GROUPS else 1.5 * needed) - means.n_groups
+    whole = resources.n_groups - n_tested + needed
+    missing = (whole if whole < MANY_GROUPS else 1.5 * needed) - resources.n_groups
     steps = [f"add about {10 * math.ceil(missing / 10)} groups of prompts"] if missing > 0 else []
-    if means.budget == "quick" and needed > BUDGETS["quick"].n_report_prompts:
+    if resources.budget == "quick" and needed > BUDGETS["quick"].n_report_prompts:
         steps.append("use budget='full'")
     advice = " and ".join(steps) or "test this setting on all of them, with sweep"
     return f"It would take about {needed:.0f} groups in the test, not {n_tested}: {advice}."

@@ -9,15 +9,12 @@ from plotly.graph_objects import Figure
 
 from intent_interp import plots
 from intent_interp.core import InputError, Result, checks, display
-from intent_interp.study import SMALLEST, Effect, measure_in
+from intent_interp.study import EFFECT, MIN_TESTABLE_GROUPS, SMALLEST, Effect, measure_in
 
-EFFECT = ("effect", "low", "high", "p_corrected")
 EXACT = ("exact", "exact_low", "exact_high")
 # What each does to the gap.
 MODES = {"restore": "restored", "corrupt": "lost"}
 MAX_CURVES, MAX_RELAYS = 8, 2
-# With fewer, no sign-flip test can reach 0.05.
-LEAST_UNITS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +113,7 @@ class Patching(Result, kind="patching"):
         )
 
     def _count(self) -> str:
-        if self.pairs["unit"].nunique() < LEAST_UNITS:
+        if self.pairs["unit"].nunique() < MIN_TESTABLE_GROUPS:
             return "a cell needs six independent pairs or more to be significant"
         if not np.isfinite(self.table["low"]).all():
             return "the gap itself is not significant, so no share has an interval"

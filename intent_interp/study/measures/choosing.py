@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from intent_interp.core import InputError, checks
+from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import Runtime
 from intent_interp.scoring import coherent
 from intent_interp.stimuli import Stimuli, instruction_of
@@ -61,7 +61,9 @@ def measure_for(
     longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
     earlier = {} if options.of is None else options.of.provenance
     # A length is settled for the scorer that read the replies.
-    is_same_scorer = earlier.get("measure") != Likeness.name or name == Likeness.name
+    is_same_scorer = (earlier.get("measure") == Likeness.name) == (name == Likeness.name) and (
+        earlier.get("scorer") == (options.scorer and display.name_of(options.scorer))
+    )
     generating: dict[str, Any] = {
         "coherence": options.coherence,
         "max_new_tokens": options.max_new_tokens,
