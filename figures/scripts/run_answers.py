@@ -19,7 +19,7 @@ SAVED = Path(__file__).parents[1] / "runs"
 INVENTORY = sc.Inventory.default()
 SENDERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 # Scenes that no other run has used.
-SCENES = {"development": slice(24, 48), "confirmation": slice(360, 432)}
+SCENES = {"development": slice(24, 48), "confirmation": slice(432, 504)}
 
 # By what stands in the scene's own question about the attribute.
 FOR_A_WORD = {
@@ -45,7 +45,7 @@ def questions_about(scene, world, values, number):
 
 
 def none(bank):
-    """By the write at the published setting, beside the prompt that `evaluate` uses."""
+    """By the write at the published setting, beside the forced choice of `evaluate`."""
     model = ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
     scenes, values, rows = sc.load_scenes(bank), defaultdict(set), []
     for scene in scenes:
@@ -53,29 +53,24 @@ def none(bank):
             for place, word in enumerate(words):
                 values[scene.domain, place].add(word)
     receiver, scenes = sc.Receiver(model, INVENTORY, depth=0.1, gamma=2), scenes[SCENES[bank]]
-    worlds = [scene.worlds[number % 2] for number, scene in enumerate(scenes)]
-    messages = [sc.Message.from_words(world.facts, INVENTORY) for world in worlds]
-    ways = {
-        "ask": (receiver.layout._for_names(), ("answerable", "no object fits", "asks for a word")),
-        "ask_word": (receiver.layout._for_words(), ("asks for a word",)),
-        "names only": (receiver.layout, ("answerable",)),
-    }
-    # The rows of `Reading`'s calls, in one batch.
-    for way, (layout, kinds) in ways.items():
-        routes = receiver._in(layout)
-        channel, deliveries = routes.channel, routes.write(messages, receiver._write)
-        asked = [
-            (scene, kind, question, expected, channel.row(deliveries[number], question))
-            for number, (scene, world) in enumerate(zip(scenes, worlds, strict=True))
-            for kind, question, expected in questions_about(scene, world, values, number)
-            if kind in kinds
-        ]
-        replies = channel.replies([each[-1] for each in asked], channel.prefix)
-        for (scene, kind, question, expected, _), reply in zip(asked, replies, strict=True):
-            allowed = INVENTORY.words if way == "ask_word" else scene.names
-            is_right = named_in(reply, allowed) == (expected if expected in allowed else None)
-            rows.append((way, scene.family, kind, question, expected, reply.strip(), is_right))
-    columns = ["call", "family", "kind", "question", "expected", "reply", "is_right"]
+    for number, scene in enumerate(scenes):
+        world = scene.worlds[number % 2]
+        reading = receiver.read(sc.Message.from_words(world.facts, INVENTORY))
+        asked = list(questions_about(scene, world, values, number))
+        found = reading.ask([question for _, question, _ in asked], details=True)
+        for (kind, question, expected), row in zip(asked, found.itertuples(), strict=True):
+            name = expected if kind == "answerable" else None
+            answers = [
+                ("ask", name, row.answer),
+                ("made to choose", name, named_in(row.reply, scene.names)),
+            ]
+            if kind == "asks for a word":
+                answers.append(("ask_word", expected, reading.ask_word(question)))
+            rows += [
+                (call, scene.family, kind, question, right, given, given == right)
+                for call, right, given in answers
+            ]
+    columns = ["call", "family", "kind", "question", "expected", "answer", "is_right"]
     return pd.DataFrame(rows, columns=columns), ["call", "kind"], "family", "is_right"
 
 

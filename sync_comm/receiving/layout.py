@@ -37,7 +37,7 @@ class Layout:
         examples: Each has `facts` (name to words), a `question`, an `answer` and perhaps
             `relations`. They are set out exactly as a message is.
         declined_examples: Alike, but answered with "neither". `Reading.ask` shows them among the
-            `examples`. The experiments, in which some object always fits, do not.
+            `examples` in a second prompt, to learn whether any object fits.
         word_examples: Answered with a word. `Reading.ask_word` shows these alone. By default, those
             of the "compact" layout.
         heading: Opens each message.
@@ -105,11 +105,12 @@ class Layout:
     def example_words(self) -> set[str]:
         return {w for each in self.examples for words in each["facts"].values() for w in words}
 
-    def _for_names(self) -> "Layout":
-        """With its `declined_examples` spread evenly among the rest, and never more than those."""
+    def _for_declining(self) -> "Layout":
+        """With its `declined_examples` spread among the rest. More than one to two would make it
+        decline most questions."""
         places = [
             ((n + 0.5) / len(kind), example)
-            for kind in (self.examples, self.declined_examples[: len(self.examples)])
+            for kind in (self.examples, self.declined_examples[: len(self.examples) // 2])
             for n, example in enumerate(kind)
         ]
         mixed = [example for _, example in sorted(places, key=lambda pair: pair[0])]

@@ -5,10 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from jaxtyping import Float
+from torch import Tensor
 
 from intent_interp.core import checks
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.layout import Layout
+
+# Shown that it may decline, a receiver must leave the names this much probability. Chosen on
+# development scenes, as about the most that cost SmolLM2-1.7B-Instruct no right answer.
+LEAST_FOR_NAMES = 0.4
 
 
 class _Context:
@@ -23,6 +29,9 @@ class _Context:
         self.channel.require_unchanged()
         rows = [self.channel.row(self.delivery, text) for text in questions]
         return self.channel.replies(rows, self.prefix)
+
+    def name_log_probs(self, questions: Sequence[str]) -> Float[Tensor, "question name"]:
+        return self.channel.name_log_probs(self.delivery, questions, self.prefix)
 
 
 class Reading:
@@ -40,22 +49,23 @@ class Reading:
         words: Sequence[str],
     ) -> None:
         self._deliver, self._layout, self._words = deliver, layout, words
-        self._naming = _Context(*deliver(layout._for_names()))
+        self._naming = _Context(*deliver(layout))
         self.names, self.prompt = self._naming.delivery.names, self._naming.delivery.text
 
     def ask(self, questions: str | Iterable[str], *, details: bool = False) -> Any:
         """For each question an object's name, or `None` if the receiver finds that none fits.
 
         One question in gives one answer out. With `details`, a DataFrame instead: `question`,
-        `answer`, the raw `reply`, the `likeliest` name, and its `margin` in nats over the next.
+        `answer` and, were it made to choose, the raw `reply`, the `likeliest` name, and its
+        `margin` in nats over the next.
         """
-        context, texts = self._naming, checks.texts(questions, "questions")
-        replies = context.replies(texts)
-        answers = [named_in(reply, self.names) for reply in replies]
+        texts = checks.texts(questions, "questions")
+        replies = self._naming.replies(texts)
+        pairs = zip(replies, self._any_fits(texts), strict=True)
+        answers = [named_in(reply, self.names) if fits else None for reply, fits in pairs]
         if not details:
             return answers[0] if isinstance(questions, str) else answers
-        log_probs = context.channel.name_log_probs(context.delivery, texts, context.prefix)
-        scores, order = log_probs.sort(descending=True)
+        scores, order = self._naming.name_log_probs(texts).sort(descending=True)
         margins = (scores[:, 0] - scores[:, 1]).tolist() if len(self.names) > 1 else float("nan")
         return pd.DataFrame(
             {
@@ -96,6 +106,17 @@ class Reading:
             prefix=self._naming.prefix,
         )
         return replies[0] if isinstance(prompts, str) else replies
+
+    def _any_fits(self, questions: Sequence[str]) -> list[bool]:
+        """Asked apart, since a small receiver that may decline also picks the wrong name more."""
+        if len(self._layout.examples) < 2 or not self._layout.declined_examples:
+            return [True] * len(questions)
+        shares = self._declining.name_log_probs(questions).exp().sum(dim=-1)
+        return (shares >= LEAST_FOR_NAMES).tolist()
+
+    @cached_property
+    def _declining(self) -> _Context:
+        return _Context(*self._deliver(self._layout._for_declining()))
 
     @cached_property
     def _describing(self) -> _Context:

@@ -284,8 +284,23 @@ def test_each_kind_of_question_gets_its_own_examples(model, monkeypatch):
 
     monkeypatch.setattr(Channel, "replies", last_answer)
     reading = receiver_for(model, layout=layout).read(MESSAGE)
-    assert "? Z" in reading.prompt
-    assert reading.ask("Which", details=True)[["answer", "reply"]].to_numpy().tolist() == [
-        [None, "neither"]
-    ]
+    assert ("? Z" in reading.prompt, "neither" in reading.prompt) == (True, False)
     assert reading.ask_word(["What"]) == ["ice"]
+
+
+def test_ask_names_an_object_only_if_the_receiver_would_when_it_may_decline(model, monkeypatch):
+    kinds = {"examples": "Z", "declined_examples": "neither"}
+    shown = {
+        k: [{"facts": {"Z": ["ice"]}, "question": "?", "answer": v}] * 2 for k, v in kinds.items()
+    }
+
+    def name_log_probs(_, delivery, questions, __):
+        share = {"Fits": 0.9, "Absent": 0.1} if "neither" in delivery.text else {}
+        n = len(delivery.names)
+        return torch.tensor([[share.get(each, 1) / n] * n for each in questions]).log()
+
+    monkeypatch.setattr(Channel, "replies", lambda _, rows, *__: ["KORV"] * len(rows))
+    monkeypatch.setattr(Channel, "name_log_probs", name_log_probs)
+    reading = receiver_for(model, layout=dataclasses.replace(LAYOUT, **shown)).read(MESSAGE)
+    assert reading.ask(["Fits", "Absent"]) == ["KORV", None]
+    assert receiver_for(model).read(MESSAGE).ask("Absent") == "KORV"
