@@ -46,7 +46,7 @@ def mentions_the_sea(prompts, replies):
 
 
 USUAL = "Answer as usual."
-# Training and the likeness measure were tuned on the first three, and never on the others.
+# Training and the likeness measure may be tuned on the first three, and never on the others.
 CONCEPTS = {
     "french": ("Reply only in French.", "Reply only in English.", ii.scoring.is_french),
     "pirate": ("Talk like a pirate.", "Talk plainly.", is_pirate),
