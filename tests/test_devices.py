@@ -90,6 +90,7 @@ def first_and_last(model):
     return ii.fit_direction(ii.collect(model, STIMULI, layers=[0, 3]), toward="plus")
 
 
+PAIRS = ii.Stimuli(list("aabbccdd"), ["positive", "negative"] * 4, responses=["Ay", "No"] * 4)
 RUNTIME = {
     "learning": lambda m: learned(m).raw,
     "collect": lambda m: ii.collect(m, STIMULI, at="mean").values,
@@ -132,6 +133,7 @@ ANALYSES = {
             m, STIMULI, doses={1: 0.5, 3: 0.5}, n_prompts=4, **planted_model.TASK
         ).table
     ),
+    "learn_direction": lambda m: ii.learn_direction(m, PAIRS, layers=[0, 3], n_steps=2).raw,
     "transfer_probe": lambda m: ii.transfer_probe(m, STIMULI, DIGITS, toward="plus").table,
     "transfer_direction": lambda m: ii.transfer_direction(m, STIMULI, DIGITS, **SETTING).table,
     "transfer_between_models": lambda m: (
@@ -148,7 +150,14 @@ ANALYSES = {
     ),
 }
 # They only call those above.
-COMPOSITES = {"audit", "compare_models", "compare_stimuli", "estimate_audit"}
+COMPOSITES = {
+    "audit",
+    "compare_methods",
+    "contrast",
+    "compare_models",
+    "compare_stimuli",
+    "estimate_audit",
+}
 
 
 def assert_as_on_the_cpu(work, place, *model, **options):
