@@ -1,15 +1,18 @@
-"""Repeats the comparisons of methods: `python figures/scripts/run_methods.py french-1.7b ...`."""
+"""Compares methods: `python figures/scripts/run_methods.py french-1.7b [METHOD...]`."""
 
 import re
 import sys
 from pathlib import Path
 
 import intent_interp as ii
+from intent_interp.stimuli import everyday_questions
 
 SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 N_TOKENS = 32
+# None of these was used to tune training.
+QUESTIONS = everyday_questions()[120:]
 
 
 def is_pirate(prompts, replies):
@@ -57,20 +60,24 @@ CONCEPTS = {
 }
 
 
-def run(name):
+def run(name, methods):
     concept, size = name.split("-")
     dtype = "bfloat16" if size == "3b" else "float32"
     model = ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
     *instructions, scorer = CONCEPTS[concept]
     shared = {"scorer": scorer, "max_new_tokens": N_TOKENS}
     work = WORK / f"{name}-work"
-    stimuli = ii.contrast(model, *instructions, **shared, run_folder=work / "contrast")
+    stimuli = ii.contrast(
+        model, *instructions, **shared, questions=QUESTIONS, run_folder=work / "contrast"
+    )
     print(f"{name}: {stimuli.obedience.verdict}", flush=True)
-    return ii.compare_methods(model, stimuli, **shared, run_folder=work / "methods")
+    return ii.compare_methods(
+        model, stimuli, **shared, methods=methods or None, run_folder=work / "methods"
+    )
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        result = run(name)
-        result.save(SAVED / f"methods-{name}")
-        print(f"{name}: {result.verdict}", flush=True)
+    name, *methods = sys.argv[1:]
+    result = run(name, methods)
+    result.save(SAVED / f"methods-{name}")
+    print(f"{name}: {result.verdict}", flush=True)

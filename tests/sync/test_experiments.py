@@ -1,5 +1,6 @@
 """The experiments, on receivers whose answers are scripted so that every rate is known."""
 
+import dataclasses
 import json
 import re
 from dataclasses import replace
@@ -161,9 +162,9 @@ def test_auto_depth_follows_the_probe_and_says_when_text_fails_too(scripted):
     with pytest.warns(UserWarning, match="even from text"):
         receiver = scripted(reads_text=False, depth="auto")
     scan = {"scenes": SCENES[:3], "depths": 0.1, "gammas": 1}
-    assert "succeeds in 100%; text succeeds in 0%" in sc.scan_depths(receiver, **scan).verdict
-    unable = scripted(reads_text=False, understood=())
-    assert "may be unable to do the task even from text" in sc.scan_depths(unable, **scan).verdict
+    assert "may be unable to do the task even from text" in sc.scan_depths(receiver, **scan).verdict
+    by_write_alone = dataclasses.replace(sc.scan_depths(scripted(), **scan), text=(0, 0, 0.1))
+    assert "succeeds in 100%; text succeeds in 0%" in by_write_alone.verdict
 
 
 def test_a_random_model_gives_invalid_answers_and_no_success(deep_model):

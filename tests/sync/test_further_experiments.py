@@ -126,7 +126,7 @@ def test_a_receiver_that_fails_from_text_too_is_inconclusive(scripted):
         sc.explain_late_writes(receiver, few, depths=0.5, cuts=0.5),
         sc.score_probe(receiver, few, sc.binding_probe(receiver, [0.1, 0.5])),
     ):
-        assert result.verdict.startswith("Inconclusive: this receiver cannot do the task even from")
+        assert result.verdict.startswith("Inconclusive: this receiver may be unable to do the task")
 
 
 def test_graded_weights_beat_only_the_formats_that_the_receiver_cannot_read(scripted, tmp_path):

@@ -148,8 +148,10 @@ def knob_control(
 
 def _quiz(study: Study, facts: Mapping[str, str | Iterable[str]]) -> tuple[Measure, PromptSet]:
     # A right answer may be too short for the study's own guard, and a broken one is a loss.
-    guard = {"coherence": study.options.coherence and coherent, "incoherent": "fail"}
-    options = replace(study.options, scorer=knows(facts), measure=None, **guard)
+    guard = study.options.coherence and coherent
+    options = replace(
+        study.options, scorer=knows(facts), measure=None, coherence=guard, incoherent="fail"
+    )
     questions, measure = measuring(study.runtime, list(facts), options, otherwise=Replies.name)
     return measure, questions.at_most(options.n_prompts, study.seed)
 
