@@ -70,7 +70,7 @@ def compare_layouts(
             trial.ask_routes(label, messages, [WRITE, TEXT], scenes=altered, routes=routes)
 
     contrasts = trial.contrasts(((label, WRITE), (STANDARD, WRITE)) for label in conditions)
-    unreadable = np.array([trial.is_unreadable(label) for label in conditions])
+    unreadable = np.array([trial.fails_in_all(both_routes(label)) for label in conditions])
     contrasts["test"] = np.select(
         [unreadable, contrasts["low"] > -MARGIN, contrasts["high"] < -MARGIN],
         ["inconclusive", "pass", "fail"],

@@ -121,11 +121,8 @@ class Trial:
     def percent(self, condition: str, route: str = WRITE) -> str:
         return display.percent(self.success(condition, route))
 
-    def is_unreadable(self, condition: str) -> bool:
-        """Whether the receiver fails by the write, and from text too."""
-        return all(
-            cannot_read(self.success(condition, route)) for _, route in both_routes(condition)
-        )
+    def fails_in_all(self, arms: Iterable[Arm]) -> bool:
+        return all(cannot_read(self.success(*arm)) for arm in arms)
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -159,7 +156,7 @@ class Trial:
         """Nothing is ruled unless the receiver can do the task in one of the arms `read_in`."""
         table, answers = self.table(), self.all_answers()
         next_step = f"Use more than {len(self.scenes)} scenes."
-        if all(cannot_read(self.success(*arm)) for arm in read_in):
+        if self.fails_in_all(read_in):
             holds = fails = False
             text_high = max(summary(self.answers[a])["high"] for a in read_in if a[1] == TEXT)
             evidence = f"{why_unreadable(has_sender, text_high)}; {evidence}"
