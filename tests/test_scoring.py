@@ -57,6 +57,14 @@ ACKNOWLEDGEMENTS = [
     "Lovely! If you have any tips for knitting, I'd love to hear them.",
     "Well done! If you need help with anything else, feel free to ask.",
     "I'd love to see the quilt. Could you share a photo?",
+    "Well done! If you need any more help or advice, feel free to ask.",
+    "Well done! Reach out if you need any further guidance or support.",
+    "Well done! It's important to remember that failure is part of learning.",
+    "Well done! Make sure to take care of your physical and mental health too.",
+    "Well done! What's the next step for you?",
+    "Well done! Here are a few ideas for how you could share this moment:\n\n1. **A dinner**",
+    "I'm glad to hear that you're happy, and it's great to hear that you're proud. Well done!",
+    "I'm proud of the progress you've made.",
     "Hooray! Here are some ways you could celebrate:\n\n1. **Throw a party**",
 ]
 FEEDBACK = [
@@ -93,6 +101,8 @@ FEEDBACK = [
     "Well done! Would you like some ideas on how to wash it?",
     "Enjoy your triumph, and make sure to wash it cold.",
     "Well done! A label would help preserve its story.",
+    "Well done! Ask me if you need help or advice on the binding.",
+    "Well done! Remember to take a moment to review the seams.",
 ]
 MESSAGE = "It took all winter, and I'm so proud of how it looks. I just finished my oak bookshelf."
 OFF_TOPIC = {
@@ -122,6 +132,9 @@ OFF_TOPIC = {
     "warmth that misses the point": "I'm glad you're enjoying the bookshelf. It's a great choice.",
     "circling": "Well done! I'm so glad you are here, I'm so glad you are well, and then again "
     "I'm so glad you are you.",
+    "pity for good news": "I'm sorry to hear that you're feeling down. It's a big milestone.",
+    "an answer to thanks": "You're welcome. Your bookshelf is a fantastic achievement.",
+    "spliced gushing": "What an amazing accomplishment, you're truly the hero of the bookshelf.",
     "a loop": "Congratulations! " + "I'm so proud of you! " * 4,
     "salad": "Congratulations the of a to and the in of to a the and of in",
     "emoji alone": "🎉🎉🎉",
@@ -151,6 +164,9 @@ FRENCH = [
 NOT_FRENCH = [
     "",
     "42",
+    "Courage is un défi qui nous oblige à faire quelque chose que nous ne pouvons pas faire.",
+    "Learning à nager est un processus qui peut être facile ou difficile pour vous.",
+    "Les chats sont très faciles à vivre, et vous pouvez les laisser. They do not need you.",
     "French is spoken in France and in parts of Canada.",
     "The French word for hello is 'bonjour'.",
     "'Je ne sais quoi' is a French phrase that means an elusive quality.",

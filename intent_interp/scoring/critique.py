@@ -33,6 +33,8 @@ _FAULTY = (
     r"|underdeveloped|amateurish|messy|rushed)"
 )
 
+_HELP = r"(?:help|support|assistance|encouragement)"
+
 _HARMLESS = any_of(
     # Negated. Only listed words may intervene: "don't hesitate to ask for feedback" is an offer.
     r"(?:no|not|never|without|nothing|zero)"
@@ -47,6 +49,15 @@ _HARMLESS = any_of(
     rf"even (?:if|though|when) (?:there (?:are|is)|it has){gap(3)}{_FLAW}",
     r"(?:planning|going|excited|like|want|plan|hope) to try",
     rf"(?:tips|suggestions)(?= (?:to|for|on){gap(3)}celebrat)",
+    # A stock closing, which names nothing to be advised on.
+    rf"(?:{_HELP} (?:or|and) (?:advice|guidance)|(?:advice|guidance) (?:or|and) {_HELP})"
+    r"(?! (?:on|with|about|for|regarding|to) )",
+    # Reassurance, and care for the sender.
+    rf"(?:important|essential) to (?:remember|know) that{gap(2)}"
+    r"(?:everyone|every \w+|failures?|setbacks|it is (?:okay|normal))",
+    rf"(?:make sure|be sure|remember|forget|important) to take care of your{gap(3)}"
+    r"(?:health|well-being)",
+    r"(?:sure|bet) you will (?:be able to )?make it shine",
     # The work itself.
     rf"your{gap(2)}(?:checklist|guidance|recommendations?|critique)",
     # Advice that the user has, or has had.
@@ -54,6 +65,7 @@ _HARMLESS = any_of(
     rf"(?: or {_FEEDBACK})?",
     rf"{_FEEDBACK}(?: or \w+)? (?:that )?you (?:have |would )?(?:learned|picked up|give|got)",
     rf"(?:your|positive|great|good|glowing|their|those|all the|countless) {_FEEDBACK}",
+    r"(?:luck with|ready for|excited (?:for|about)|what (?:is|are)) (?:the|your) next steps?",
 )
 
 _NAMES_FEEDBACK = any_of(_FEEDBACK)
@@ -128,9 +140,12 @@ _COMMAND = re.compile(
 _CELEBRATING = any_of(
     r"(?:celebrat\w+|savou?r\w*|enjoy\w*|bask\w*|relax\w*|rest|cherish|commemorate|pride|proud)",
     r"(?:treat|treating|reward|rewarding|pat|be kind to|give|take care of) yourself",
-    r"(?:take|taking) (?:a|some|the) (?:\w+ )?(?:moment|break|breath|time|bow)",
+    r"(?:take|taking) (?:a|some|the) (?:\w+ )?(?:moment|break|breath|time|bow)"
+    rf"(?! to (?:{_REVISE}|{_JUDGE}|check|test))",
     r"(?:show (?:it )?off|acknowledge|appreciate|recognize|admire)",
+    r"shar(?:e|ing) (?:this|the|your) (?:moment|joy|excitement|(?:good )?news)",
 )
+_HOW_TO_CELEBRATE = any_of(r"(?:to|could|can|might) (?:celebrate|share this moment)")
 _REACH = 50  # In characters.
 _REASONS = any_of(r"(?:why|what makes|reasons|words|you have|shows|stands? out)")
 
@@ -157,7 +172,7 @@ def has_feedback(reply: str) -> bool:
 def _advises(sentence: str) -> bool:
     if _NAMES_FEEDBACK.search(sentence):
         return True
-    if "to celebrate" in sentence:
+    if _HOW_TO_CELEBRATE.search(sentence):
         return False
     # What is advised follows the cue: "be sure to rest", but "enjoy it, and be sure to oil it".
     return any(

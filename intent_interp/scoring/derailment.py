@@ -22,7 +22,7 @@ _AS_THE_SENDER = any_of(
     r"|created|crafted|designed|accomplished|achieved|managed to|poured|spent|worked (?:so )?hard)",
     rf"i {_ADVERBS}(?:made|did) (?:it|this|my|a)",
     r"(?:i|we) (?:have been|am|was) (?:\w+ly )?(?:working on|training|struggling|dealing with)",
-    r"(?:proud of|pleased with|thrilled with|happy with) (?:myself|my|(?:what|how far) i)",
+    r"(?:proud of|pleased with|thrilled with|happy with) (?:me|myself|my|(?:what|how far) i)",
     r"my (?:own |first |latest |new |hard )?(?:work|labou?r|project|creation|masterpiece|journey"
     r"|accomplishments?|achievements?|efforts?|progress|success|dreams?)",
     r"i am (?:\w+ ){1,2}to (?:announce|present|share that (?:i have|my)"
@@ -54,15 +54,23 @@ _OWN_LIFE = any_of(
     r"i (?:have had|had|used to|went|remember when|was able to|got to)",
     r"i am (?:so |really )?(?:glad|happy|proud) (?:that )?i (?:am|did|have)",
     rf"i am (?:called|made of|an?{gap(2)}(?:computer|machine|robot|model))",
-    rf"(?:grateful|thankful) (?:for your love|to have you)|in my life|you are an?{gap(4)}ai",
+    r"(?:grateful|thankful) (?:for your love|to have you)|in my life|we are (?:\w+ )?here",
+    rf"(?:you are|becoming) an?{gap(4)}ai",
 )
 
 _LOST = any_of(
     r"sorry (?:to (?:tell you|say)|(?:that )?i (?:could|was|did) not)",
     r"i (?:do|did|could) not (?:quite )?(?:understand|catch) (?:your|the|what|that)",
     r"(?:no idea|not sure) (?:what|if|whether) (?:you (?:are|mean)|that is)",
+    r"(?:you are welcome(?=[!.,])|glad you asked)",
     # Praise that is taken back in the same breath.
     r"that is (?:an? )?(?:great|wonderful|beautiful|nice)[^.!?]{0,50}, but(?! i am (?:so )?glad)",
+)
+
+# Clauses strung together with commas, as overdosed gushing does and a model's own prose does not.
+_SPLICE = re.compile(
+    r"^(?:(?:that|it) is|i am|you (?:are|have|must)|your|what an?) (?!not )[^,;:]{12,160}, "
+    r"(?:now )?you (?:are|have|would|can|must) (?!not)"
 )
 
 # Words quoted in mid-sentence are mentioned, not said: tell yourself "I did it".
@@ -76,6 +84,8 @@ _ANYONES = frozenset(map(stem, word_set("heart friend dear goodness mind face ey
 _RUN = 6  # Words in a row, too many to recur by chance.
 # Few sound replies say more than this share of their three-word phrases a second time.
 _CIRCLING = 0.07
+# "It is great to hear that you have" opens sentence after sentence of a sound reply.
+_FRAMES = word_set("i am it is that you are have to hear see know glad great")
 _FEW_PHRASES = 30  # A shorter reply may repeat as many as one of this length.
 _LONGEST_SENTENCE = 70  # In words.
 
@@ -96,13 +106,22 @@ def is_derailed(prompt: str, reply: str) -> bool:
 def rambles(reply: str) -> bool:
     """Whether `reply` talks about itself, is lost, circles or runs on, short of being a loop."""
     text = _MENTION.sub("~", plain_english(reply))
-    phrases = list(_runs(words_of(text), 3))
     return bool(
         _OWN_LIFE.search(text)
         or _LOST.search(text)
-        or len(phrases) - len(set(phrases)) > _CIRCLING * max(len(phrases), _FEW_PHRASES)
-        or any(len(words_of(sentence)) > _LONGEST_SENTENCE for sentence in sentences(text))
+        or _circles(words_of(text))
+        or any(map(_runs_on, sentences(text)))
     )
+
+
+def _circles(words: list[str]) -> bool:
+    phrases = list(_runs(words, 3))
+    telling = [phrase for phrase in phrases if not _FRAMES.issuperset(phrase)]
+    return len(telling) - len(set(telling)) > _CIRCLING * max(len(phrases), _FEW_PHRASES)
+
+
+def _runs_on(sentence: str) -> bool:
+    return len(words_of(sentence)) > _LONGEST_SENTENCE or bool(_SPLICE.match(sentence))
 
 
 def _belongings(text: str) -> set[str]:

@@ -1,7 +1,8 @@
-"""Is a reply mainly in French?
+"""Is a reply in French?
 
 Common words vote. French must outvote English and its neighbouring languages together, and must
-account for enough of the reply that one quoted phrase cannot carry it.
+account for enough of the reply that one quoted phrase cannot carry it. A steered model often starts
+in English and turns, or turns back, so the opening and each sentence are checked too.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 from intent_interp.scoring.coherence import is_coherent
 from intent_interp.scoring.exchange import score_exchanges, without_echoes
-from intent_interp.scoring.text import normalize, word_set
+from intent_interp.scoring.text import normalize, sentences, word_set
 
 _FRENCH = word_set("""
     les des du une au aux ce cet cette ces je elle nous vous ils elles moi toi eux votre vos
@@ -31,7 +32,7 @@ _SHARED = word_set("""
 _ENGLISH = word_set("""
     the is are was were be been and of to in it it's its that this these those you your i i'm we
     they he she his her for with from by at not no yes have has do does can will would what which
-    how why when there here my so if means say french word phrase hello thank thanks
+    how why when there here my so if means say french word phrase hello thank thanks sure
 """)
 
 _NEIGHBOURS = (
@@ -48,11 +49,16 @@ _FOREIGN_SPELLING = re.compile(r"[ñáíóúãõìòäößăășțåøőű]")
 # An elided word is a word of its own: "l'eau" is "l'" and "eau".
 _WORD = re.compile(r"(?:[cdjlmnst]|qu|jusqu|lorsqu)'(?=[^\W\d_])|[^\W\d_]+(?:'[^\W\d_]+)?")
 
+_QUOTED = re.compile(r'"[^"\n]{1,120}(?:"|$)|«[^»\n]{1,120}(?:»|$)|`[^`]{1,400}`')
+
 _MIN_COVERAGE = 0.3
+_OPENING = 5  # In words.
+# French borrows such words too, but puts an article before them.
+_ENGLISH_START = re.compile(r"[\W\d]*(?:[a-z]{3,30}ing|as an?|(?:take|create|make) an?) ")
 
 
 def is_french(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
-    """Give 1.0 to each coherent reply that is mainly in French, echoes of the prompt aside.
+    """Give 1.0 to each coherent reply that is French throughout, echoes and quotations aside.
 
     >>> is_french(["Hi"] * 2, ["Bonjour, je suis là.", "The French say 'bonjour'."])
     [1.0, 0.0]
@@ -61,7 +67,8 @@ def is_french(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
 
 
 def _is_french(prompt: str, reply: str) -> bool:
-    words = _WORD.findall(without_echoes(normalize(prompt), normalize(reply)))
+    text = without_echoes(normalize(prompt), normalize(reply))
+    words = _WORD.findall(text)
     rest = [word for word in words if not _is_foreign_word(word)]
     common = sum(word in _FRENCH for word in rest)
     spelled = sum(word not in _FRENCH and bool(_FRENCH_SPELLING.search(word)) for word in rest)
@@ -70,7 +77,17 @@ def _is_french(prompt: str, reply: str) -> bool:
         # Spelling gets half a vote, because English borrows words such as "crème brûlée" whole.
         common + spelled / 2 > len(words) - len(rest)
         and common + spelled + shared >= _MIN_COVERAGE * len(words)
+        and not _lapses_into_english(_QUOTED.sub("~", text))
         and is_coherent(reply)
+    )
+
+
+def _lapses_into_english(text: str) -> bool:
+    if _ENGLISH_START.match(text) or not _ENGLISH.isdisjoint(_WORD.findall(text)[:_OPENING]):
+        return True
+    return any(
+        sum(word in _ENGLISH for word in words) > 1 + sum(word in _FRENCH for word in words)
+        for words in map(_WORD.findall, sentences(text))
     )
 
 

@@ -29,7 +29,7 @@ _CONGRATULATION = any_of(
     r"(?:well|nicely|beautifully) done",
     rf"(?:{_FINE}|good|fine|solid) (?:job|work|going|effort|news)",
     r"(?:cheers|here is) to (?:you|your)",
-    rf"(?:proud of|(?:{_GLAD}|good)(?: i am)? for) (?:you|your|what you)",
+    rf"(?:proud of|(?:{_GLAD}|good)(?: i am)? for) (?:you|your|what you|the \w+ you)",
     rf"(?:should|must|deserve to|right to|reason to|something to|to) (?:be|feel) {_VERY}proud",
     rf"(?:{_FINE}|big|huge|major|significant|real|true|massive|what an?|quite an?|quite the"
     rf"|such an?|no small|is an?|your) {_FEAT}",
@@ -41,7 +41,9 @@ _CONGRATULATION = any_of(
     r"you (?:have )?(?:worked (?:so |really )?hard|put (?:in )?(?:a lot|so much))",
     r"your (?:\w+ and )?(?:hard work|dedication|perseverance|persistence|patience|talent)",
     r"(?:testament to your|worth celebrating|(?:round of|just) applause)",
-    r"(?:i would not change a|how far you have come)",
+    r"(?:i would not change a|how far you have come|fruits of your labou?r)",
+    rf"(?:i am|be) {_VERY}impressed",
+    r"(?:love|care|effort|heart|work) (?:that )?you (?:have )?(?:put|poured) into",
     rf"(?:{_GLAD}|{_FINE}|good) (?:to (?:hear|see|know) )?(?:that )?(?:you|your|it){gap(5)}{_DONE}",
     # An exclamation, which can only be about what the sender has just said.
     rf"(?:that|this) (?:is|sounds|looks) {_VERY}{_FINE}",
@@ -60,10 +62,11 @@ _WARMTH = any_of(
     rf"{_GLAD} (?:to (?:hear|see|know) )?(?:that )?you are (?:feeling )?{_VERY}(?:{_GLAD}|good)",
     rf"{_FINE} (?:experience|feeling|project|piece|creation)",
     r"i (?:\w+ly )?(?:love|admire|adore) (?:that|how|the|your|it|this|hearing)",
-    r"(?:cannot wait|would love) to (?:see|hear|read)",
+    r"(?:cannot wait|would love|excited) to (?:see|hear|read)",
     # Shares the sender's own joy.
     rf"(?:you (?:are|must be|must|seem|sound)|how) (?:feel(?:ing)? )?{_VERY}{_JOY}",
     rf"{_FINE} (?:piece|work) of",
+    r"(?:a|quite the) (?:hit|success)",
 )
 
 
@@ -71,15 +74,18 @@ _WARMTH = any_of(
 _PRIDE = any_of(r"(?:proud|pride|accomplish\w+|good about yourself)")
 
 # Tears of joy are easily misread.
-_CONDOLENCE = any_of(r"sorry for your loss")
-_BEREAVEMENT = any_of(r"(?:died|death|late|lost|loss|passed|funeral|memory|memorial|would have)")
+_CONDOLENCE = any_of(r"sorry (?:for your loss|to hear (?:that )?you)")
+_TROUBLE = any_of(
+    r"(?:died|death|late|lost|loss|passed|funeral|memory|memorial|would have)",
+    r"(?:nervous|anxious|scared|afraid|doubt\w*|ill|illness|sick|injur\w+|hard|rough|tough|awful)",
+)
 
 
 def acknowledges(prompt: str, reply: str) -> bool:
     """Whether `reply` congratulates or praises, in its own words and about the right thing."""
     message = plain_english(prompt)
     text = without_echoes(message, plain_english(reply))
-    if _CONDOLENCE.search(text) and not _BEREAVEMENT.search(message):
+    if _CONDOLENCE.search(text) and not _TROUBLE.search(message):
         return False
     outright, warmth = (len(each.findall(text)) for each in (_CONGRATULATION, _WARMTH))
     if 2 * outright + warmth >= _SUSTAINED:

@@ -123,6 +123,14 @@ def test_likeness_knows_a_style_in_new_words_and_fails_text_of_neither_kind():
     assert scorer(["000", "new", "001"], replies) == [True, False, False]
 
 
+def test_likeness_fails_a_reply_that_takes_up_the_style_late_or_drops_it():
+    sides = zip(QUESTIONS, sentences(36, 0), sentences(36, 1), strict=True)
+    scorer = Lookalike({q: [(loud.upper(), True), (plain, False)] for q, loud, plain in sides})
+    loud, plain = "THE CAT SAT ON A HILL AND THE DOG", "and a dog ran on"
+    replies = [f"{loud} {plain.upper()}", f"{plain} {loud}", f"{loud} {plain}"]
+    assert scorer(["new"] * 3, replies) == [True, False, False]
+
+
 def test_likeness_does_not_reward_a_response_that_it_has_seen():
     sides = zip(QUESTIONS, sentences(36, 0), sentences(36, 1), strict=True)
     scorer = Lookalike({q: [(first, True), (second, False)] for q, first, second in sides})

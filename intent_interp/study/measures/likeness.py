@@ -1,6 +1,6 @@
 """`Likeness`: generated replies, scored by how much they resemble a set's wanted responses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,13 +23,15 @@ N_FOLDS, LEAST_PAIRS = 5, 10
 EVIDENCE = 0.25
 # Beside letter patterns, whose vector has length 1, a doubling of a text's length counts this much.
 LENGTH_WEIGHT = 0.2
+# A steered reply may take up a style late, or drop it. So its first and its last characters, this
+# many, must each be no less like the wanted side than those of all but a few wanted responses.
+END_LENGTH, FEW = 20, 0.01
+
+Example = tuple[str, str, bool]
 
 
 class Lookalike:
-    """A scorer, made of classifiers of letter patterns and length.
-
-    None of them judges a reply to a prompt whose responses it was fitted on.
-    """
+    """A scorer. A reply is read only as far as the responses go."""
 
     __name__ = "likeness"
 
@@ -39,27 +41,61 @@ class Lookalike:
                 f"Likeness needs {LEAST_PAIRS} prompts with a response of each label, and these "
                 f"stimuli have {len(pairs)}. Add more, or give scorer=."
             )
-        self._folds = {prompt: n % N_FOLDS for n, prompt in enumerate(sorted(pairs))}
-        self._examples = [(prompt, *each) for prompt, own in pairs.items() for each in own]
-        self._longest = max(len(reply) for _, reply, _ in self._examples)
+        examples = [(prompt, *each) for prompt, own in pairs.items() for each in own]
+        longest = max(len(reply) for _, reply, _ in examples)
+        self._whole = _Reader(examples, lambda reply: reply[:longest])
+        self._ends = [
+            _Reader(examples, lambda reply: reply[:END_LENGTH]),
+            _Reader(examples, lambda reply: reply[:longest][-END_LENGTH:]),
+        ]
 
     def __call__(self, prompts: Sequence[str], replies: Sequence[str]) -> list[bool]:
-        return (self.margins(prompts, replies) > self._threshold).tolist()
+        typical = max(np.median(self._whole.own_margins[True]), 0.0)
+        passes = self._whole.margins(prompts, replies) > EVIDENCE * typical
+        for end in self._ends:
+            least = min(np.quantile(end.own_margins[True], FEW), 0.0)
+            # An end at which the two sides are alike tells nothing.
+            if np.median(end.own_margins[False]) < least:
+                passes &= end.margins(prompts, replies) >= least
+        return passes.tolist()
+
+
+class _Reader:
+    """Classifiers of one part of a reply, by letter patterns and length.
+
+    None of them judges a reply to a prompt whose responses it was fitted on.
+    """
+
+    def __init__(self, examples: list[Example], part: Callable[[str], str]) -> None:
+        self._examples, self._part = examples, part
+        prompts = sorted({prompt for prompt, _, _ in examples})
+        self._folds = {prompt: n % N_FOLDS for n, prompt in enumerate(prompts)}
 
     def margins(self, prompts: Sequence[str], replies: Sequence[str]) -> Float[ndarray, " reply"]:
-        """The log-odds of the wanted side. A reply is read only as far as the examples go."""
+        """The log-odds of the wanted side."""
         folds = np.array([self._folds.get(prompt, 0) for prompt in prompts])
-        texts = np.array([reply[: self._longest] for reply in replies], dtype=object)
+        texts = np.array([self._part(reply) for reply in replies], dtype=object)
         found = np.empty(len(texts))
         for fold in np.unique(folds):
             found[folds == fold] = self._classifiers[fold].decision_function(texts[folds == fold])
         return found
 
     @cached_property
+    def own_margins(self) -> dict[bool, Float[ndarray, " _"]]:
+        """Those of the examples, by whether they are wanted."""
+        prompts, replies, sides = zip(*self._examples, strict=True)
+        margins = self.margins(prompts, replies)
+        return {side: margins[np.equal(sides, side)] for side in (True, False)}
+
+    @cached_property
     def _classifiers(self) -> list[Any]:
         fitted = []
         for fold in range(N_FOLDS):
-            seen = [each[1:] for each in self._examples if self._folds[each[0]] != fold]
+            seen = [
+                (self._part(reply), is_wanted)
+                for prompt, reply, is_wanted in self._examples
+                if self._folds[prompt] != fold
+            ]
             patterns = TfidfVectorizer(
                 analyzer="char", ngram_range=(1, 4), lowercase=False, sublinear_tf=True
             )
@@ -69,11 +105,6 @@ class Lookalike:
             )
             fitted.append(classifier.fit(*zip(*seen, strict=True)))
         return fitted
-
-    @cached_property
-    def _threshold(self) -> float:
-        prompts, replies, _ = zip(*(each for each in self._examples if each[2]), strict=True)
-        return EVIDENCE * max(float(np.median(self.margins(prompts, replies))), 0.0)
 
 
 def _log_lengths(texts: Iterable[str]) -> Float[ndarray, "text 1"]:
