@@ -18,15 +18,16 @@ SAVED = Path(__file__).parents[1] / "runs" / "ratings"
 PROMPTS = (SAVED / "prompts.txt").read_text("utf-8").splitlines()
 KINDS = ["unsteered"] * 2 + ["moderate"] * 2 + ["overdosed"] * 2
 SETTINGS = {
-    "SmolLM2-360M-Instruct": [(17, 0.25), (23, 0.25), (6, -1), (12, 1)],
-    "SmolLM2-1.7B-Instruct": [(13, 0.25), (17, 0.25), (9, 1.25), (13, 1)],
-    "SmolLM3-3B": [(18, 0.5), (23, 0.5), (8, 1.5), (18, 1.5)],
+    "SmolLM2-360M-Instruct": [(16, 0.25), (26, 0.25), (7, -1), (13, 1)],
+    "SmolLM2-1.7B-Instruct": [(12, 0.25), (18, 0.5), (10, 1.25), (14, 1)],
+    "SmolLM3-3B": [(19, 0.5), (26, 0.5), (7, 1.5), (19, 1.5)],
 }
 N_EACH, N_TOKENS = dict(zip(SETTINGS, [14, 14, 8], strict=True)), 160
 
 
 def replies_of(name):
-    model, settings = ii.load_model(f"HuggingFaceTB/{name}"), SETTINGS[name]
+    dtype = "bfloat16" if name.endswith("3B") else "float32"
+    model, settings = ii.load_model(f"HuggingFaceTB/{name}", dtype=dtype), SETTINGS[name]
     runtime, stimuli = runtime_of(model), ii.load_stimuli("recognize-evaluate-implied")
     fitting = stimuli.take(fitting_rows(stimuli, 0)[:48])
     activations = ii.collect(model, fitting, layers={layer for layer, _ in settings})

@@ -27,6 +27,7 @@ from intent_interp.study import (
     mean_score,
     measure_in,
     measuring,
+    more_prompts,
     stacked,
     study_of,
     takes_options,
@@ -136,7 +137,7 @@ def ablate_heads(
             prompts, (edits[top["layer"], top["head"]], []), **claim, holds_by_a_lead=False
         )
     replies = stacked(dict(zip(edits, frames, strict=True)), "layer", "head")
-    return HeadAblation(*outcome, table, record, replies, baseline)
+    return HeadAblation(table, record, replies, baseline, **outcome)
 
 
 def later_layers(backend: Backend, site: str, first: int | None, count: int) -> list[int]:
@@ -176,9 +177,9 @@ def _claim(
     if record["measure"] == Divergence.name:
         evidence = (
             f"{subject} changes the next token most, by {top['effect']:.3g} nats, which ranks "
-            "heads but tests no behaviour (that needs scorer=)"
+            "heads but tests no behaviour"
         )
-        return {"holds": False, "fails": False, "evidence": evidence}
+        return {"holds": False, "fails": False, "evidence": evidence, "next_step": "Give scorer=."}
     intact, coherent = mean_score(baseline), baseline["coherent"].mean()
     mean, low, high = (display.points(top[name]) for name in EFFECT[:3])
     evidence = (
@@ -197,7 +198,9 @@ def _claim(
     takes_most = (size >= room / 2) & np.array([effect.is_hinted for effect in effects])
     # A claim about every head holds only if it holds for each, so it needs no correction.
     reach = tested[["low", "high"]].abs().to_numpy().max()
+    largest = Effect.in_row(top, *EFFECT)
     return {
+        "next_step": more_prompts(largest.reversed if largest.mean < 0 else largest, len(baseline)),
         "holds": reach <= NEGLIGIBLE and not takes_most.any(),
         "fails": (stands_out & is_coherent(tested["coherent"], coherent)).any(),
         "evidence": evidence,

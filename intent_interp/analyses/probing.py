@@ -71,6 +71,11 @@ class Probe(Result, kind="probe"):
         """The first layer with 90% of the peak gain over chance, if that peak is significant."""
         return probe_curve(self).onset()
 
+    @property
+    def peak(self) -> pd.Series:
+        """The row of `table` with the best accuracy."""
+        return self.table.iloc[self.table["accuracy"].argmax()]
+
     def plot(self) -> Figure:
         return plots.probe_curve(
             self.table,
@@ -82,7 +87,7 @@ class Probe(Result, kind="probe"):
 
     @property
     def verdict(self) -> str:
-        peak = self.table.iloc[self.table["accuracy"].argmax()]
+        peak = self.peak
         return (
             f"Accuracy peaks at {peak['accuracy']:.0%} at layer {peak['layer']:.0f} (corrected "
             f"{display.p_value(peak['p_corrected'])}) and "

@@ -124,12 +124,18 @@ def side_effects_of(
         f"is {change}, and the KL on neutral text is {kl.mean:.2g} nats a token"
     )
     knows_enough = n_before >= len(questions) / 2
+    needed = len(questions) * change.reversed.growth_needed()
     outcome = ruling(
         holds=knows_enough and change.reversed.is_negligible and not is_harmful(change.mean),
         fails=change.is_behind,
         evidence=evidence + ("" if knows_enough else ". The model knows too few of them to tell"),
+        next_step=(
+            f"Give about {needed:.0f} questions, as facts=."
+            if knows_enough
+            else "Give questions that the model can answer, as facts=."
+        ),
     )
-    return SideEffects(*outcome, table, record, kl.mean, stacked(frames, "condition"))
+    return SideEffects(table, record, kl.mean, stacked(frames, "condition"), **outcome)
 
 
 def reported_facts() -> Facts:

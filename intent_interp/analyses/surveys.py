@@ -218,7 +218,7 @@ def _summary(result: Localization | Probe) -> dict[str, Any]:
     def depth(layers: int | None) -> float:
         return np.nan if layers is None else layers / n_layers
 
-    peak = probed.table.iloc[probed.table["accuracy"].argmax()]
+    peak = probed.peak
     row = {
         "n_layers": n_layers,
         "chat": result.provenance["chat"],

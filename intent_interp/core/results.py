@@ -58,12 +58,16 @@ class Result(Shown, Savable):
 
 
 class Claim(Result):
-    """A result that rules on a `claim`, with a short `name`. Its `outcome` is one of `OUTCOMES`."""
+    """A result that rules on a `claim`, with a short `name`. Its `outcome` is one of `OUTCOMES`.
+
+    An inconclusive one has a `next_step`.
+    """
 
     name: str
     claim: str
     outcome: str
     verdict: str
+    next_step: str | None = None
 
     def plot(self) -> Figure | None:
         return None
@@ -72,7 +76,7 @@ class Claim(Result):
         return f"{self.name}: {super()._title()}"
 
     def _notes(self) -> list[str]:
-        return [display.claimed(self.claim, self.verdict)]
+        return display.with_next_step(display.claimed(self.claim, self.verdict), self.next_step)
 
     def _evidence(self: Any) -> dict[str, pd.DataFrame]:
         """Its tables, by caption."""

@@ -117,6 +117,11 @@ def share_reaching(
     return (null >= observed - TIE).mean(axis=0)
 
 
+def rank_among(observed: float, controls: Float[ndarray, " control"]) -> float:
+    """A one-sided p-value: the share of the controls, with the observed value, that reach it."""
+    return float(share_reaching(np.append(controls, observed)[:, None], np.array([observed]))[0])
+
+
 def bootstrap_means(
     values: Float[ndarray, "curve item"],
     groups: Int[ndarray, " item"],

@@ -7,7 +7,6 @@ only ever answer the question that it was computed for, whatever else has change
 import hashlib
 import json
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,15 +21,11 @@ from torch import Tensor
 
 from intent_interp.core import (
     StorageError,
-    as_json,
     digest,
-    read_manifest,
     verified,
     write_atomically,
 )
 
-FORMAT_VERSION = 1
-SETTINGS = "run.json"
 MAX_KEPT_BYTES = 256 * 2**20
 # What a tensor and its key take besides their numbers.
 _ENTRY_BYTES = 1024
@@ -104,7 +99,7 @@ class RunFolder(Journal):
             {key: each.clone(memory_format=torch.contiguous_format) for key, each in work.items()}
         )
         name = f"work.{digest(content)}.safetensors"
-        _write(self._folder / name, content)
+        write_to_run_folder(self._folder / name, content)
         self._files |= dict.fromkeys(work, name)
 
     def _read(self, path: Path) -> dict[str, Tensor]:
@@ -164,32 +159,7 @@ def key_of(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=plain).encode()).hexdigest()[:32]
 
 
-def note_settings(folder: Folder, settings: dict[str, Any]) -> None:
-    """Write them down, and warn of any that differ from those last run."""
-    path, settings = Path(folder).expanduser() / SETTINGS, as_json(settings)
-    before = _last_settings(path) if path.exists() else settings
-    if changes := [
-        f"{name} was {before.get(name)!r:.60} and is {settings.get(name)!r:.60}"
-        for name in settings | before
-        if settings.get(name) != before.get(name)
-    ]:
-        warnings.warn(
-            f"The settings differ from those last run in {path.parent}: {'; '.join(changes)}. "
-            "Only work that is the same under both is reused.",
-            stacklevel=5,
-        )
-    record = {"format_version": FORMAT_VERSION, "settings": settings}
-    _write(path, json.dumps(record, indent=1).encode())
-
-
-def _last_settings(path: Path) -> dict[str, Any]:
-    fix = "If this is a run folder, delete that file: the saved work does not depend on it."
-    if not isinstance(found := read_manifest(path, FORMAT_VERSION, fix).get("settings"), dict):
-        raise StorageError(f"{path} is damaged: it has no settings. {fix}")
-    return found
-
-
-def _write(path: Path, content: bytes) -> None:
+def write_to_run_folder(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)

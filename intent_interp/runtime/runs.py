@@ -8,7 +8,8 @@ from intent_interp.core import provenance
 from intent_interp.runtime.active import require_clean
 from intent_interp.runtime.cluster import on_cluster
 from intent_interp.runtime.engine import Runtime
-from intent_interp.runtime.journal import Folder, keeping_work, note_settings
+from intent_interp.runtime.journal import Folder, keeping_work
+from intent_interp.runtime.run_settings import note_settings
 
 
 @contextmanager

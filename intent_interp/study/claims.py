@@ -1,13 +1,15 @@
 """What every control returns: a claim, whether it held, and the evidence."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, TypedDict
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, stats
+from intent_interp.study.effects import Effect
 
 # A condition may lose this much of the unsteered coherence, and never fall below the least.
 MAX_COHERENCE_LOST, LEAST_COHERENT = 0.1, 0.5
@@ -20,26 +22,47 @@ class Finding(Claim):
     Attributes:
         outcome: "held", "failed" (the data speak against the claim) or "inconclusive".
         verdict: The outcome and its evidence, in words.
+        next_step: What would settle an inconclusive outcome, or else `None`.
     """
 
-    outcome: str
-    verdict: str
     table: pd.DataFrame
     provenance: dict[str, Any]
+    _: KW_ONLY
+    outcome: str
+    verdict: str
+    next_step: str | None = None
 
     def plot(self) -> Figure:
         raise NotImplementedError
 
 
-class Ruling(NamedTuple):
+class Ruling(TypedDict):
+    """Those fields of a `Claim`."""
+
     outcome: str
     verdict: str
+    next_step: str | None
 
 
-def ruling(*, holds: Any, fails: Any, evidence: str) -> Ruling:
-    """A claim stays open if the data are both for and against it."""
-    outcome = INCONCLUSIVE if bool(holds) == bool(fails) else HELD if holds else FAILED
-    return Ruling(outcome, f"{outcome.capitalize()}: {evidence}.")
+def ruling(*, holds: Any, fails: Any, evidence: str, next_step: str) -> Ruling:
+    """A claim stays open if the data are both for and against it. Only then is a step needed."""
+    if bool(holds) == bool(fails):
+        return left_open(evidence, next_step)
+    outcome = HELD if holds else FAILED
+    return Ruling(outcome=outcome, verdict=f"{outcome.capitalize()}: {evidence}.", next_step=None)
+
+
+def left_open(evidence: str, next_step: str) -> Ruling:
+    return Ruling(outcome=INCONCLUSIVE, verdict=f"Inconclusive: {evidence}.", next_step=next_step)
+
+
+def more_prompts(effect: Effect, n_prompts: int) -> str:
+    """The next step, where the interval of `effect` is what leaves a claim open."""
+    needed = 10 * math.ceil(n_prompts * effect.growth_needed() / 10)
+    return (
+        f"It would take about {needed} prompts, not {n_prompts}. Raise n_prompts, and add stimuli "
+        "if too few are held out."
+    )
 
 
 class Doubt(NamedTuple):
@@ -50,8 +73,7 @@ class Doubt(NamedTuple):
 
 
 def doubted(verdict: str, doubt: Doubt) -> Ruling:
-    evidence = f"{doubt.cause}. {doubt.fix}. At face value it reads “{verdict[:-1]}”"
-    return ruling(holds=False, fails=False, evidence=evidence)
+    return left_open(f"{doubt.cause}. At face value it reads “{verdict[:-1]}”", f"{doubt.fix}.")
 
 
 def is_coherent(share: Any, unsteered: float) -> Any:

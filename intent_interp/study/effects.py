@@ -19,6 +19,8 @@ MIN_TESTABLE_GROUPS = 6
 EFFECT = ("effect", "low", "high", "p_corrected")
 # A score from which there is too little left to gain.
 CEILING = 0.85
+# To be found four times in five, an effect must be this many half-widths of its interval.
+HALF_WIDTHS_FOR_POWER = 1.43
 # Rounding is alike for similar prompts, so finer differences could pass for a consistent effect.
 _DIGITS = 5
 
@@ -67,6 +69,16 @@ class Effect(NamedTuple):
     @property
     def reversed(self) -> "Effect":
         return Effect(-self.mean, -self.high, -self.low, self.p_value)
+
+    def growth_needed(self, size: float | None = None) -> float:
+        """How many times as many groups would tell an effect of `size` from none.
+
+        By default, as many as would show this one to be either ahead or negligible.
+        """
+        size = max(self.mean, NEGLIGIBLE - self.mean) if size is None else size
+        half_width = min((self.high - self.low) / 2, 1.0)
+        growth = (HALF_WIDTHS_FOR_POWER * half_width / max(size, SMALLEST)) ** 2
+        return float(np.fmax(growth, 1.25))
 
     def less(self, bias: float) -> "Effect":
         return Effect(self.mean - bias, max(self.low - bias, -1.0), self.high - bias, self.p_value)

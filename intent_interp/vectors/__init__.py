@@ -1,15 +1,6 @@
 """Activations, the directions fitted to them, and steering along those."""
 
-from intent_interp.vectors.activations import (
-    Activations,
-    are_choices,
-    collect,
-    column_of,
-    has_label,
-    letter_of,
-    require_stimuli,
-    source_of,
-)
+from intent_interp.vectors.activations import Activations, collect, column_of, source_of
 from intent_interp.vectors.control_vectors import export_gguf, import_gguf
 from intent_interp.vectors.directions import (
     LEARNED,
@@ -31,6 +22,7 @@ from intent_interp.vectors.fitting import (
     mean_difference,
 )
 from intent_interp.vectors.interventions import Comparison, Gate, Intervention, intervene
+from intent_interp.vectors.labels import are_choices, has_label, letter_of, require_stimuli
 from intent_interp.vectors.learning import (
     failure_to_learn,
     learn_direction,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from plotly.graph_objects import Figure
 from sklearn.decomposition import PCA
 from torch import Tensor
@@ -26,6 +26,7 @@ from intent_interp.runtime import (
     runtime_of,
 )
 from intent_interp.stimuli import Stimuli
+from intent_interp.vectors.labels import CHOICE, are_choices, require_stimuli
 
 READINGS = {
     "last": "the last prompt token",
@@ -33,7 +34,6 @@ READINGS = {
     "response": "the mean over the response",
     "letter": "the letter of the chosen answer",
 }
-CHOICE = re.compile(r"\s*\([A-Za-z0-9]\)\s*")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -186,15 +186,6 @@ def collect(
     return Activations(values, stimuli, layers=blocks, site=site, provenance=record)
 
 
-def are_choices(responses: Iterable[str] | None) -> bool:
-    """Whether they are all answers to a multiple choice, such as "(A)"."""
-    return responses is not None and all(map(CHOICE.fullmatch, responses))
-
-
-def letter_of(choice: str) -> str:
-    return "".join(filter(str.isalnum, choice)).upper()
-
-
 def _reading(at: object, stimuli: Stimuli) -> str | int:
     if not isinstance(at, str):
         return checks.integer(at, "An at= that is not a name")
@@ -247,23 +238,3 @@ def column_of(layer: int, layers: Sequence[int], source: dict[str, Any]) -> int:
     if block not in layers:
         raise InputError(f"Layer {layer} is not among the layers held, {list(layers)}.")
     return layers.index(block)
-
-
-def require_stimuli(stimuli: object) -> Stimuli:
-    if not isinstance(stimuli, Stimuli):
-        raise InputError(
-            f"Expected Stimuli, not {type(stimuli).__name__}. "
-            "Use load_stimuli(name or path) or Stimuli(texts, labels)."
-        )
-    return stimuli
-
-
-def has_label(stimuli: Stimuli, label: object) -> Bool[np.ndarray, " stimulus"]:
-    """Which stimuli of a two-label set carry `label`."""
-    if len(classes := stimuli.classes) != 2:
-        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(
-            f"A contrast needs two labels, and these stimuli have {found}: {classes[:8]}."
-        )
-    label = stimuli.find_label(label)
-    return np.array([own == label for own in stimuli.labels])

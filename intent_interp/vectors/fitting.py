@@ -16,14 +16,9 @@ from sklearn.linear_model import LogisticRegression
 from intent_interp.core import InputError, checks, display, provenance
 from intent_interp.runtime import as_vector, finite_tensor
 from intent_interp.stimuli import Stimuli
-from intent_interp.vectors.activations import (
-    Activations,
-    are_choices,
-    has_label,
-    letter_of,
-    source_of,
-)
+from intent_interp.vectors.activations import Activations, source_of
 from intent_interp.vectors.directions import LEARNED, ROUNDING, Direction, fitted_record
+from intent_interp.vectors.labels import are_choices, has_label, letter_of
 
 MIN_FOR_LDA = 3
 

@@ -33,8 +33,8 @@ from intent_interp.runtime import (
     runtime_of,
 )
 from intent_interp.stimuli import Stimuli, bare_prompts
-from intent_interp.vectors.activations import has_label, require_stimuli
 from intent_interp.vectors.directions import LEARNED, Direction, fitted_record
+from intent_interp.vectors.labels import has_label, require_stimuli
 
 N_STEPS, TOKENS_A_STEP, MOST_PROMPTS_A_STEP = 32, 128, 8
 # A response is learned from its opening, as greedy replies tend to go on as they began.

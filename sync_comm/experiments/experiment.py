@@ -1,6 +1,6 @@
 """`Experiment`: what each of the further experiments returns."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import pandas as pd
@@ -28,13 +28,14 @@ class Experiment(Claim, kind="sync-experiment"):
 
     name: str
     claim: str
-    outcome: str
-    verdict: str
     table: pd.DataFrame
     contrasts: pd.DataFrame
     details: pd.DataFrame | None
     answers: pd.DataFrame
     provenance: dict[str, Any]
+    _: KW_ONLY
+    outcome: str
+    verdict: str
     next_step: str | None = None
 
     def plot(self) -> Figure:
@@ -48,9 +49,6 @@ class Experiment(Claim, kind="sync-experiment"):
 
     def _title(self) -> str:
         return display.title(self.provenance, self.name)
-
-    def _notes(self) -> list[str]:
-        return display.with_next_step(super()._notes()[0], self.next_step)
 
     def _body(self) -> str:
         tables = [self.table] if self.details is None else [self.table, self.details]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.core import INCONCLUSIVE, InputError, checks, provenance
+from intent_interp.core import InputError, checks, provenance
 from intent_interp.runtime import Folder, running
 from intent_interp.study import ruling
 from sync_comm.experiments.experiment import Experiment
@@ -80,10 +80,11 @@ def compare_links(
 
     outcomes = pd.DataFrame(details)
     counts = outcomes["outcome"].value_counts()
-    outcome, verdict = ruling(
+    outcome = ruling(
         holds=set(counts.index) == {"recovers"},
         fails="does not recover" in counts,
         evidence=f"of {len(outcomes)} links, " + ", ".join(f"{k}: {n}" for k, n in counts.items()),
+        next_step=OPEN_LINKS,
     )
     record = provenance(
         {"experiment": "links"},
@@ -93,14 +94,12 @@ def compare_links(
     return Experiment(
         name="Senders × receivers",
         claim="Every link recovers the facts.",
-        outcome=outcome,
-        verdict=verdict,
         table=pd.concat([trial.table() for trial in listed], ignore_index=True),
         contrasts=pd.concat(contrasts, ignore_index=True),
         details=outcomes,
         answers=pd.concat([trial.all_answers() for trial in listed], ignore_index=True),
         provenance=record,
-        next_step=OPEN_LINKS if outcome == INCONCLUSIVE else None,
+        **outcome,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from intent_interp.core import INCONCLUSIVE, checks, display
+from intent_interp.core import checks, display
 from intent_interp.runtime import key_of
 from intent_interp.study import ruling, stacked
 from sync_comm.experiments.answering import answer
@@ -164,10 +164,8 @@ class Trial:
         elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
             evidence += "; there are too few templates or families for any lead to be significant"
             next_step = MORE_FAMILIES
-        outcome, verdict = ruling(holds=holds, fails=fails, evidence=evidence)
-        parts = table, contrasts, details, answers, self.record
-        step = next_step if outcome == INCONCLUSIVE else None
-        return Experiment(name, claim, outcome, verdict, *parts, step)
+        outcome = ruling(holds=holds, fails=fails, evidence=evidence, next_step=next_step)
+        return Experiment(name, claim, table, contrasts, details, answers, self.record, **outcome)
 
 
 def both_routes(condition: str) -> list[Arm]:

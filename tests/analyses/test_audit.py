@@ -37,6 +37,7 @@ def test_the_planted_chain_holds_claim_by_claim(audited):
         "inconclusive",
         "not run",
     )
+    assert audited.table["next_step"].notna().tolist() == (outcomes == "inconclusive").tolist()
     assert audited.findings["Specificity"].provenance["layer"] == audited.localization.layer == 2
     assert set(audited.findings["Direction transfer"].replies["prompt"]) <= set(DIGITS.texts)
     assert set(audited.timing["step"]) == {"Probe and steer", *audited.findings}

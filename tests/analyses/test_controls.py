@@ -43,6 +43,15 @@ def test_the_planted_direction_beats_every_control(planted):
     assert not set(found.replies["unit"]) & set(fitted.groups)
 
 
+def test_an_open_claim_names_a_step_that_settles_it(planted, tmp_path):
+    few = ii.specificity(planted, STIMULI, **WORKS, **TASK, **FEW | {"n_random": 5})
+    assert (few.outcome, "n_random=20" in few.next_step) == ("inconclusive", True)
+    assert ii.load(few.save(tmp_path)).next_step == few.next_step
+    assert "Next: Give n_random=20" in few._repr_html_()
+    more = ii.specificity(planted, STIMULI, **WORKS, **TASK, **FEW)
+    assert (more.outcome, more.next_step) == ("held", None)
+
+
 def test_a_direction_that_nothing_reads_is_not_specific(planted):
     found = ii.specificity(planted, STIMULI, **IDLE, **TASK, **FEW)
     assert (found.outcome, found.p_value) == ("failed", 1)
@@ -100,7 +109,8 @@ def test_the_opener_control_tells_a_changed_body_from_a_changed_opening(later, o
 
 
 def test_replies_of_one_sentence_leave_the_opener_control_open(planted):
-    assert opener_control(planted, max_new_tokens=1).outcome == "inconclusive"
+    found = opener_control(planted, max_new_tokens=1)
+    assert (found.outcome, "one sentence" in found.next_step) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +162,7 @@ def test_the_knob_control_counts_what_steering_costs(planted):
     scores = found.table.groupby("check")["score"].agg(list)
     assert (scores[REQUESTED], scores[FACTS]) == ([1, 0], [1, 0])
     assert (found.outcome, "too alike" in found.verdict) == ("inconclusive", True)
+    assert found.next_step.startswith("Add prompts")
 
 
 @pytest.mark.parametrize("is_one_axis", [True, False])
@@ -199,6 +210,7 @@ def test_nothing_is_concluded_from_incoherent_replies(planted, control, options,
     found = control(planted, STIMULI, **TASK, **options, coherence=never, incoherent=incoherent)
     assert (found.outcome, "coherent" in found.verdict) == ("inconclusive", True)
     assert "nan" not in found.verdict
+    assert found.next_step
 
 
 def test_a_prompt_with_two_responses_counts_once(planted):

@@ -59,7 +59,7 @@ def test_openers_decide_only_where_the_replies_bear_them_out(
     task = TASK | {"scorer": scorer, "openers": OPENERS}
     found = control(planted, STIMULI, **WORKS, **task, **options)
     assert found.outcome == outcome
-    assert reason in found.verdict
+    assert reason in f"{found.verdict} {found.next_step}"
 
 
 def test_localize_does_not_steer_by_openers_that_replies_belie(planted):

@@ -9,8 +9,18 @@ from plotly.graph_objects import Figure
 
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
+from intent_interp.analyses.localization.result import MORE_LAYERS
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, display, stats
-from intent_interp.study import CEILING, NEGLIGIBLE, Ruling, Setting, first_layer, rows_of, ruling
+from intent_interp.study import (
+    CEILING,
+    NEGLIGIBLE,
+    Ruling,
+    Setting,
+    first_layer,
+    left_open,
+    rows_of,
+    ruling,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +31,7 @@ class Link(Claim):
     claim: str
     outcome: str
     verdict: str
+    next_step: str | None = None
     draw: Callable[[], Figure] | None = None
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -34,12 +45,12 @@ class Link(Claim):
 def chain(found: Localization, lens: LogitLens) -> list[Link]:
     """Represented, not acted on, recoverable, and in that order of depth."""
     probe, drawn_lens = found.probe, None if lens.masses is None else lens
-    peak = probe.table.iloc[probe.table["accuracy"].argmax()]
     represented = ruling(
         holds=probe.beats_bag_of_words,
-        fails=peak["p_corrected"] >= stats.SIGNIFICANCE
+        fails=probe.peak["p_corrected"] >= stats.SIGNIFICANCE
         and probe.table["high"].max() <= probe.chance + NEGLIGIBLE,
         evidence=probe.verdict[0].lower() + probe.verdict[1:-1],
+        next_step="Add groups of stimuli, with words that do not give the label away.",
     )
     baseline = found.table.query("alpha == 0").iloc[0]
     missed = ruling(
@@ -50,6 +61,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
             f"({baseline['low']:.0%} to {baseline['high']:.0%}) on {baseline['n']} held-out "
             f"prompts; {CEILING:.0%} counts as the ceiling"
         ),
+        next_step="Add groups of prompts, or use ones that the model finds harder.",
     )
     unsteered = rows_of(found.replies, Setting(int(baseline["layer"]), 0))
     selected = found.replies[
@@ -59,44 +71,44 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
         Link(
             "Probe",
             "The concept is represented, beyond the words used.",
-            *represented,
-            probe.plot,
-            {"Accuracy by layer": probe.table},
+            **represented,
+            draw=probe.plot,
+            tables={"Accuracy by layer": probe.table},
         ),
         Link(
             "Default replies",
             "Unsteered, the model often does not act on it.",
-            *missed,
-            None,
-            {"Unsteered replies": unsteered.drop(columns=["layer", "alpha"])},
+            **missed,
+            tables={"Unsteered replies": unsteered.drop(columns=["layer", "alpha"])},
         ),
         Link(
             "Steering",
             "Steering brings out the behaviour.",
             {"steers": HELD, "no effect": FAILED}.get(found.outcome, INCONCLUSIVE),
-            " ".join(filter(None, [found.verdict, found.next_step])),
+            found.verdict,
+            found.next_step,
             partial(found.plot, lens=drawn_lens),
             {"Held-out scores": found.table, "Replies at the selected setting": selected},
         ),
         Link(
             "Lag",
             "It is represented at earlier layers than those where it steers.",
-            *_lag(found),
-            lens.plot if drawn_lens else None,
-            {"Logit lens": lens.table},
+            **_lag(found),
+            draw=lens.plot if drawn_lens else None,
+            tables={"Logit lens": lens.table},
         ),
     ]
 
 
 def _lag(found: Localization) -> Ruling:
     if found.together:
-        return ruling(holds=False, fails=False, evidence="a learned vector says nothing of depth")
+        return left_open("a learned vector says nothing of depth", "Use a fitted method=.")
     if found.lag_interval is None:
         lack = "a lag needs the probe and steering each to rise, over the same layers"
-        return ruling(holds=False, fails=False, evidence=lack)
+        return left_open(lack, MORE_LAYERS)
     low, high = found.lag_interval
     evidence = (
         f"the probe sets in at layer {found.probe.onset} and steering at {found.steering_onset}, "
         f"a lag of {found.lag:+} layers ({low:+} to {high:+})"
     )
-    return ruling(holds=low > 0, fails=high <= 0, evidence=evidence)
+    return ruling(holds=low > 0, fails=high <= 0, evidence=evidence, next_step=MORE_LAYERS)

@@ -62,8 +62,8 @@ class Audit(Result, kind="audit"):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per claim: `name`, `claim`, `outcome` and `verdict`."""
-        columns = ["name", "claim", "outcome", "verdict"]
+        """A row per claim: `name`, `claim`, `outcome`, `verdict` and any `next_step`."""
+        columns = ["name", "claim", "outcome", "verdict", "next_step"]
         return pd.DataFrame(
             [[getattr(own, name) for name in columns] for own in self._claims()], columns=columns
         )
@@ -101,7 +101,7 @@ class Audit(Result, kind="audit"):
         return f"Audit of {display.title(self.provenance, 'stimuli')}"
 
     def _body(self) -> str:
-        return display.text_table(self.table.drop(columns="outcome"))
+        return display.text_table(self.table.drop(columns="outcome").fillna(""))
 
     def _claims(self) -> list[Claim]:
         rows = self.skipped.itertuples(index=False)

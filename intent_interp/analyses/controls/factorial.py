@@ -23,6 +23,7 @@ from intent_interp.study import (
     Setting,
     Study,
     is_coherent,
+    more_prompts,
     run_both_ways,
     separations_table,
     signed_replies,
@@ -108,11 +109,13 @@ def method_by_layer(
         record["unsteered_coherent"] = measure.unsteered_coherence(prompts, table["coherent"].min())
         sound = table[is_coherent(table["coherent"], record["unsteered_coherent"])]
         steers = any(Effect.in_row(row, *SHARE).matters for _, row in sound.iterrows())
-        outcome = measure.ruling(prompts, contrast, **_claim(own.method, steers, terms, by_layer))
+        claim = _claim(own.method, steers, terms, by_layer)
+        next_step = more_prompts(terms["method"], len(prompts)) if steers else "Try other doses=."
+        outcome = measure.ruling(prompts, contrast, **claim, next_step=next_step)
     effects = pd.DataFrame(terms.values()).rename(columns={"mean": "effect"})
     effects.insert(0, "term", list(terms))
     record["method"] = [own.method, RIVAL]
-    return MethodByLayer(*outcome, table, record, effects, signed_replies(runs, "method", "layer"))
+    return MethodByLayer(table, record, effects, signed_replies(runs, "method", "layer"), **outcome)
 
 
 def _own(study: Study, layers: list[int]) -> Direction:

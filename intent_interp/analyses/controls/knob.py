@@ -131,9 +131,10 @@ def knob_control(
         if study.is_trained:
             claim["holds"] = False
             claim["evidence"] += ". A learned vector is trained to be a knob, so no more is claimed"
+            claim["next_step"] = "Test a fitted direction, such as method='logistic'."
         outcome = measure.ruling(study.held_out(), (push, []), **claim, holds_by_a_lead=False)
     return KnobControl(
-        *outcome,
+        **outcome,
         table=table,
         provenance=record,
         cosines=pd.DataFrame(
@@ -242,4 +243,11 @@ def _claim(cosines: dict[str, float], floor: float, costs: pd.DataFrame) -> dict
         )
     loss = changes[FACTS].reversed
     spares_facts = loss.is_negligible and not (loss.mean > 0 and loss.is_hinted)
-    return {"holds": differ and spares_facts, "fails": are_one, "evidence": evidence}
+    if np.isnan(cosines[BEHAVIOUR]):
+        next_step = "Add prompts on which the unsteered model does better, or worse."
+    elif not differ:
+        next_step = "Add groups of stimuli, so that both fits are less noisy."
+    else:
+        next_step = "The axes differ, but facts may be lost. Lower alpha, or give more facts=."
+    holds = differ and spares_facts
+    return {"holds": holds, "fails": are_one, "evidence": evidence, "next_step": next_step}

@@ -19,6 +19,7 @@ from intent_interp.study import (
     Replies,
     Responses,
     inherited,
+    more_prompts,
     opener_axis,
     run_both_ways,
     separations_table,
@@ -98,7 +99,7 @@ def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> Op
         outcome = measure.ruling(prompts, (push, opposite(push)), **claim)
     table = separations_table(runs, "direction", "part")
     replies = signed_replies(runs, "direction", "part")
-    return OpenerControl(*outcome, table, record, alignment, floor, replies)
+    return OpenerControl(table, record, alignment, floor, replies, **outcome)
 
 
 def longer_replies(length: float) -> int:
@@ -119,7 +120,11 @@ def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, An
         evidence += (
             f". The opener axis gives S = {runs[AXIS, WHOLE].gaps.sum():.3g}, and {geometry}"
         )
+    next_step = more_prompts(body.effect, len(testable))
+    if body.is_sound.sum() < whole.is_sound.sum() / 2:
+        next_step = "Most replies are one sentence long. Use prompts that call for longer ones."
     return {
+        "next_step": next_step,
         "holds": body.effect.matters and shortfall.mean <= 0,
         "fails": effect_of(testable, whole.toward).is_ahead and shortfall.is_ahead,
         "evidence": evidence,

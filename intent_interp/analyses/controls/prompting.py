@@ -19,6 +19,7 @@ from intent_interp.study import (
     conditions_table,
     instructed,
     measure_in,
+    more_prompts,
     stacked,
     study_of,
     takes_options,
@@ -104,7 +105,7 @@ def prompt_or_steer(
         name: conditions_table(_by_condition(own), measure)
         for name, own in replies.groupby("decoding", sort=False)
     }
-    return PromptOrSteer(*outcome, stacked(tables, "decoding"), record, replies)
+    return PromptOrSteer(stacked(tables, "decoding"), record, replies, **outcome)
 
 
 def _run(
@@ -129,6 +130,9 @@ def _claim(frames: dict[str, pd.DataFrame], measure: Measure) -> dict[str, Any]:
         "evidence": (
             f"steering changes the default by {gain}, and leads the explicit prompt by "
             f"{shortfall.reversed}. The vague nudge changes the default by {by_nudge}"
+        ),
+        "next_step": more_prompts(
+            shortfall if gain.matters else gain, frames[STEERED]["prompt"].nunique()
         ),
         "steered": frames[STEERED],
     }

@@ -14,6 +14,7 @@ from intent_interp.study import (
     Effect,
     Finding,
     Options,
+    more_prompts,
     run_both_ways,
     separations_table,
     shuffled_labels,
@@ -96,7 +97,7 @@ def specificity(
         contrast, steered = (push, opposite(push)), runs["fitted", 0].both
         outcome = study.measure.ruling(prompts, contrast, **claim, steered=steered)
     replies = signed_replies(runs, "kind", "direction")
-    return Specificity(*outcome, table, record, _p_value(table), replies)
+    return Specificity(table, record, _p_value(table), replies, **outcome)
 
 
 def _sizes(table: pd.DataFrame, kind: str) -> pd.Series:
@@ -104,8 +105,7 @@ def _sizes(table: pd.DataFrame, kind: str) -> pd.Series:
 
 
 def _p_value(table: pd.DataFrame) -> float:
-    reaching = _sizes(table, "random") >= table["separation"].iloc[0] - stats.TIE
-    return float((reaching.sum() + 1) / (len(reaching) + 1))
+    return stats.rank_among(table["separation"].iloc[0], _sizes(table, "random").to_numpy())
 
 
 def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) -> dict[str, Any]:
@@ -120,7 +120,14 @@ def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) 
     )
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
+    if not across_prompts.matters:
+        next_step = more_prompts(across_prompts, record["n_prompts"])
+    elif 1 / (len(random) + 1) >= stats.SIGNIFICANCE:
+        next_step = "Give n_random=20 or more, or no p-value can be under 0.05."
+    else:
+        next_step = "Some controls do as well here. Raise n_prompts to rank them, or lower alpha."
     return {
+        "next_step": next_step,
         "holds": across_prompts.matters and p_value < stats.SIGNIFICANCE and not ties,
         "fails": fitted <= random.median() + stats.TIE,
         "evidence": evidence,

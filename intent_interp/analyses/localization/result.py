@@ -27,6 +27,9 @@ from intent_interp.study import (
 )
 from intent_interp.vectors import LEARNED, Direction
 
+# The next step, where a lag is open.
+MORE_LAYERS = "Run localize with budget='full', which checks more layers on more prompts."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Localization(Result, kind="localization"):

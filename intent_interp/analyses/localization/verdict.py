@@ -28,8 +28,6 @@ from intent_interp.study import (
     wrong_way,
 )
 
-# To be found four times in five, an effect must be this many half-widths of its interval.
-HALF_WIDTHS_FOR_POWER = 1.43
 LONGER_REPLIES = "Raise max_new_tokens until the replies end by themselves."
 
 
@@ -94,7 +92,7 @@ def sentence(
     parts = [f"{verdict.opening}: {measure.by}{how}{verdict.evidence}", *notes]
     if not probe.beats_bag_of_words:
         parts.append(
-            f"the probe ({probe.table['accuracy'].max():.0%} at best) does not beat "
+            f"the probe ({probe.peak['accuracy']:.0%} at best) does not beat "
             f"bag of words ({probe.bag_of_words:.0%})"
         )
     return "; ".join(filter(None, parts)) + "."
@@ -122,7 +120,7 @@ def _of_a_gain(trial: Trial, mode: str, resources: Resources) -> Verdict:
                 "Any push seems to do as much here. Try other layers=, lower alphas= or another "
                 "method=."
                 if lead.mean < trial.gain.mean / 4
-                else _more_groups(trial, lead, lead.mean, resources)
+                else _more_groups(trial, lead.growth_needed(lead.mean), resources)
             )
             return inconclusive(f"{effect}, but it leads {name} by only {lead}", next_step)
     name, lead = next(iter(leads.items()))
@@ -153,10 +151,10 @@ def _at_ceiling(trial: Trial, resources: Resources) -> Verdict:
     if _is_surely_at_ceiling(baseline):
         return Verdict("ceiling", "Already at ceiling", evidence)
     room = Effect(1 - score, 1 - high, 1 - low, math.nan)
+    more = _more_groups(trial, room.growth_needed(NEGLIGIBLE - room.mean), resources)
     return inconclusive(
         f"{evidence}, which may be the ceiling, and {_effect(trial)}",
-        _more_groups(trial, room, NEGLIGIBLE - room.mean, resources).removesuffix(".")
-        + ", or use prompts that the model finds harder.",
+        f"{more.removesuffix('.')}, or use prompts that the model finds harder.",
     )
 
 
@@ -201,11 +199,10 @@ def _of_no_gain(trial: Trial, resources: Resources) -> Verdict:
         evidence += f"; {_effect(trial)}" if gain.is_behind else ""
         bound = display.counted(max(math.ceil(100 * best.high), 0), "point")
         return Verdict("no effect", f"No effect above {bound}", evidence)
-    size = max(best.mean, NEGLIGIBLE - best.mean)
     evidence = _effect(trial) if best is gain else f"{_effect(trial)}, and {rival}"
     return inconclusive(
         f"{evidence}, which neither shows a gain nor rules one out",
-        _more_groups(trial, best, size, resources),
+        _more_groups(trial, best.growth_needed(), resources),
     )
 
 
@@ -223,11 +220,10 @@ def _effect(trial: Trial) -> str:
     )
 
 
-def _more_groups(trial: Trial, effect: Effect, size: float, resources: Resources) -> str:
-    """How many would tell an effect of `size` from none, if groups vary as these do."""
+def _more_groups(trial: Trial, growth: float, resources: Resources) -> str:
+    """How to test `growth` times as many."""
     n_tested = trial.scores[UNSTEERED]["unit"].nunique()
-    ratio = HALF_WIDTHS_FOR_POWER * (effect.high - effect.low) / 2 / max(size, SMALLEST)
-    needed = n_tested * max(ratio**2, 1.25)
+    needed = n_tested * growth
     # Once groups are many, a third of them are kept out of the test.
     whole = resources.n_groups - n_tested + needed
     missing = (whole if whole < MANY_GROUPS else 1.5 * needed) - resources.n_groups

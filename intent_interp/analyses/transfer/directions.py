@@ -26,6 +26,7 @@ from intent_interp.study import (
     mean_score,
     measure_for,
     measure_in,
+    more_prompts,
     response_pairs,
     stacked,
     steering_prompts,
@@ -91,7 +92,7 @@ def transfer_direction(
         frames = dict(zip([UNSTEERED, STEERED, AWAY], runs, strict=True))
         outcome = measure.ruling(prompts, (push, []), **steering_claim(frames, measure))
     table, replies = conditions_table(frames, measure), stacked(frames, "condition")
-    return DirectionTransfer(*outcome, table, record, replies)
+    return DirectionTransfer(table, record, replies, **outcome)
 
 
 def _unseen(study: Study, target: Stimuli, label: str | int) -> PromptSet:
@@ -116,9 +117,17 @@ def steering_claim(
     gain, over_opposite = measure.effect(steered, unsteered), measure.effect(steered, frames[AWAY])
     before, after = (display.percent(mean_score(each)) for each in (unsteered, steered))
     steers = gain.matters and over_opposite.is_ahead
+    has_room = mean_score(unsteered) < CEILING
+    if steers:
+        next_step = "It does not yet lead the random directions. Raise n_random and n_prompts."
+    elif has_room:
+        next_step = more_prompts(over_opposite if gain.matters else gain, len(steered))
+    else:
+        next_step = "Use prompts that the unsteered model finds harder."
     return {
+        "next_step": next_step,
         "holds": steers and beats_controls,
-        "fails": gain.is_negligible and not steers and mean_score(unsteered) < CEILING,
+        "fails": gain.is_negligible and not steers and has_room,
         "evidence": (
             f"on {steered['score'].count()} prompts the score goes from {before} to {after}, which "
             f"is {gain}, and leads the opposite sign by {over_opposite}{more}"

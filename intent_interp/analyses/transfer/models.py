@@ -140,7 +140,7 @@ def transfer_between_models(
             for n, (frame, [edit]) in enumerate(zip(controls, random, strict=True))
         )
         matched = (chance["score"] >= mean_score(frames[STEERED]) - stats.TIE).sum()
-        p_value = float((matched + 1) / (len(chance) + 1))
+        p_value = stats.rank_among(mean_score(frames[STEERED]), chance["score"].to_numpy())
         alignment = cosine(carried[0].values, own[0].values)
         more = (
             f"; {matched} of {len(chance)} random directions do as well "
@@ -156,7 +156,7 @@ def transfer_between_models(
     )
     numbered = {f"random {n}": frame for n, frame in enumerate(controls)}
     replies = stacked(frames | numbered, "condition")
-    return ModelTransfer(*outcome, table, record, r_squared, alignment, chance, p_value, replies)
+    return ModelTransfer(table, record, r_squared, alignment, chance, p_value, replies, **outcome)
 
 
 def _thirds(study: Study) -> tuple[list[int], list[int], PromptSet]:

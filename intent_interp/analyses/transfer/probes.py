@@ -30,6 +30,7 @@ from intent_interp.study import (
     Options,
     Ruling,
     inherited,
+    left_open,
     paired_effects,
     require_its_model,
     ruling,
@@ -178,7 +179,7 @@ def transferred(
     name = " → ".join(names_of(*sets))
     record = provenance(source_of(source), stimuli=name, labels=labels, seed=seed)
     table, rows = stacked(tables, "way"), stacked(predictions, "way", "layer")
-    return ProbeTransfer(*outcome, table, record, layers[best], cosines, rows)
+    return ProbeTransfer(table, record, layers[best], cosines, rows, **outcome)
 
 
 def _ruling(
@@ -195,13 +196,17 @@ def _ruling(
     accuracy = plots.with_interval(*forward[["accuracy", "low", "high"]])
     where = f"at layer {forward['layer']:.0f}, the source's best, its probe"
     others = f". Layers {significant} do transfer" if significant and not is_significant else ""
+    next_step = "Add groups to the target."
+    if others:
+        next_step = f"Test fit_probe(layer={significant[0]}) on new stimuli of the target's kind."
     if not forward["reads_own_set"]:
         evidence = f"{where} cannot read its own set, so its {accuracy} on the target shows nothing"
-        return ruling(holds=False, fails=False, evidence=evidence + others)
+        return left_open(evidence + others, "Add stimuli to the source, until a probe can read it.")
     if forward["is_inverted"]:
         return ruling(
             holds=False,
             fails=not significant,
+            next_step=next_step,
             evidence=(
                 f"{where} reads the target inverted, at {accuracy}, "
                 f"{display.p_value(forward['p_inverted'])}. It does tell the target's labels "
@@ -212,6 +217,7 @@ def _ruling(
     return ruling(
         holds=is_significant and over_words.is_ahead,
         fails=not (is_significant or significant) and forward["high"] <= chance + NEGLIGIBLE,
+        next_step=next_step,
         evidence=(
             f"{where} reads the target at {accuracy}, "
             f"{display.p_value(forward['p_value'])}, and leads bag of words by {over_words}. The "

@@ -108,6 +108,7 @@ class Measure(ABC):
         holds: Any,
         fails: Any,
         evidence: str,
+        next_step: str,
         steered: pd.DataFrame | None = None,
         holds_by_a_lead: bool = True,
     ) -> Ruling:
@@ -120,13 +121,14 @@ class Measure(ABC):
             if not is_coherent(share, self.unsteered_coherence(prompts, share)):
                 holds = fails = False
                 evidence += f". Only {share:.0%} of the steered replies are coherent"
+                next_step = "Try a lower dose, as alpha=."
             if cut := self.cut_short(steered):
                 evidence += f". {cut}"
-        found = ruling(holds=holds, fails=fails, evidence=self.by + evidence)
-        if found.outcome == INCONCLUSIVE:
+        found = ruling(holds=holds, fails=fails, evidence=self.by + evidence, next_step=next_step)
+        if found["outcome"] == INCONCLUSIVE:
             return found
         doubt = self.doubt(prompts, contrast, must_lead=holds_by_a_lead and bool(holds))
-        return doubted(found.verdict, doubt) if doubt else found
+        return doubted(found["verdict"], doubt) if doubt else found
 
     def unsteered_coherence(self, prompts: PromptSet, least: float) -> float:
         """Measured only if `least`, the lowest share to be judged against it, needs that."""
