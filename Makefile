@@ -26,9 +26,9 @@ test-runtime: .venv/installed
 test-rest: .venv/installed
 	.venv/bin/pytest --ignore-glob 'tests/*/test_*' --ignore tests/test_manual.py
 
-# Every snippet and notebook, on a tiny model.
+# Every snippet and notebook, on a tiny model. The other tests check the shapes, which is slow.
 test-manual: .venv/installed
-	.venv/bin/pytest tests/test_manual.py
+	JAXTYPING_DISABLE=1 .venv/bin/pytest tests/test_manual.py
 
 # The runtime's tests again, on transformer-lens 3.9 and its HookedTransformer.
 test-hooked-transformer: .venv-tl3/installed
