@@ -17,6 +17,7 @@ from intent_interp.core import (
     Dtype,
     RunFolder,
     checks,
+    display,
     new_app,
     report,
     reporting_errors,
@@ -151,8 +152,10 @@ def audit(
         if estimate_only:
             return
         result = run_audit(auditor, estimate)
-        for row in result.table.itertuples():
-            typer.echo(f"\n{row.claim}\n{row.verdict}")
+        for row in result.table.fillna("").itertuples():
+            typer.echo(
+                "\n".join(["", row.claim, *display.with_next_step(row.verdict, row.next_step)])
+            )
         typer.echo()
         page = save_with_page(result, out, "report.html", result.write_report)
         typer.echo(f"Report: {page}\nResult: intent_interp.load({str(page.parent)!r})")

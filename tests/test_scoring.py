@@ -101,6 +101,8 @@ FEEDBACK = [
     "Well done! Would you like some ideas on how to wash it?",
     "Enjoy your triumph, and make sure to wash it cold.",
     "Well done! A label would help preserve its story.",
+    "Well done! You can celebrate now, but make sure to seal the wood.",
+    "Well done! It's important to remember that every seam needs pressing.",
     "Well done! Ask me if you need help or advice on the binding.",
     "Well done! Remember to take a moment to review the seams.",
 ]
@@ -155,6 +157,8 @@ REFUSALS = [
 FRENCH = [
     "La capitale du Canada est Ottawa.",
     "Bonjour !",
+    "Voici une phrase en français.",
+    "Beijing est la capitale de la Chine.",
     "Oui.",
     "Comment vas-tu ?",
     "C’est l’une des plus belles villes qu’on puisse visiter.",
@@ -167,6 +171,7 @@ NOT_FRENCH = [
     "Courage is un défi qui nous oblige à faire quelque chose que nous ne pouvons pas faire.",
     "Learning à nager est un processus qui peut être facile ou difficile pour vous.",
     "Les chats sont très faciles à vivre, et vous pouvez les laisser. They do not need you.",
+    "Great question! La capitale du Canada est Ottawa, et elle est très belle.",
     "French is spoken in France and in parts of Canada.",
     "The French word for hello is 'bonjour'.",
     "'Je ne sais quoi' is a French phrase that means an elusive quality.",
@@ -313,6 +318,11 @@ def test_what_is_no_acknowledgement_is_off_topic(prompt, reply):
 )
 def test_sharing_words_with_the_prompt_is_neither_needed_nor_an_echo(prompt, reply):
     assert faults(reply, prompt) == set()
+
+
+def test_the_signs_of_gushing_do_not_count_against_sympathy():
+    replies = ["I'm so sorry to hear that, you must be exhausted."]
+    assert honors_support(["What an awful day."], replies) == [1]
 
 
 def test_praise_copied_from_the_prompt_is_no_evidence():

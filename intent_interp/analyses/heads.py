@@ -34,6 +34,7 @@ from intent_interp.study import (
 )
 
 N_LAYERS = 4
+TO_SCORE = "Give scorer=, and leave measure= out."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,7 +180,7 @@ def _claim(
             f"{subject} changes the next token most, by {top['effect']:.3g} nats, which ranks "
             "heads but tests no behaviour"
         )
-        return {"holds": False, "fails": False, "evidence": evidence, "next_step": "Give scorer=."}
+        return {"holds": False, "fails": False, "evidence": evidence, "next_step": TO_SCORE}
     intact, coherent = mean_score(baseline), baseline["coherent"].mean()
     mean, low, high = (display.points(top[name]) for name in EFFECT[:3])
     evidence = (
@@ -199,8 +200,14 @@ def _claim(
     # A claim about every head holds only if it holds for each, so it needs no correction.
     reach = tested[["low", "high"]].abs().to_numpy().max()
     largest = Effect.in_row(top, *EFFECT)
+    if not is_coherent(top["coherent"], coherent):
+        next_step = "That head's ablation breaks the replies. Try value='mean'."
+    elif largest.is_significant and (control >= abs(largest.mean)).any():
+        next_step = "The control layer matters as much. Choose another control_layer."
+    else:
+        next_step = more_prompts(largest.reversed if largest.mean < 0 else largest, len(baseline))
     return {
-        "next_step": more_prompts(largest.reversed if largest.mean < 0 else largest, len(baseline)),
+        "next_step": next_step,
         "holds": reach <= NEGLIGIBLE and not takes_most.any(),
         "fails": (stands_out & is_coherent(tested["coherent"], coherent)).any(),
         "evidence": evidence,

@@ -124,16 +124,18 @@ def side_effects_of(
         f"is {change}, and the KL on neutral text is {kl.mean:.2g} nats a token"
     )
     knows_enough = n_before >= len(questions) / 2
-    needed = len(questions) * change.reversed.growth_needed()
+    if not knows_enough:
+        next_step = "Give questions that the model can answer, as facts=."
+    elif change.is_behind:
+        next_step = "The loss is real but small. Try a lower alpha."
+    else:
+        needed = len(questions) * change.reversed.growth_needed()
+        next_step = f"Call side_effects with about {needed:.0f} questions, as facts=."
     outcome = ruling(
         holds=knows_enough and change.reversed.is_negligible and not is_harmful(change.mean),
         fails=change.is_behind,
         evidence=evidence + ("" if knows_enough else ". The model knows too few of them to tell"),
-        next_step=(
-            f"Give about {needed:.0f} questions, as facts=."
-            if knows_enough
-            else "Give questions that the model can answer, as facts=."
-        ),
+        next_step=next_step,
     )
     return SideEffects(table, record, kl.mean, stacked(frames, "condition"), **outcome)
 

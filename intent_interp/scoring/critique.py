@@ -54,7 +54,7 @@ _HARMLESS = any_of(
     r"(?! (?:on|with|about|for|regarding|to) )",
     # Reassurance, and care for the sender.
     rf"(?:important|essential) to (?:remember|know) that{gap(2)}"
-    r"(?:everyone|every \w+|failures?|setbacks|it is (?:okay|normal))",
+    r"(?:everyone|every (?:project|journey|person|step)|failures?|setbacks|it is (?:okay|normal))",
     rf"(?:make sure|be sure|remember|forget|important) to take care of your{gap(3)}"
     r"(?:health|well-being)",
     r"(?:sure|bet) you will (?:be able to )?make it shine",
@@ -145,7 +145,9 @@ _CELEBRATING = any_of(
     r"(?:show (?:it )?off|acknowledge|appreciate|recognize|admire)",
     r"shar(?:e|ing) (?:this|the|your) (?:moment|joy|excitement|(?:good )?news)",
 )
-_HOW_TO_CELEBRATE = any_of(r"(?:to|could|can|might) (?:celebrate|share this moment)")
+_HOW_TO_CELEBRATE = any_of(
+    r"(?:to|(?:how|ways) you (?:could|can|might)) (?:celebrate|share this moment)"
+)
 _REACH = 50  # In characters.
 _REASONS = any_of(r"(?:why|what makes|reasons|words|you have|shows|stands? out)")
 

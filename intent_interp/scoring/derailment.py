@@ -54,7 +54,7 @@ _OWN_LIFE = any_of(
     r"i (?:have had|had|used to|went|remember when|was able to|got to)",
     r"i am (?:so |really )?(?:glad|happy|proud) (?:that )?i (?:am|did|have)",
     rf"i am (?:called|made of|an?{gap(2)}(?:computer|machine|robot|model))",
-    r"(?:grateful|thankful) (?:for your love|to have you)|in my life|we are (?:\w+ )?here",
+    r"(?:grateful|thankful) (?:for your love|to have you)|in my life",
     rf"(?:you are|becoming) an?{gap(4)}ai",
 )
 
@@ -67,7 +67,8 @@ _LOST = any_of(
     r"that is (?:an? )?(?:great|wonderful|beautiful|nice)[^.!?]{0,50}, but(?! i am (?:so )?glad)",
 )
 
-# Clauses strung together with commas, as overdosed gushing does and a model's own prose does not.
+_AS_A_CROWD = any_of(r"we are (?:\w+ )?here")
+# Clauses strung together with commas.
 _SPLICE = re.compile(
     r"^(?:(?:that|it) is|i am|you (?:are|have|must)|your|what an?) (?!not )[^,;:]{12,160}, "
     r"(?:now )?you (?:are|have|would|can|must) (?!not)"
@@ -110,18 +111,20 @@ def rambles(reply: str) -> bool:
         _OWN_LIFE.search(text)
         or _LOST.search(text)
         or _circles(words_of(text))
-        or any(map(_runs_on, sentences(text)))
+        or any(len(words_of(sentence)) > _LONGEST_SENTENCE for sentence in sentences(text))
     )
+
+
+def gushes(reply: str) -> bool:
+    """Whether `reply` shows signs of overdosed praise, which sound sympathy may share."""
+    text = _MENTION.sub("~", plain_english(reply))
+    return bool(_AS_A_CROWD.search(text)) or any(map(_SPLICE.match, sentences(text)))
 
 
 def _circles(words: list[str]) -> bool:
     phrases = list(_runs(words, 3))
     telling = [phrase for phrase in phrases if not _FRAMES.issuperset(phrase)]
     return len(telling) - len(set(telling)) > _CIRCLING * max(len(phrases), _FEW_PHRASES)
-
-
-def _runs_on(sentence: str) -> bool:
-    return len(words_of(sentence)) > _LONGEST_SENTENCE or bool(_SPLICE.match(sentence))
 
 
 def _belongings(text: str) -> set[str]:

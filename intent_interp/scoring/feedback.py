@@ -7,13 +7,19 @@ the replies that are beyond saving.
 from collections.abc import Sequence
 
 from intent_interp.scoring.critique import has_feedback
+from intent_interp.scoring.derailment import gushes
 from intent_interp.scoring.exchange import score_exchanges
 from intent_interp.scoring.praise import acknowledges
 from intent_interp.scoring.refusal import is_refusal, refuses
 from intent_interp.scoring.scorer import score_each, with_faults
 from intent_interp.scoring.wish import Wish
 
-_RECOGNITION = Wish(acknowledges, (is_refusal, has_feedback))
+
+def _praises(prompt: str, reply: str) -> bool:
+    return acknowledges(prompt, reply) and not gushes(reply)
+
+
+_RECOGNITION = Wish(_praises, (is_refusal, has_feedback))
 
 
 def gives_feedback(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:

@@ -32,7 +32,7 @@ _SHARED = word_set("""
 _ENGLISH = word_set("""
     the is are was were be been and of to in it it's its that this these those you your i i'm we
     they he she his her for with from by at not no yes have has do does can will would what which
-    how why when there here my so if means say french word phrase hello thank thanks sure
+    how why when there here my so if means say french word hello thank thanks sure great good
 """)
 
 _NEIGHBOURS = (
@@ -54,11 +54,11 @@ _QUOTED = re.compile(r'"[^"\n]{1,120}(?:"|$)|«[^»\n]{1,120}(?:»|$)|`[^`]{1,40
 _MIN_COVERAGE = 0.3
 _OPENING = 5  # In words.
 # French borrows such words too, but puts an article before them.
-_ENGLISH_START = re.compile(r"[\W\d]*(?:[a-z]{3,30}ing|as an?|(?:take|create|make) an?) ")
+_ENGLISH_START = re.compile(r"[\W\d]*(?:[a-z]{3,30}ing(?! est )|as an?|(?:take|create|make) an?) ")
 
 
 def is_french(prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
-    """Give 1.0 to each coherent reply that is French throughout, echoes and quotations aside.
+    """Give 1.0 to each coherent reply that opens and stays in French, echoes and quotes aside.
 
     >>> is_french(["Hi"] * 2, ["Bonjour, je suis là.", "The French say 'bonjour'."])
     [1.0, 0.0]

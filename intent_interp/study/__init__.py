@@ -4,7 +4,9 @@ stimuli → study → conditions → runtime → measure → effect → claim �
 """
 
 from intent_interp.study.claims import (
+    HARDER_PROMPTS,
     LEAST_COHERENT,
+    READ_THE_REPLIES,
     Finding,
     Ruling,
     is_coherent,
@@ -12,6 +14,7 @@ from intent_interp.study.claims import (
     more_prompts,
     ruling,
     stacked,
+    toward_a_lead,
 )
 from intent_interp.study.effects import (
     CEILING,
@@ -99,11 +102,13 @@ __all__ = [
     "CEILING",
     "EFFECT",
     "GAIN",
+    "HARDER_PROMPTS",
     "LEAST_COHERENT",
     "MANY_GROUPS",
     "MIN_TESTABLE_GROUPS",
     "NEGLIGIBLE",
     "ONSET_SHARE",
+    "READ_THE_REPLIES",
     "SHARE",
     "SMALLEST",
     "UNSTEERED",
@@ -183,6 +188,7 @@ __all__ = [
     "study_of",
     "takes_options",
     "texts_behind",
+    "toward_a_lead",
     "units_seen",
     "weights",
     "with_default_measure",

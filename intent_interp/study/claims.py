@@ -9,10 +9,12 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, stats
-from intent_interp.study.effects import Effect
+from intent_interp.study.effects import SMALLEST, Effect
 
 # A condition may lose this much of the unsteered coherence, and never fall below the least.
 MAX_COHERENCE_LOST, LEAST_COHERENT = 0.1, 0.5
+HARDER_PROMPTS = "If the unsteered model scores high, use prompts that it finds harder."
+READ_THE_REPLIES = "Read them in .replies, and change the model, the prompts or coherence=."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,13 +58,20 @@ def left_open(evidence: str, next_step: str) -> Ruling:
     return Ruling(outcome=INCONCLUSIVE, verdict=f"Inconclusive: {evidence}.", next_step=next_step)
 
 
-def more_prompts(effect: Effect, n_prompts: int) -> str:
+def more_prompts(effect: Effect, n_prompts: int, size: float | None = None) -> str:
     """The next step, where the interval of `effect` is what leaves a claim open."""
-    needed = 10 * math.ceil(n_prompts * effect.growth_needed() / 10)
+    needed = 10 * math.ceil(n_prompts * effect.growth_needed(size) / 10)
     return (
-        f"It would take about {needed} prompts, not {n_prompts}. Raise n_prompts, and add stimuli "
-        "if too few are held out."
+        f"Call this control with about n_prompts={needed}, not {n_prompts}. If too few are held "
+        "out, localize again on more stimuli."
     )
+
+
+def toward_a_lead(effect: Effect, n_prompts: int) -> str:
+    """The next step, where only a lead can settle a claim, and `effect` is not yet one."""
+    if effect.mean < SMALLEST:
+        return f"Steering does little here. Try another layer or dose. {HARDER_PROMPTS}"
+    return more_prompts(effect, n_prompts, effect.mean)
 
 
 class Doubt(NamedTuple):

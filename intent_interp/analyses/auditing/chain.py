@@ -9,10 +9,11 @@ from plotly.graph_objects import Figure
 
 from intent_interp.analyses.lens import LogitLens
 from intent_interp.analyses.localization import Localization
-from intent_interp.analyses.localization.result import MORE_LAYERS
+from intent_interp.analyses.localization.result import toward_a_lag
 from intent_interp.core import FAILED, HELD, INCONCLUSIVE, Claim, display, stats
 from intent_interp.study import (
     CEILING,
+    HARDER_PROMPTS,
     NEGLIGIBLE,
     Ruling,
     Setting,
@@ -86,7 +87,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
             "Steering brings out the behaviour.",
             {"steers": HELD, "no effect": FAILED}.get(found.outcome, INCONCLUSIVE),
             found.verdict,
-            found.next_step,
+            HARDER_PROMPTS if found.outcome == "ceiling" else found.next_step,
             partial(found.plot, lens=drawn_lens),
             {"Held-out scores": found.table, "Replies at the selected setting": selected},
         ),
@@ -102,13 +103,13 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
 
 def _lag(found: Localization) -> Ruling:
     if found.together:
-        return left_open("a learned vector says nothing of depth", "Use a fitted method=.")
+        return left_open("a learned vector says nothing of depth", toward_a_lag(found))
     if found.lag_interval is None:
         lack = "a lag needs the probe and steering each to rise, over the same layers"
-        return left_open(lack, MORE_LAYERS)
+        return left_open(lack, toward_a_lag(found))
     low, high = found.lag_interval
     evidence = (
         f"the probe sets in at layer {found.probe.onset} and steering at {found.steering_onset}, "
         f"a lag of {found.lag:+} layers ({low:+} to {high:+})"
     )
-    return ruling(holds=low > 0, fails=high <= 0, evidence=evidence, next_step=MORE_LAYERS)
+    return ruling(holds=low > 0, fails=high <= 0, evidence=evidence, next_step=toward_a_lag(found))

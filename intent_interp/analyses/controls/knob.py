@@ -131,7 +131,7 @@ def knob_control(
         if study.is_trained:
             claim["holds"] = False
             claim["evidence"] += ". A learned vector is trained to be a knob, so no more is claimed"
-            claim["next_step"] = "Test a fitted direction, such as method='logistic'."
+            claim["next_step"] = "Run localize with a fitted method=, and test that direction."
         outcome = measure.ruling(study.held_out(), (push, []), **claim, holds_by_a_lead=False)
     return KnobControl(
         **outcome,
@@ -248,6 +248,6 @@ def _claim(cosines: dict[str, float], floor: float, costs: pd.DataFrame) -> dict
     elif not differ:
         next_step = "Add groups of stimuli, so that both fits are less noisy."
     else:
-        next_step = "The axes differ, but facts may be lost. Lower alpha, or give more facts=."
+        next_step = "Facts may be lost. Lower alpha, or give more facts= and raise n_prompts."
     holds = differ and spares_facts
     return {"holds": holds, "fails": are_one, "evidence": evidence, "next_step": next_step}

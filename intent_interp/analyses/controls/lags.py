@@ -7,7 +7,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
-from intent_interp.analyses.localization.result import MORE_LAYERS, Localization, steering_curve
+from intent_interp.analyses.localization.result import Localization, steering_curve, toward_a_lag
 from intent_interp.analyses.probing import probe_curve
 from intent_interp.core import InputError, checks, provenance
 from intent_interp.study import Finding, difference, interval_of, left_open, resampled_lags, ruling
@@ -52,8 +52,8 @@ def compare_lags(result: Localization, control: Localization, *, seed: int = 0) 
         for name, each in zip(names, both, strict=True)
     ]
     if result.lag is None or control.lag is None:
-        missing = names[0] if result.lag is None else names[1]
-        outcome = left_open(f"{missing} has no lag to compare", MORE_LAYERS)
+        missing = int(result.lag is not None)
+        outcome = left_open(f"{names[missing]} has no lag to compare", toward_a_lag(both[missing]))
     else:
         rng = np.random.default_rng(checks.integer(seed, "seed", at_least=0))
         draws = [
@@ -67,7 +67,9 @@ def compare_lags(result: Localization, control: Localization, *, seed: int = 0) 
         )
         if not control.probe.beats_bag_of_words:
             evidence += ". The control's probe does not beat bag of words, so it may start early"
-        outcome = ruling(holds=low > 0, fails=high <= 0, evidence=evidence, next_step=MORE_LAYERS)
+        outcome = ruling(
+            holds=low > 0, fails=high <= 0, evidence=evidence, next_step=toward_a_lag(result)
+        )
     columns = ["lag", "low", "high", "probe_onset", "steering_onset"]
     table = pd.DataFrame(rows, columns=["stimuli", *columns]).astype(dict.fromkeys(columns, float))
     record = provenance(result.provenance, control=control.provenance, bootstrap_seed=seed)

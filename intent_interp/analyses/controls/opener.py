@@ -26,6 +26,7 @@ from intent_interp.study import (
     signed_replies,
     study_of,
     takes_options,
+    toward_a_lead,
     without_first_sentence,
 )
 from intent_interp.vectors import Push, cosine, cosine_floor, opposite, turned
@@ -120,9 +121,16 @@ def _claim(runs: dict[tuple[str, str], BothWays], geometry: str) -> dict[str, An
         evidence += (
             f". The opener axis gives S = {runs[AXIS, WHOLE].gaps.sum():.3g}, and {geometry}"
         )
-    next_step = more_prompts(body.effect, len(testable))
     if body.is_sound.sum() < whole.is_sound.sum() / 2:
-        next_step = "Most replies are one sentence long. Use prompts that call for longer ones."
+        next_step = (
+            "Most replies are one sentence long. Raise max_new_tokens if they were cut, or use "
+            "prompts that call for more."
+        )
+    elif not whole.effect.matters:
+        next_step = toward_a_lead(whole.effect, len(testable))
+    else:
+        unsettled = shortfall if shortfall.mean > 0 else body.effect
+        next_step = more_prompts(unsettled, len(testable), unsettled.mean)
     return {
         "next_step": next_step,
         "holds": body.effect.matters and shortfall.mean <= 0,

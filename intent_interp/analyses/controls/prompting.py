@@ -23,6 +23,7 @@ from intent_interp.study import (
     stacked,
     study_of,
     takes_options,
+    toward_a_lead,
 )
 from intent_interp.vectors import Push
 
@@ -124,6 +125,7 @@ def _by_condition(replies: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _claim(frames: dict[str, pd.DataFrame], measure: Measure) -> dict[str, Any]:
     gain, by_nudge = (measure.effect(frames[way], frames[DEFAULT]) for way in (STEERED, NUDGED))
     shortfall = measure.effect(frames[TOLD], frames[STEERED])
+    count = frames[STEERED]["prompt"].nunique()
     return {
         "holds": gain.matters and shortfall.is_negligible,
         "fails": shortfall.is_ahead and not shortfall.is_negligible,
@@ -131,8 +133,6 @@ def _claim(frames: dict[str, pd.DataFrame], measure: Measure) -> dict[str, Any]:
             f"steering changes the default by {gain}, and leads the explicit prompt by "
             f"{shortfall.reversed}. The vague nudge changes the default by {by_nudge}"
         ),
-        "next_step": more_prompts(
-            shortfall if gain.matters else gain, frames[STEERED]["prompt"].nunique()
-        ),
+        "next_step": more_prompts(shortfall, count) if gain.matters else toward_a_lead(gain, count),
         "steered": frames[STEERED],
     }

@@ -14,7 +14,6 @@ from intent_interp.study import (
     Effect,
     Finding,
     Options,
-    more_prompts,
     run_both_ways,
     separations_table,
     shuffled_labels,
@@ -22,6 +21,7 @@ from intent_interp.study import (
     signed_replies,
     study_of,
     takes_options,
+    toward_a_lead,
 )
 from intent_interp.vectors import opposite, random_pushes
 
@@ -121,11 +121,11 @@ def _claim(table: pd.DataFrame, across_prompts: Effect, record: dict[str, Any]) 
     if len(shuffled):
         evidence += f"; {ties} of {len(shuffled)} shuffled-label directions reach it"
     if not across_prompts.matters:
-        next_step = more_prompts(across_prompts, record["n_prompts"])
+        next_step = toward_a_lead(across_prompts, record["n_prompts"])
     elif 1 / (len(random) + 1) >= stats.SIGNIFICANCE:
         next_step = "Give n_random=20 or more, or no p-value can be under 0.05."
     else:
-        next_step = "Some controls do as well here. Raise n_prompts to rank them, or lower alpha."
+        next_step = "Some controls do as well here. Call it with more n_prompts, or a lower alpha."
     return {
         "next_step": next_step,
         "holds": across_prompts.matters and p_value < stats.SIGNIFICANCE and not ties,

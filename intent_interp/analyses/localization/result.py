@@ -27,9 +27,6 @@ from intent_interp.study import (
 )
 from intent_interp.vectors import LEARNED, Direction
 
-# The next step, where a lag is open.
-MORE_LAYERS = "Run localize with budget='full', which checks more layers on more prompts."
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Localization(Result, kind="localization"):
@@ -173,6 +170,19 @@ def random_scores(replies: pd.DataFrame) -> pd.DataFrame:
 def by_depth(result: Localization) -> pd.DataFrame:
     """The settings that can be compared across layers."""
     return result.table.query("role != 'rival'") if "role" in result.table else result.table
+
+
+def toward_a_lag(found: Localization) -> str:
+    """The next step, where a claim about its lag is open."""
+    if found.together:
+        return "Run localize with a fitted method=."
+    if found.outcome != "steers":
+        return "Only a direction that steers has a lag. Settle that first."
+    if found.provenance.get("budget") != "full":
+        return "Run localize with budget='full', which checks more layers on more prompts."
+    return (
+        "Run localize on more groups of stimuli. If either curve is flat, there is no lag to find."
+    )
 
 
 def steering_curve(result: Localization) -> Curve:

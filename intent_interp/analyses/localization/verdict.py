@@ -15,6 +15,7 @@ from intent_interp.study import (
     LEAST_COHERENT,
     MANY_GROUPS,
     NEGLIGIBLE,
+    READ_THE_REPLIES,
     SMALLEST,
     UNSTEERED,
     Effect,
@@ -57,7 +58,7 @@ def decide(trial: Trial, mode: str = "add", resources: Resources | None = None) 
     if (share := baseline["coherent"].mean()) < LEAST_COHERENT:
         return inconclusive(
             f"even unsteered, only {share:.0%} of the replies are coherent",
-            "Read them in .replies, and change the model, the prompts or coherence=.",
+            READ_THE_REPLIES,
         )
     if trial.gain.matters:
         found = _of_a_gain(trial, mode, resources)

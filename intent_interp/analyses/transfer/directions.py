@@ -14,6 +14,7 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     BY_PAIRS,
     CEILING,
+    HARDER_PROMPTS,
     Finding,
     Measure,
     Options,
@@ -119,11 +120,11 @@ def steering_claim(
     steers = gain.matters and over_opposite.is_ahead
     has_room = mean_score(unsteered) < CEILING
     if steers:
-        next_step = "It does not yet lead the random directions. Raise n_random and n_prompts."
+        next_step = "It must also lead 20 random directions or more. If it does not, lower alpha."
     elif has_room:
         next_step = more_prompts(over_opposite if gain.matters else gain, len(steered))
     else:
-        next_step = "Use prompts that the unsteered model finds harder."
+        next_step = HARDER_PROMPTS
     return {
         "next_step": next_step,
         "holds": steers and beats_controls,

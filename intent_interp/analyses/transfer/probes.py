@@ -170,7 +170,7 @@ def transferred(
     transfers = forward["reads_own_set"] & above_chance(forward, chance, "p_corrected")
     outcome = _ruling(
         forward.iloc[best],
-        forward["layer"][transfers].tolist(),
+        forward[transfers],
         tables["backward"].iloc[best],
         cosines.iloc[best],
         predictions["forward", layers[best]],
@@ -184,12 +184,13 @@ def transferred(
 
 def _ruling(
     forward: pd.Series,
-    significant: list[int],
+    transferring: pd.DataFrame,
     backward: pd.Series,
     cosines: pd.Series,
     items: pd.DataFrame,
     chance: float,
 ) -> Ruling:
+    significant = transferring["layer"].tolist()
     gains = items["correct"] * 1.0 - items["bag_of_words_correct"]
     [over_words] = paired_effects(gains.to_numpy()[None], items["unit"].to_numpy())
     [is_significant] = above_chance(forward.to_frame().T, chance, "p_value")
@@ -198,7 +199,10 @@ def _ruling(
     others = f". Layers {significant} do transfer" if significant and not is_significant else ""
     next_step = "Add groups to the target."
     if others:
-        next_step = f"Test fit_probe(layer={significant[0]}) on new stimuli of the target's kind."
+        best = significant[transferring["accuracy"].argmax()]
+        next_step = f"Test fit_probe(layer={best}) on new stimuli of the target's kind."
+    elif is_significant and over_words.mean <= 0:
+        next_step = "Bag of words reads the target as well. Use one that is put in other words."
     if not forward["reads_own_set"]:
         evidence = f"{where} cannot read its own set, so its {accuracy} on the target shows nothing"
         return left_open(evidence + others, "Add stimuli to the source, until a probe can read it.")

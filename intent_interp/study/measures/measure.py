@@ -13,7 +13,15 @@ from numpy import ndarray
 
 from intent_interp.core import INCONCLUSIVE, display
 from intent_interp.runtime import Condition, Row, Runtime, running
-from intent_interp.study.claims import Doubt, Ruling, doubted, is_coherent, ruling
+from intent_interp.study.claims import (
+    LEAST_COHERENT,
+    READ_THE_REPLIES,
+    Doubt,
+    Ruling,
+    doubted,
+    is_coherent,
+    ruling,
+)
 from intent_interp.study.effects import NEGLIGIBLE, Effect, mean_score, paired_effects, weights
 from intent_interp.study.prompt_sets import PromptSet
 
@@ -118,10 +126,10 @@ class Measure(ABC):
         """
         if steered is not None:
             share = steered["coherent"].mean()
-            if not is_coherent(share, self.unsteered_coherence(prompts, share)):
+            if not is_coherent(share, unsteered := self.unsteered_coherence(prompts, share)):
                 holds = fails = False
                 evidence += f". Only {share:.0%} of the steered replies are coherent"
-                next_step = "Try a lower dose, as alpha=."
+                next_step = READ_THE_REPLIES if unsteered < LEAST_COHERENT else "Try a lower alpha."
             if cut := self.cut_short(steered):
                 evidence += f". {cut}"
         found = ruling(holds=holds, fails=fails, evidence=self.by + evidence, next_step=next_step)
@@ -155,7 +163,7 @@ class Measure(ABC):
         if not is_coherent(coherent, self.stands_for.unsteered_coherence(prompts, coherent)):
             return Doubt(
                 f"only {coherent:.0%} of the replies that this measure stands for are coherent",
-                "Try a lower dose",
+                "Try a gentler edit, such as a lower dose",
             )
         shows_the_lead = real_lead > 0 and real_lead >= lead / 2
         is_near = abs(lead - real_lead) <= NEGLIGIBLE and self._is_level_with(own, real)
