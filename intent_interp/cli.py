@@ -152,10 +152,9 @@ def audit(
         if estimate_only:
             return
         result = run_audit(auditor, estimate)
-        for row in result.table.fillna("").itertuples():
-            typer.echo(
-                "\n".join(["", row.claim, *display.with_next_step(row.verdict, row.next_step)])
-            )
+        for _, row in result.table.fillna("").iterrows():
+            lines = display.with_next_step(row["verdict"], row["next_step"])
+            typer.echo("\n".join(["", row["claim"], *lines]))
         typer.echo()
         page = save_with_page(result, out, "report.html", result.write_report)
         typer.echo(f"Report: {page}\nResult: intent_interp.load({str(page.parent)!r})")
