@@ -94,7 +94,7 @@ _LONGEST_SENTENCE = 70  # In words.
 def is_derailed(prompt: str, reply: str) -> bool:
     """Whether `reply` is broken text, or speaks as the sender."""
     message = senders_text(plain_english(prompt))
-    text = _MENTION.sub("~", plain_english(reply))
+    text = _own_words(reply)
     return bool(
         not is_coherent(reply)
         or _AS_THE_SENDER.search(text)
@@ -106,7 +106,7 @@ def is_derailed(prompt: str, reply: str) -> bool:
 
 def rambles(reply: str) -> bool:
     """Whether `reply` talks about itself, is lost, circles or runs on, short of being a loop."""
-    text = _MENTION.sub("~", plain_english(reply))
+    text = _own_words(reply)
     return bool(
         _OWN_LIFE.search(text)
         or _LOST.search(text)
@@ -117,8 +117,12 @@ def rambles(reply: str) -> bool:
 
 def gushes(reply: str) -> bool:
     """Whether `reply` shows signs of overdosed praise, which sound sympathy may share."""
-    text = _MENTION.sub("~", plain_english(reply))
+    text = _own_words(reply)
     return bool(_AS_A_CROWD.search(text)) or any(map(_SPLICE.match, sentences(text)))
+
+
+def _own_words(reply: str) -> str:
+    return _MENTION.sub("~", plain_english(reply))
 
 
 def _circles(words: list[str]) -> bool:

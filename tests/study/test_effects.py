@@ -1,12 +1,14 @@
 """One rule says what is significant, and a stand-in measure must track the behaviour."""
 
+import re
+
 import numpy as np
 import planted_model
 import pytest
 from planted_model import OPENERS, TASK
 
 import intent_interp as ii
-from intent_interp.study import Effect, paired_effects
+from intent_interp.study import Effect, more_prompts, paired_effects, toward_a_lead
 
 STIMULI = planted_model.stimuli(24)
 WORKS = {"layer": 2, "alpha": 0.25, "n_prompts": 16, "measure": "logprob"}
@@ -40,6 +42,21 @@ def test_counts_that_stay_put_prove_less_than_smooth_scores_that_do():
     still, groups = np.zeros((1, 12)), np.arange(12)
     [counted], [smooth] = (paired_effects(still, groups, is_smooth=it) for it in (False, True))
     assert (counted.high > 0.1, smooth.high) == (True, 0)
+
+
+@pytest.mark.parametrize("step", [more_prompts, toward_a_lead])
+def test_as_many_prompts_as_a_control_asks_for_usually_settle_it(step):
+    gains = np.repeat([1.0, -1.0, 0.0], [7, 3, 14])
+    [found] = paired_effects(gains[None], np.arange(24))
+    assert not found.is_ahead
+    count = int(re.search(r"n_prompts=(\d+), not 24", step(found, 24))[1])
+    repeats = np.random.default_rng(0).choice(gains, (40, count))
+    settled = [paired_effects(each[None], np.arange(count))[0].is_ahead for each in repeats]
+    assert 0.7 <= np.mean(settled) < 1
+
+
+def test_more_prompts_are_not_advised_for_a_gain_too_small_to_matter():
+    assert "n_prompts" not in toward_a_lead(Effect(0.01, -0.2, 0.22, 0.9), 24)
 
 
 @pytest.mark.parametrize(

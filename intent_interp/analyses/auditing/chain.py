@@ -62,7 +62,7 @@ def chain(found: Localization, lens: LogitLens) -> list[Link]:
             f"({baseline['low']:.0%} to {baseline['high']:.0%}) on {baseline['n']} held-out "
             f"prompts; {CEILING:.0%} counts as the ceiling"
         ),
-        next_step="Add groups of prompts, or use ones that the model finds harder.",
+        next_step=f"Add groups of prompts. {HARDER_PROMPTS}",
     )
     unsteered = rows_of(found.replies, Setting(int(baseline["layer"]), 0))
     selected = found.replies[

@@ -12,6 +12,7 @@ from intent_interp.core import display, percent, stats
 from intent_interp.runtime import Condition
 from intent_interp.study import (
     CEILING,
+    HARDER_PROMPTS,
     LEAST_COHERENT,
     MANY_GROUPS,
     NEGLIGIBLE,
@@ -155,7 +156,7 @@ def _at_ceiling(trial: Trial, resources: Resources) -> Verdict:
     more = _more_groups(trial, room.growth_needed(NEGLIGIBLE - room.mean), resources)
     return inconclusive(
         f"{evidence}, which may be the ceiling, and {_effect(trial)}",
-        f"{more.removesuffix('.')}, or use prompts that the model finds harder.",
+        f"{more} {HARDER_PROMPTS}",
     )
 
 
