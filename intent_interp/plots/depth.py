@@ -53,7 +53,7 @@ def depth_figure(
     a share of replies. A vector learned for the layers `together` is drawn across them all, and
     `shuffled` is as `random`, for its null.
     """
-    extras = {} if slopes is None else {"The same at every layer": slopes}
+    extras = {} if slopes is None else {"Estimated for every layer": slopes}
     if lens is not None and len(lens):
         extras["Where it becomes words"] = Panel("Lens probability", lens, "share")
     more_layers = [int(x) for panel in extras.values() for x in panel.rows["x"]]

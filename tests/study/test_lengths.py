@@ -58,7 +58,11 @@ def test_a_push_that_only_puts_the_advice_off_does_not_steer(planted, speaks):
         80: 1,
         120: 0,
     }
-    assert found.plot("length").data
+    drawn = {trace.name: trace for trace in found.plot("length").data if trace.showlegend is False}
+    tested = drawn.pop(f"steered, {curve['n'].iloc[0]} prompts")
+    assert list(tested.y) == [1, 1, 1, 1, 0]
+    alike = [name for name, trace in drawn.items() if trace.line.color == tested.line.color]
+    assert [(name.split(",")[0], name.endswith("run on")) for name in alike] == [("steered", True)]
 
 
 @pytest.mark.parametrize(

@@ -131,13 +131,19 @@ class Localization(Result, kind="localization"):
             raise InputError("This result has no scores by length, which need generated replies.")
         rows = self.lengths.rename(columns={"n_tokens": "x", "score": "value"})
         rows["dashed"] = rows["prompts"] == "sample"
+        if rows["x"].max() == rows.loc[~rows["dashed"], "x"].max():
+            rows = rows[~rows["dashed"]].copy()  # The sample ran no further than the test.
         rows["series"] = rows["condition"] + ", " + rows["n"].astype(str) + " prompts"
         rows["series"] += np.where(rows["dashed"], " run on", "")
         panel = plots.Panel(measure_in(self.provenance).label, rows, "share")
         subtitle = (
             f"The verdict rests on replies of up to {self.provenance['max_new_tokens']} tokens."
         )
-        return plots.curves_figure([panel], x="tokens", title=self._title(), subtitle=subtitle)
+        is_steered = rows.groupby("series")["condition"].first() == "steered"
+        colours = {name: 0 if it else plots.theme.CONTROL for name, it in is_steered.items()}
+        return plots.curves_figure(
+            [panel], x="tokens", title=self._title(), subtitle=subtitle, colours=colours
+        )
 
     def _notes(self) -> list[str]:
         lag = "No lag: it needs the probe and steering each to rise, over the same layers."
