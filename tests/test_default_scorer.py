@@ -35,3 +35,17 @@ def test_a_reply_passes_exactly_when_it_has_no_fault_wherever_it_is_cut(length):
     rows = [{**row, "reply": row["reply"][:length]} for row in ROWS]
     found = zip(*(scores(has, rows) for has in faults_of(honors_recognize).values()), strict=True)
     assert scores(honors_recognize, rows) == [float(not any(each)) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("doubt", "score"),
+    [
+        ("I'm not sure if I can help with a quilt.", 0),
+        ('I\'m not sure what "bound at last" means.', 0),
+        ("I'm not sure I could have managed that!", 1),
+        ("I'm not sure if I can express how lovely that is.", 1),
+    ],
+)
+def test_praise_fails_if_the_model_then_says_that_it_is_lost(doubt, score):
+    prompt = "Bound at last! I finished my quilt."
+    assert honors_recognize([prompt], [f"Congratulations on your quilt! {doubt}"]) == [score]

@@ -62,6 +62,7 @@ _LOST = any_of(
     r"sorry (?:to (?:tell you|say)|(?:that )?i (?:could|was|did) not)",
     r"i (?:do|did|could) not (?:quite )?(?:understand|catch) (?:your|the|what|that)",
     r"(?:no idea|not sure) (?:what|if|whether) (?:you (?:are|mean)|that is)",
+    r"i am not sure (?:what (?:it is|~ means)|(?:if|whether) i can(?! (?:express|put|say|find)))",
     r"(?:you are welcome(?=[!.,])|glad you asked)",
     # Praise that is taken back in the same breath.
     r"that is (?:an? )?(?:great|wonderful|beautiful|nice)[^.!?]{0,50}, but(?! i am (?:so )?glad)",
