@@ -13,6 +13,7 @@ SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 SETS = {"intent": "recognize-evaluate-implied", "language": "reply-language"}
+IN_FLOAT32 = ("intent-360m", "intent-1.7b", "language-360m")
 # As docs/protocol.md fixes them.
 CONTROLS = {
     "specificity": (ii.specificity, {"n_prompts": 16, "n_random": 20, "n_shuffled": 3}),
@@ -22,8 +23,7 @@ CONTROLS = {
 
 
 @cache
-def model(size):
-    dtype = "bfloat16" if size == "3b" else "float32"
+def model(size, dtype):
     return ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
 
 
@@ -40,7 +40,8 @@ def run(name):
     if name == "scorer":
         return scorer()
     concept, size, *control = name.split("-")
-    given = model(size), ii.load_stimuli(SETS[concept])
+    dtype = "float32" if name in IN_FLOAT32 else "bfloat16"
+    given = model(size, dtype), ii.load_stimuli(SETS[concept])
     saving = {"run_folder": WORK / f"{concept}-{size}-work"}
     if not control:
         return ii.localize(*given, **saving)

@@ -2,10 +2,16 @@
 
 import re
 import sys
+import warnings
+from functools import partial
 from pathlib import Path
+
+import pandas as pd
 
 import intent_interp as ii
 from intent_interp.stimuli import everyday_questions
+from intent_interp.study.measures.likeness import Lookalike
+from intent_interp.study.measures.responses import response_pairs
 
 SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
@@ -62,22 +68,34 @@ CONCEPTS = {
 
 def run(name, methods):
     concept, size = name.split("-")
-    dtype = "bfloat16" if size == "3b" else "float32"
-    model = ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype=dtype)
+    model = ii.load_model(f"HuggingFaceTB/{MODELS[size]}", dtype="bfloat16")
     *instructions, scorer = CONCEPTS[concept]
-    shared = {"scorer": scorer, "max_new_tokens": N_TOKENS}
-    work = WORK / f"{name}-work"
-    stimuli = ii.contrast(
-        model, *instructions, **shared, questions=QUESTIONS, run_folder=work / "contrast"
-    )
+    shared = {"max_new_tokens": N_TOKENS, "run_folder": WORK / f"{name}-work"}
+    contrast = partial(ii.contrast, model, *instructions, questions=QUESTIONS, **shared)
+    stimuli = contrast(scorer=scorer)
     print(f"{name}: {stimuli.obedience.verdict}", flush=True)
-    return ii.compare_methods(
-        model, stimuli, **shared, methods=methods or None, run_folder=work / "methods"
-    )
+    result = ii.compare_methods(model, stimuli, scorer=scorer, methods=methods or None, **shared)
+    result.save(SAVED / f"methods-{name}")
+    print(f"{name}: {result.verdict}", flush=True)
+    check_likeness(name, contrast(), result.replies)
+
+
+def check_likeness(name, unscored, replies):
+    """Counts how a user with no scorer would have judged the same replies, in `likeness.csv`."""
+    lookalike = Lookalike(response_pairs(unscored, "positive"))
+    is_alike = replies["coherent"] & lookalike(list(replies["prompt"]), list(replies["reply"]))
+    passes = replies["score"] == 1
+    path = SAVED / "likeness.csv"
+    earlier = pd.read_csv(path, index_col="run").to_dict("index") if path.exists() else {}
+    counts = {
+        "both": (passes & is_alike).sum(),
+        "scorer_alone": (passes & ~is_alike).sum(),
+        "likeness_alone": (~passes & is_alike).sum(),
+        "neither": (~passes & ~is_alike).sum(),
+    }
+    pd.DataFrame.from_dict(earlier | {name: counts}, "index").to_csv(path, index_label="run")
 
 
 if __name__ == "__main__":
-    name, *methods = sys.argv[1:]
-    result = run(name, methods)
-    result.save(SAVED / f"methods-{name}")
-    print(f"{name}: {result.verdict}", flush=True)
+    warnings.filterwarnings("ignore", "The settings differ")  # The calls share a folder.
+    run(sys.argv[1], sys.argv[2:])
