@@ -10,8 +10,7 @@ import pandas as pd
 
 import intent_interp as ii
 from intent_interp.stimuli import everyday_questions
-from intent_interp.study.measures.likeness import Lookalike
-from intent_interp.study.measures.responses import response_pairs
+from intent_interp.study import Lookalike, response_pairs
 
 SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
