@@ -55,7 +55,7 @@ def lag_interval(probe: Curve, steering: Curve, seed: int) -> tuple[int, int] | 
     """A 95% bootstrap interval for the difference of onsets, no finer than the layer grids.
 
     There is none unless steering was tried both before the probe's onset and after it:
-    otherwise the lag could only have had the one sign.
+    otherwise it could only have lain on one side of 0.
     """
     if (first := probe.onset()) is None or steering.onset() is None:
         return None

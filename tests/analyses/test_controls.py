@@ -19,6 +19,8 @@ from intent_interp.analyses.controls.knob import (
     REQUESTED,
     geometry,
 )
+from intent_interp.runtime import Runtime
+from intent_interp.runtime.engine import Reply
 from intent_interp.study.measures.replies import without_first_sentence
 from intent_interp.study.separation import BothWays
 from intent_interp.vectors.directions import cosine, cosine_floor
@@ -106,6 +108,23 @@ def test_the_opener_control_tells_a_changed_body_from_a_changed_opening(later, o
     }
     assert set(found.replies.query("part == 'first 20 tokens'")["reply"].str.len()) == {20}
     assert (found.outcome, found.cosine) == (outcome, pytest.approx(0, abs=1e-3))
+
+
+QUILTS = "Quilts are made of three layers of fabric stitched together."
+
+
+@pytest.mark.parametrize(
+    ("away", "outcome"),
+    [(f"I see. {QUILTS}", "failed"), ("I see. You should consider a wider border.", "held")],
+)
+def test_praise_in_the_first_sentence_alone_is_no_changed_body(planted, monkeypatch, away, outcome):
+    def generate(_, rows, conditions, **__):
+        texts = [f"Congratulations! {QUILTS}", away]
+        return [[Reply(text, False)] * len(rows) for text in texts[: len(conditions)]]
+
+    monkeypatch.setattr(Runtime, "generate", generate)
+    task = {"toward": "plus", "scorer": ii.scoring.honors_recognize, "max_new_tokens": 100}
+    assert ii.opener_control(planted, STIMULI, **WORKS, **task).outcome == outcome
 
 
 def test_replies_of_one_sentence_leave_the_opener_control_open(planted):
@@ -259,6 +278,14 @@ def test_the_factorial_credits_the_layer_where_the_methods_agree(planted):
     found = ii.method_by_layer(planted, STIMULI, doses={1: 0.25, -2: 0.25}, **TASK)
     assert found.table["share"].tolist() == [0, 0.5, 0, 0.5]
     assert (found.effects["effect"].tolist(), found.outcome) == ([0, 0.5, 0], "failed")
+
+
+def test_the_factorial_compares_a_results_layers_at_their_matched_doses(planted, localized):
+    table = localized.curve.table.assign(alpha=lambda rows: 0.125 * (1 + rows["layer"]))
+    found = dataclasses.replace(localized, curve=dataclasses.replace(localized.curve, table=table))
+    task = {"scorer": TASK["scorer"], "coherence": None}
+    table = ii.method_by_layer(planted, planted_model.stimuli(), of=found, **task).table
+    assert (table["alpha"] == 0.125 * (1 + table["layer"])).all()
 
 
 def test_the_factorial_credits_the_method_that_sees_past_a_confound():

@@ -83,6 +83,28 @@ def test_a_ceiling_is_claimed_only_of_replies_that_end(planted, speaks, reply, l
     assert ("max_new_tokens" in (found.next_step or "")) == (outcome == "inconclusive")
 
 
+def test_a_ceiling_does_not_rest_on_the_sample_that_set_the_length(planted, speaks, monkeypatch):
+    speaks("a" * 70 + "!")
+    monkeypatch.setattr("intent_interp.study.measures.replies.settled_length", lambda _: 40)
+    found = localize(planted)
+    assert (found.outcome, found.provenance["max_new_tokens"]) == ("no effect", 200)
+
+
+@pytest.mark.parametrize(
+    ("control", "options"),
+    [
+        (ii.specificity, {"n_random": 1, "n_shuffled": 0}),
+        (ii.opener_control, {}),
+        (ii.prompt_or_steer, {"instruction": "Be kind.", "n_seeds": 1}),
+    ],
+)
+def test_a_control_reads_as_far_as_its_push_puts_the_advice_off(planted, speaks, control, options):
+    speaks("a" * 10 + "!", "a" * 130 + "!")
+    task = {"toward": "plus", "scorer": no_advice, "coherence": None}
+    found = control(planted, STIMULI, layer=2, alpha=0.25, **task, **options)
+    assert found.provenance["max_new_tokens"] == 160
+
+
 def test_a_setting_that_breaks_past_the_length_read_gives_way(planted, monkeypatch):
     def generate(_, rows, conditions, *, max_new_tokens, **__):
         layers = [
@@ -105,6 +127,7 @@ def test_a_control_speaks_of_the_cut_unless_the_length_was_seen_to_settle(plante
     options = {"of": found, "instruction": "Be kind.", "n_seeds": 0}
     assert "cut at" not in ii.prompt_or_steer(planted, STIMULI, **options).verdict
     assert "cut at 9" in ii.prompt_or_steer(planted, STIMULI, **options, max_new_tokens=9).verdict
+    assert "cut at" in ii.prompt_or_steer(planted, STIMULI, **options, alpha=1).verdict
 
 
 def test_the_default_length_fits_a_short_context(model):

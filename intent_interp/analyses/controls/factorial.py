@@ -75,15 +75,14 @@ def method_by_layer(
     trained anew for each layer alone.
 
     Args:
-        doses: `{layer: alpha}` for two layers or more. One alpha throughout favours neither
-            method, as doses searched for with one of them would. By default, the layers of `of`
-            at the alpha that it selected.
+        doses: `{layer: alpha}` for two layers or more. By default, the layers of `of`, each
+            at the dose that disturbs the model as much as its setting does.
     """
     study = replace(study_of(model, stimuli, options), together=())
     if study.is_trained and study.is_given_its_direction:
         raise InputError(f"Layers cannot be compared, as {ONE_PUSH}. Use method='learned'.")
     if doses is None and options.of is not None:
-        doses = dict.fromkeys(options.of.provenance["layers"], options.of.alpha)
+        doses = _doses_of(options.of)
     given = doses.items() if isinstance(doses, Mapping) else ()
     alphas = dict(sorted(study.checked_setting(*dose) for dose in given))
     if len(alphas) < 2:
@@ -116,6 +115,14 @@ def method_by_layer(
     effects.insert(0, "term", list(terms))
     record["method"] = [own.method, RIVAL]
     return MethodByLayer(table, record, effects, signed_replies(runs, "method", "layer"), **outcome)
+
+
+def _doses_of(found: Any) -> dict[int, float]:
+    """A learned vector has no depth curve, and each layer's is at its trained size."""
+    layers = found.provenance["layers"]
+    if found.curve is None or found.alpha is None:
+        return dict.fromkeys(layers, found.alpha)
+    return found.curve.table.set_index("layer")["alpha"][layers].to_dict()
 
 
 def _own(study: Study, layers: list[int]) -> Direction:

@@ -1,5 +1,6 @@
 """`opener_control`: does steering change the reply, or only its first words?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     BothWays,
     Finding,
+    Measure,
     Options,
     PromptSet,
     Replies,
@@ -85,12 +87,13 @@ def opener_control(model: AnyModel, stimuli: Stimuli, *, options: Options) -> Op
     openers = study.options.openers
     axis = openers and opener_axis(study.runtime, prompts.prompts[0], openers, measure.chat)
     with study.running("opener_control", **place, n_prompts=len(prompts)) as record:
-        push = study.push()
+        measure = measure.settled_under(push := study.push(), record)
         pushes = {(FITTED, WHOLE): push} | ({(AXIS, WHOLE): turned(push, axis)} if openers else {})
         runs: dict[tuple[str, str], BothWays] = {}
         for (name, _), run in run_both_ways(measure, prompts, pushes, "Opener control").items():
             toward = _parts(measure, prompts, pushes[name, WHOLE], run.toward)
             away = _parts(measure, prompts, opposite(pushes[name, WHOLE]), run.away)
+            toward[BODY], away[BODY] = _excused(measure, (toward, away))
             runs |= {(name, part): BothWays(toward[part], away[part], measure) for part in toward}
         alignment = cosine(push[-1].values, axis) if openers else np.nan
         floor = cosine_floor(len(push[-1].values))
@@ -147,15 +150,22 @@ def _parts(
         [body] = replace(measure, skips_first_sentence=True).scores(prompts, [push], BODY)
         return {WHOLE: whole, BODY: body}
     body = measure.judged(prompts, [without_first_sentence(reply) for reply in whole["reply"]])
-    if OFF_TOPIC in body:
-        # What shows a reply to be on topic often stands in the very sentence that was removed.
-        others = [name for name in measure.faults if name != OFF_TOPIC]
-        body[OFF_TOPIC] = whole[OFF_TOPIC]
-        body["score"] = body["score"].mask(
-            body["coherent"], 1.0 - body[[*others, OFF_TOPIC]].any(axis=1)
-        )
     # A reply of one sentence has no body to judge.
     body["coherent"] &= whole["coherent"] & (body["reply"] != "")
     shorter = measure.by_length(prompts, whole, SHORTER_LENGTHS)
     starts = {f"first {n} tokens": frame for n, frame in shorter.items() if n < measure.length}
     return {**starts, WHOLE: whole, BODY: body}
+
+
+def _excused(measure: Measure, sides: Sequence[dict[str, pd.DataFrame]]) -> list[pd.DataFrame]:
+    """The two bodies. What shows a reply to be on topic often stands in the very sentence that was
+    removed, so it still counts, unless it is all that tells the two replies apart."""
+    bodies = [side[BODY] for side in sides]
+    if OFF_TOPIC not in measure.faults:
+        return bodies
+    are_alike, found = bodies[0][OFF_TOPIC] & bodies[1][OFF_TOPIC], []
+    for side, body in zip(sides, bodies, strict=True):
+        body = body.assign(**{OFF_TOPIC: are_alike | (body[OFF_TOPIC] & side[WHOLE][OFF_TOPIC])})
+        passes = 1.0 - body[measure.faults].any(axis=1)
+        found.append(body.assign(score=body["score"].mask(body["coherent"], passes)))
+    return found

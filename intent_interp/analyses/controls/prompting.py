@@ -90,12 +90,12 @@ def prompt_or_steer(
     nudged, told = (instructed(measure, prompts, text) for text in (nudge, instruction))
     n_seeds = checks.integer(n_seeds, "n_seeds", at_least=0) * isinstance(measure, Replies)
     heat = checks.number(temperature, "temperature", at_least=0)
-    decodings = {("greedy", 0): measure}
-    for seed in range(study.seed, study.seed + n_seeds):
-        decodings["sampled", seed] = replace(measure, seed=seed, temperature=heat)  # type: ignore[call-arg]
     settings = {"instruction": instruction, "nudge": nudge, "n_seeds": n_seeds, "temperature": heat}
     with study.running("prompt_or_steer", **place, **settings) as record:
-        push = study.push()
+        measure = measure.settled_under(push := study.push(), record)
+        decodings = {("greedy", 0): measure}
+        for seed in range(study.seed, study.seed + n_seeds):
+            decodings["sampled", seed] = replace(measure, seed=seed, temperature=heat)  # type: ignore[call-arg]
         runs = {
             key: stacked(_run(own, prompts, nudged, told, push), "condition")
             for key, own in decodings.items()

@@ -84,18 +84,18 @@ def specificity(
     sizes = {"n_prompts": len(prompts), "n_random": n_random, "n_shuffled": len(labelings)}
     with study.running("specificity", **place, **sizes, null=null) as record:
         study = replace(study, direction=study.direction_at(*study.layers_of(study.setting)))
-        push = study.push()
+        measure = study.measure.settled_under(push := study.push(), record)
         kinds = {
             "fitted": [push],
             "random": random_pushes(push, n_random, study.seed),
             "shuffled": [shuffled_push(study, study.setting, labels) for labels in labelings],
         }
         pushes = {(kind, n): each for kind, own in kinds.items() for n, each in enumerate(own)}
-        runs = run_both_ways(study.measure, prompts, pushes, "Specificity")
+        runs = run_both_ways(measure, prompts, pushes, "Specificity")
         table = separations_table(runs, "kind", "direction")
         claim = _claim(table, runs["fitted", 0].effect, record)
         contrast, steered = (push, opposite(push)), runs["fitted", 0].both
-        outcome = study.measure.ruling(prompts, contrast, **claim, steered=steered)
+        outcome = measure.ruling(prompts, contrast, **claim, steered=steered)
     replies = signed_replies(runs, "kind", "direction")
     return Specificity(table, record, _p_value(table), replies, **outcome)
 

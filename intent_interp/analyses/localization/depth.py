@@ -19,7 +19,8 @@ from intent_interp.study import (
 
 SLOPE_LABEL = "Lean to wanted replies, nats a token"
 # The slopes speak for the replies if the two correlate at least this well over the layers checked.
-LEAST_CORRELATION, LEAST_CHECKED_LAYERS = 0.5, 3
+# Over five layers, chance reaches it one time in twenty.
+LEAST_CORRELATION, LEAST_CHECKED_LAYERS = 0.8, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)

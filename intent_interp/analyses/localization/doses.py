@@ -33,8 +33,9 @@ def equal_doses(
 ) -> tuple[dict[int, float], dict[int, float]]:
     """By layer, the alpha that disturbs neutral text as much as `like`, and its divergence.
 
-    A layer that cannot be made to disturb as much gets `highest`, in its own unit. The divergence
-    is NaN where it cannot be matched at all, and the doses are then of equal length.
+    A layer that cannot be made to disturb as much gets `highest`, in its own unit, or four times
+    the length of `like` if that is more. The divergence is NaN where it cannot be matched at all,
+    and the doses are then of equal length.
     """
     doses = {layer: like.alpha * unit / units[like.layer] for layer, unit in units.items()}
     measure, texts = disturbance(study.runtime, N_POSITIONS, **study.reading)
@@ -51,7 +52,9 @@ def equal_doses(
 
     [target] = divergences([like])
     most = {
-        n: max(dose, 1.0 if study.options.mode == "project_out" else highest * units[n])
+        n: max(dose, 1.0)
+        if study.options.mode == "project_out"
+        else max(LARGEST_STEP * dose, highest * units[n])
         for n, dose in doses.items()
     }
     others = {layer: dose for layer, dose in doses.items() if layer != like.layer}

@@ -26,6 +26,7 @@ from intent_interp.analyses.localization.verdict import (
     Verdict,
     borne_out,
     decide,
+    needs_whole_replies,
     sentence,
 )
 from intent_interp.analyses.probing import probe, probe_curve
@@ -36,6 +37,7 @@ from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     UNSTEERED,
+    Measure,
     Options,
     Replies,
     Scores,
@@ -100,12 +102,7 @@ def localize_study(
         probed = probe(activations, seed=seed, **probing)
         units = dose_units(study, pushes.direction, activations)
         found = searched(pushes, design, {layer: units[layer] for layer in layers}, alphas)
-        tested, measure = found.finalists[0], study.measure
-        if isinstance(measure, Replies):
-            # A push may only put off what it seems to prevent.
-            measure = replace(measure, settles_under=[(), pushes.fitted(tested)])
-            record |= measure.settled()
-        trial = trial_of(measure, pushes.fitted, pushes.at_random, design, found)
+        tested, trial = found.finalists[0], _trial(pushes, design, found, record)
         trial = _with_its_null(replace(trial, together=study.together), pushes, design)
         verdict = _verdict(trial, pushes, design, budget)
         selected = tested if found.gains or verdict.outcome == "steers" else None
@@ -123,7 +120,7 @@ def localize_study(
     notes = costs.loss if costs else None, failure_to_learn(pushes.direction)
     ladder, (table, replies) = replies_table(found.ladder), trial_tables(trial, checked, mode)
     result = Localization(
-        verdict=sentence(verdict, measure, mode, probed, *notes),
+        verdict=sentence(verdict, trial.measure, mode, probed, *notes),
         outcome=verdict.outcome,
         next_step=verdict.next_step,
         layer=selected and (layers if len(study.together) > 1 else selected.layer),
@@ -139,7 +136,9 @@ def localize_study(
         replies=replies,
         lengths=lengths,
         search=Sweep(
-            naming_layers(settings_table(ladder, measure, mode), study.together), ladder, record
+            naming_layers(settings_table(ladder, trial.measure, mode), study.together),
+            ladder,
+            record,
         ),
         selection_replies=replies_table(found.rounds) if found.rounds else ladder.iloc[:0],
         random_replies=random_table(trial),
@@ -173,6 +172,19 @@ def positive_doses(alphas: float | Iterable[float] | None) -> list[float] | None
             "alphas holds no dose but 0. Give some, or leave it out to have them found."
         )
     return sorted(sizes)
+
+
+def _trial(pushes: Pushes, design: Design, found: Search, record: dict[str, Any]) -> Trial:
+    """A small sample sets the replies' length, which is too little to base a ceiling on."""
+
+    def by(measure: Measure) -> Trial:
+        settled = measure.settled_under(pushes.fitted(found.finalists[0]), record)
+        return trial_of(settled, pushes.fitted, pushes.at_random, design, found)
+
+    trial = by(measure := pushes.study.measure)
+    if isinstance(measure, Replies) and not measure.max_new_tokens and needs_whole_replies(trial):
+        return by(replace(measure, shortest=measure.cap))
+    return trial
 
 
 def _with_its_null(trial: Trial, pushes: Pushes, design: Design) -> Trial:

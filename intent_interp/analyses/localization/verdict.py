@@ -160,9 +160,16 @@ def _at_ceiling(trial: Trial, resources: Resources) -> Verdict:
     )
 
 
+def needs_whole_replies(trial: Trial) -> bool:
+    """Whether only the cut stands between this trial and a verdict on its ceiling."""
+    baseline = trial.scores[UNSTEERED]
+    is_high = not trial.gain.matters and mean_score(baseline) >= CEILING - stats.TIE
+    return is_high and may_be_cut_short(trial.measure, baseline)
+
+
 def may_be_cut_short(measure: Measure, baseline: pd.DataFrame) -> bool:
     """Whether a ceiling could be the work of the limit on a reply's length."""
-    if not isinstance(measure, Replies) or measure.lets_replies_end:
+    if not isinstance(measure, Replies):
         return False
     whole = baseline.assign(score=baseline["score"].mask(baseline["is_cut"], 0.0))
     return bool(baseline["is_cut"].mean() >= SMALLEST) and not _is_surely_at_ceiling(whole)

@@ -88,7 +88,7 @@ def transfer_direction(
     settings = {"target_label": label, "target": key_of(prompts.prompts)}
     name = " → ".join(names_of(source, target))
     with study.running("transfer_direction", **study.place, **settings, stimuli=name) as record:
-        push = study.push()
+        measure = measure.settled_under(push := study.push(), record)
         runs = measure.scores(prompts, [[], push, opposite(push)], "Direction transfer")
         frames = dict(zip([UNSTEERED, STEERED, AWAY], runs, strict=True))
         outcome = measure.ruling(prompts, (push, []), **steering_claim(frames, measure))

@@ -128,6 +128,7 @@ def transfer_between_models(
             *np.random.default_rng([study.seed, 3]).normal(size=shape),
         ]
         carried, *random = (turned(own, mapping.coef_ @ vector) for vector in vectors)
+        measure = measure.settled_under(carried, record)
         named = {UNSTEERED: [], OWN: own, STEERED: carried, AWAY: opposite(carried)}
         runs = measure.scores(prompts, [*named.values(), *random], "Transfer")
         frames, controls = dict(zip(named, runs, strict=False)), runs[len(named) :]

@@ -60,7 +60,10 @@ def measure_for(
     }
     longest = max(len(row.prompt) for row in prompts.rows(runtime.encoder, options.chat))
     earlier = {} if options.of is None else options.of.provenance
-    # A length is settled for the scorer that read the replies.
+    # A length is settled for the scorer that read the replies, and the push behind them.
+    is_same_push = options.of is not None and (
+        (options.layer, options.alpha) == (options.of.layer, options.of.alpha)
+    )
     is_same_scorer = (earlier.get("measure") == Likeness.name) == (name == Likeness.name) and (
         earlier.get("scorer") == (options.scorer and display.name_of(options.scorer))
     )
@@ -70,6 +73,7 @@ def measure_for(
         "sample": (sample or prompts).at_most(N_SAMPLE_PROMPTS, 0),
         "cap": min(LENGTHS[-1], runtime.backend.n_ctx - longest),
         "was_settled": is_same_scorer
+        and is_same_push
         and earlier.get("is_settled", False)
         and (options.max_new_tokens or 0) >= earlier["max_new_tokens"],
         "drops_incoherent": drops,

@@ -86,6 +86,11 @@ class Measure(ABC):
         """What it has to ask the model before it can score."""
         return {}
 
+    def settled_under(self, push: Condition, record: dict[str, Any]) -> "Measure":
+        """One that reads far enough for this push too, which may only put off what it seems to
+        prevent. The `record` of the run takes any new length."""
+        return self
+
     def rows(self, prompts: PromptSet, reply: str = "") -> list[Row]:
         return prompts.rows(self.runtime.encoder, self.chat, reply)
 

@@ -74,11 +74,6 @@ class Replies(Measure):
         has_ended = all(_have_ended(own[self.cap]) for own in self.samples)
         return has_ended or self.length <= LENGTHS[-2] / LENGTHS[-1] * self.cap
 
-    @property
-    def lets_replies_end(self) -> bool:
-        """Whether the unsteered ones, left to run, were seen to end with the score they had."""
-        return bool(self.samples) and self.is_settled and _have_ended(self.samples[0][self.cap])
-
     def scores(
         self, prompts: PromptSet, conditions: Sequence[Condition], description: str
     ) -> list[pd.DataFrame]:
@@ -117,6 +112,11 @@ class Replies(Measure):
 
     def settled(self) -> dict[str, Any]:
         return {"max_new_tokens": self.length, "is_settled": self.is_settled}
+
+    def settled_under(self, push: Condition, record: dict[str, Any]) -> "Replies":
+        measure = replace(self, settles_under=[(), push])
+        record |= measure.settled()
+        return measure
 
     def breaks_later(self, condition: Condition) -> bool:
         if not self.samples:
