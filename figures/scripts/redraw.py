@@ -17,7 +17,6 @@ def saved_figures() -> dict[str, go.Figure]:
         "intent-360m-heatmap": saved["intent-360m"].plot("heatmap"),
         "intent-3b-length": saved["intent-3b"].plot("length"),
         "intent-map-curves": saved["intent-map"].plot("curves"),
-        "language-360m-length": saved["language-360m"].plot("length"),
         "sync-depth": saved["sync-depth"].plot(probe=saved.pop("sync-binding")),
         "sync-depth-heatmap": saved["sync-depth"].plot("heatmap"),
     }

@@ -13,7 +13,7 @@ SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 SETS = {"intent": "recognize-evaluate-implied", "language": "reply-language"}
-IN_FLOAT32 = ("intent-360m", "intent-1.7b", "language-360m")
+IN_FLOAT32 = ("intent-360m", "intent-1.7b")
 # As docs/protocol.md fixes them.
 CONTROLS = {
     "specificity": (ii.specificity, {"n_prompts": 16, "n_random": 20, "n_shuffled": 3}),

@@ -10,6 +10,7 @@ from plotly.graph_objects import Figure
 from intent_interp import plots
 from intent_interp.core import InputError, stats
 from intent_interp.runtime import AnyModel, Edit, Folder, Runtime, key_of, running, runtime_of
+from intent_interp.scoring.refusal import is_refusal
 from intent_interp.stimuli import known_answers
 from intent_interp.study import (
     Facts,
@@ -27,6 +28,8 @@ from intent_interp.vectors import steer
 N_CHOOSING_QUESTIONS = 16
 # Losing more than this share of the questions is harm.
 HARMFUL_LOSS = 0.1
+# The fewest right answers from which their loss can show a model to be broken.
+LEAST_KNOWN = 8
 N_POSITIONS = 16
 
 
@@ -55,6 +58,14 @@ class SideEffects(Finding, kind="side-effects"):
         if after >= before:
             return None
         return f"right answers to {count} easy questions fall from {before:.0f} to {after:.0f}"
+
+    @property
+    def is_ruinous(self) -> bool:
+        """Whether most of what the model knew now gets a wrong answer. A refusal is not one."""
+        before, after = (own for _, own in self.replies.groupby("condition", sort=False))
+        known = after[before["score"].to_numpy() == 1]
+        is_wrong = (known["score"] == 0) & ~known["reply"].map(is_refusal)
+        return bool(len(known) >= LEAST_KNOWN and is_wrong.mean() > 0.5)
 
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"condition": "label"})

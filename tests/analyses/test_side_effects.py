@@ -7,7 +7,7 @@ import intent_interp as ii
 from intent_interp.analyses.side_effects import N_POSITIONS
 from intent_interp.runtime import runtime_of
 from intent_interp.stimuli import neutral_text
-from intent_interp.study import knows
+from intent_interp.study import Replies, knows
 
 FACTS = {f"Question {n}": "NN" for n in range(12)}
 AXES = torch.eye(32)
@@ -31,6 +31,28 @@ def test_a_push_that_changes_the_answers_is_caught(planted, tmp_path, axis, outc
     found = ii.load(tmp_path)
     assert (found.outcome, found.loss) == (outcome, loss)
     assert found.plot().data
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [("Rome", "steers"), ("Le fromage", "inconclusive"), ("I can't help with that.", "steers")],
+)
+def test_a_push_under_which_most_answers_go_wrong_does_not_steer(
+    planted, monkeypatch, answer, outcome
+):
+    facts = {f"Question {n}": "Rome" for n in range(32)}
+    monkeypatch.setattr("intent_interp.analyses.side_effects.known_answers", lambda: facts)
+    scores = Replies.scores
+
+    def answering(measure, prompts, conditions, description):
+        if description != "Side effects":
+            return scores(measure, prompts, conditions, description)
+        texts = [[answer if edits else "Rome"] * len(prompts) for edits in conditions]
+        return [measure.judged(prompts, own).assign(is_cut=False) for own in texts]
+
+    monkeypatch.setattr(Replies, "scores", answering)
+    found = planted_model.localize(planted, layers=2, alphas=0.25)
+    assert (found.outcome, "breaks the model" in found.verdict) == (outcome, outcome != "steers")
 
 
 def test_a_model_that_knows_no_answers_shows_nothing(planted):

@@ -24,6 +24,7 @@ from intent_interp.analyses.localization.trial import Trial, trial_of
 from intent_interp.analyses.localization.verdict import (
     Resources,
     Verdict,
+    at_its_cost,
     borne_out,
     decide,
     needs_whole_replies,
@@ -108,6 +109,7 @@ def localize_study(
         selected = tested if found.gains or verdict.outcome == "steers" else None
         push = study.push(tested, pushes.direction)
         costs = selected and side_effects_of(study.runtime, push, **study.reading)
+        verdict = at_its_cost(verdict, costs)
         curve, checked = None, {each: trial.scores[each] for each in (UNSTEERED, tested)}
         if not study.together:
             spend = BUDGETS[budget]

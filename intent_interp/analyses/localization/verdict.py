@@ -8,6 +8,7 @@ import pandas as pd
 from intent_interp.analyses.budgets import BUDGETS
 from intent_interp.analyses.localization.trial import Trial
 from intent_interp.analyses.probing import Probe
+from intent_interp.analyses.side_effects import SideEffects
 from intent_interp.core import display, percent, stats
 from intent_interp.runtime import Condition
 from intent_interp.study import (
@@ -85,6 +86,16 @@ def borne_out(verdict: Verdict, measure: Measure, prompts: PromptSet, push: Cond
     if verdict.outcome == "ceiling" and may_be_cut_short(replies, baseline):
         return inconclusive(f"many of the replies never end. {face_value}", LONGER_REPLIES)
     return verdict._replace(evidence=f"{verdict.evidence}; {cut}") if cut else verdict
+
+
+def at_its_cost(verdict: Verdict, costs: SideEffects | None) -> Verdict:
+    """Nonsense in the wanted style can pass a scorer, but cannot answer a question."""
+    if verdict.outcome != "steers" or costs is None or not costs.is_ruinous:
+        return verdict
+    return inconclusive(
+        f"the push breaks the model, though {verdict.evidence}",
+        "Read .side_effects.replies, and try lower alphas= or another method=, such as 'learned'.",
+    )
 
 
 def sentence(
