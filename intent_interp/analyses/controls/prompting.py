@@ -126,12 +126,13 @@ def _claim(frames: dict[str, pd.DataFrame], measure: Measure) -> dict[str, Any]:
     gain, by_nudge = (measure.effect(frames[way], frames[DEFAULT]) for way in (STEERED, NUDGED))
     shortfall = measure.effect(frames[TOLD], frames[STEERED])
     count = frames[STEERED]["prompt"].nunique()
+    stands, gap = ("trails", shortfall) if shortfall.mean > 0 else ("leads", shortfall.reversed)
     return {
         "holds": gain.matters and shortfall.is_negligible,
         "fails": shortfall.is_ahead and not shortfall.is_negligible,
         "evidence": (
-            f"steering changes the default by {gain}, and leads the explicit prompt by "
-            f"{shortfall.reversed}. The vague nudge changes the default by {by_nudge}"
+            f"steering changes the default by {gain}, and {stands} the explicit prompt by {gap}. "
+            f"The vague nudge changes the default by {by_nudge}"
         ),
         "next_step": more_prompts(shortfall, count) if gain.matters else toward_a_lead(gain, count),
         "steered": frames[STEERED],
