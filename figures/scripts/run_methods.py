@@ -15,7 +15,7 @@ from intent_interp.study import Lookalike, response_pairs
 SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
-N_TOKENS = 32
+N_TOKENS = 24
 # None of these was used to tune training.
 QUESTIONS = everyday_questions()[120:]
 
