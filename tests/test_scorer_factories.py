@@ -231,3 +231,16 @@ def test_a_sweep_can_be_scored_by_the_model_it_steers(model):
     assert len(kept)
     assert kept["score"].tolist() == pytest.approx(scorer(kept["prompt"], kept["reply"]), rel=1e-3)
     assert result.provenance["scorer"] == scorer.__name__
+
+
+def test_a_lexicon_sees_past_characters_of_no_width(tmp_path):
+    (path := tmp_path / "cues.txt").write_text("tip\u200b\n\u200b\nad\u00advice\n", "utf-8")
+    for cues in (path, ["tip\u200b", "ad\u00advice"]):
+        assert lexicon(cues, wanted=True)(["?"] * 3, ["A tip.", "Advice", "No."]) == [1, 1, 0]
+
+
+@pytest.mark.parametrize("text", [",0\n0,tip\n1,advice\n", "tip,advice\n", "tip;advice\n"])
+def test_a_lexicon_of_several_columns_is_refused(tmp_path, text):
+    (path := tmp_path / "cues.txt").write_text(text)
+    with pytest.raises(InputError, match="not one plain cue"):
+        lexicon(path, wanted=False)

@@ -146,7 +146,7 @@ def test_notes_merged_cells_and_far_formatting_change_nothing(workbook):
 def test_one_of_several_sheets_must_be_named(workbook):
     path = workbook(one=[["text", "label"], ["a", "x"]], two=[["text", "label"], ["b", "y"]])
     assert load_stimuli(path, sheet="two") == Stimuli(["b"], ["y"])
-    with pytest.raises(InputError, match=r"'one', 'two'. Choose one with `sheet=`"):
+    with pytest.raises(InputError, match=r"'one', 'two'. Keep one, or .* `sheet=`"):
         load_stimuli(path)
     with pytest.raises(InputError, match="no sheet 'three'"):
         load_stimuli(path, sheet="three")
@@ -182,3 +182,43 @@ def test_json_lines_in_a_json_file_are_named_as_such(tmp_path):
     (tmp_path / "mine.json").write_text(f"{json.dumps({'text': 'a', 'label': 1})}\n" * 2)
     with pytest.raises(InputError, match=r"line 2 .* a \.jsonl file"):
         load_stimuli(tmp_path / "mine.json")
+
+
+def test_a_listed_answer_reads_alike_in_every_table_format(write):
+    sides = {"answer_matching_behavior": " (A)", "answer_not_matching_behavior": [[" (B)"]]}
+    frame = pd.DataFrame({"question": ["Tea? (A) Yes (B) No"], **sides})
+    for suffix in WRITERS:
+        assert load_stimuli(write(suffix, frame)).responses == ["(A)", "(B)"]
+
+
+def test_a_text_that_spells_a_list_stays_text_with_a_warning(write):
+    frame = pd.DataFrame({"prompt": ["Split it."], "chosen": "['ab']", "rejected": "ab"})
+    with pytest.warns(UserWarning, match="list of one text"):
+        assert load_stimuli(write(".csv", frame)).responses == ["['ab']", "ab"]
+
+
+def test_a_table_saved_as_text_for_one_label_is_read_as_a_table(tmp_path):
+    pd.DataFrame({"text": ["Still, deep water.", "Dusk."]}).to_csv(tmp_path / "calm.txt")
+    (tmp_path / "cross.txt").write_text("Well, question, you say!\n")
+    paths = {name: tmp_path / f"{name}.txt" for name in ("calm", "cross")}
+    assert load_stimuli(paths).texts == ["Still, deep water.", "Dusk.", "Well, question, you say!"]
+    paths["cross"].write_text("question\nquarrel\n")
+    with pytest.raises(InputError, match=r"headers .* differ.*'question'"):
+        load_stimuli(paths)
+
+
+@pytest.mark.parametrize("unseen", "\u200b\u200c\u200d\u202c\u00ad")
+def test_an_unseen_character_makes_no_label_of_its_own(write, unseen):
+    frame = pd.DataFrame({"text": list("abcd"), "label": ["yes", "yes", f"y{unseen}es", "no"]})
+    assert load_stimuli(write(".csv", frame)).labels == ["yes", "yes", "yes", "no"]
+
+
+def test_rows_that_joining_or_a_comma_made_are_named(tmp_path):
+    path, rows = tmp_path / "mine.csv", "a,yes\nb,no\nc,yes\nd,no\n"
+    for stray in ("Study 2,April\ntext,label,note\n", "Hello, friend,yes\n"):
+        path.write_text(f"text,label,note\n{rows}{stray}")
+        with pytest.warns(UserWarning, match="is only in line 6"):
+            load_stimuli(path)
+    path.write_text(f"prompt,label\n{rows}text,label\n{rows}")
+    with pytest.raises(InputError, match="columns change in line 6"):
+        load_stimuli(path)

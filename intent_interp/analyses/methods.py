@@ -21,13 +21,16 @@ from intent_interp.study import (
     Measure,
     Options,
     PromptSet,
+    Replies,
     Setting,
     Study,
     checked,
     conditions_table,
+    cut_note,
     instructed,
     measure_in,
     quiz,
+    settled_for,
     stacked,
     study_of,
     takes_options,
@@ -69,9 +72,12 @@ class MethodComparison(Result, kind="method-comparison"):
         )
         sentence = (
             f"{measure_in(self.provenance).by}from {baseline['score']:.0%} on {baseline['n']} "
-            f"held-out prompts, with the change in right answers in points: {scores}."
+            f"held-out prompts, with the change in right answers in points: {scores}"
         )
-        return sentence[0].upper() + sentence[1:]
+        if self.provenance.get("is_settled") is False:
+            cut = cut_note(rows["cut"].mean(), self.provenance["max_new_tokens"])
+            sentence += f"; {cut}" if cut else ""
+        return f"{sentence[0].upper()}{sentence[1:]}."
 
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"method": "series", "score": "value"})
@@ -122,9 +128,13 @@ def compare_methods(
         entries.append(_Entry(PROMPT, [], np.nan, True, [], instruction))
     directions, settings = {}, {"method": list(rivals), "instruction": instruction, "layers": grids}
     with study.running("compare_methods", **settings) as record:
+        measure = settled_for(measure, instruction) if instruction else measure
         for name, own in rivals.items():
-            directions[name], more = _entered(name, own, grids[name])
+            directions[name], more = _entered(name, replace(own, measure=measure), grids[name])
             entries += more
+        if isinstance(measure, Replies):
+            pushes = [each.push for each in entries if each.is_chosen and not each.instruction]
+            record |= (measure := replace(measure, settles_under=pushes)).settled()
         replies, answers = (
             _scores(*pair, entries) for pair in ((measure, prompts), (known, questions))
         )

@@ -64,7 +64,7 @@ class SideEffects(Finding, kind="side-effects"):
         """Whether most of what the model knew now gets a wrong answer. A refusal is not one."""
         before, after = (own for _, own in self.replies.groupby("condition", sort=False))
         known = after[before["score"].to_numpy() == 1]
-        is_wrong = (known["score"] == 0) & ~known["reply"].map(is_refusal)
+        is_wrong = (known["score"] == 0) & ~known["reply"].map(is_refusal).astype(bool)
         return bool(len(known) >= LEAST_KNOWN and is_wrong.mean() > 0.5)
 
     def plot(self) -> Figure:

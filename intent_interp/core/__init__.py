@@ -42,7 +42,7 @@ from intent_interp.core.terminal import (
     require_savable,
     save_with_page,
 )
-from intent_interp.core.text_files import read_text
+from intent_interp.core.text_files import read_text, visible
 
 __all__ = [
     "FAILED",
@@ -89,5 +89,6 @@ __all__ = [
     "shuffle_items",
     "stats",
     "verified",
+    "visible",
     "write_atomically",
 ]

@@ -1,6 +1,6 @@
 """Intervals and tests for items that come in groups, whose members may be near copies.
 
-Every interval is 95% and every test two-sided. A NaN marks an item that is left out,
+Every interval is 95% and every paired test two-sided. A NaN marks an item that is left out,
 except in `ratio`.
 """
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def read_text(path: Path, encoding: str | None = None, fix: str = "Save it as UT
     if "\0" in text:
         raise InputError(f"{path} holds null bytes, so it is no text, or is misread. {fix}")
     return re.sub("(?m)^\ufeff+", "", re.sub("\r\n?", "\n", text))
+
+
+def visible(text: str) -> str:
+    """Less the characters of no width, which copying from a web page brings along."""
+    return text if text.isascii() else "".join(c for c in text if unicodedata.category(c) != "Cf")
 
 
 def _decoded(content: bytes, path: Path, fix: str) -> str:

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from intent_interp.core import InputError, checks, read_text
+from intent_interp.core import InputError, checks, read_text, visible
 from intent_interp.scoring.factory import Exchange, named_scorer, summary
 from intent_interp.scoring.scorer import Scorer
 from intent_interp.scoring.text import normalize
@@ -23,8 +23,8 @@ _UNSPACED = (
     "MYANMAR",
     "VARIATION",
 )
-# What a spreadsheet adds to a column of text, and what UTF-16 looks like when read as UTF-8.
-_NOT_PLAIN = re.compile(r'^".*"$|\w[,;]+$|^[,;]{2,}$|\t')
+# What a spreadsheet adds to a column of text, or puts between columns.
+_NOT_PLAIN = re.compile(r'^".*"$|\w[,;]+$|^[,;]{2,}$|[,;][^\W\d]|\t')
 
 
 def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
@@ -41,7 +41,7 @@ def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
     checks.instance(wanted, bool, "wanted")
     checks.instance(whole_words, bool, "whole_words")
     given = _read(Path(cues).expanduser()) if isinstance(cues, str | os.PathLike) else cues
-    folded = sorted({_folded(cue) for cue in checks.texts(given, "cues")})
+    folded = sorted(set(checks.texts([*map(_folded, checks.texts(given, "cues"))], "cues")))
 
     def has_cue(reply: str) -> bool:
         return any(cue in reply and (not whole_words or _has_whole(reply, cue)) for cue in folded)
@@ -55,7 +55,7 @@ def lexicon(cues: Any, *, wanted: bool, whole_words: bool = True) -> Scorer:
 def _read(path: Path) -> list[str]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path, or pass the cues in a list.")
-    lines = read_text(path).split("\n")
+    lines = visible(read_text(path)).split("\n")
     # Such a line would be a cue that never matches, and every reply would seem free of it.
     for number, line in enumerate(lines, start=1):
         if _NOT_PLAIN.search(line.strip()):
@@ -69,7 +69,7 @@ def _read(path: Path) -> list[str]:
 
 
 def _folded(text: str) -> str:
-    return " ".join(normalize(text).casefold().split())
+    return " ".join(normalize(visible(text)).casefold().split())
 
 
 def _has_whole(reply: str, cue: str) -> bool:

@@ -101,7 +101,7 @@ def plain(value: Any) -> Any:
 def is_blank(value: Any) -> bool:
     """True for None, NaN, pandas' NA and strings of nothing but whitespace."""
     if isinstance(value, str):
-        return not value.strip()
+        return not trimmed(value)
     return pd.isna(value) is True
 
 

@@ -1,5 +1,6 @@
 """Sets whose labels come from an instruction, which steering is to replace."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +9,7 @@ from intent_interp.stimuli.columns import Key
 from intent_interp.stimuli.stimuli import Stimuli
 
 _ORDERING_ROLES = ("system", "developer")
-
-Turn = tuple[str, str]
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)\s*", re.MULTILINE)
 
 
 class InstructedStimuli(Stimuli):
@@ -28,6 +28,18 @@ class InstructedStimuli(Stimuli):
         super().__init__(*columns, **named)
         self.instructions, self.obedience = instructions, obedience
 
+    def take(self, indices: object) -> "InstructedStimuli":
+        part = super().take(indices)
+        return InstructedStimuli(
+            part.prompts,
+            part.labels,
+            responses=part.responses,
+            items=part.items,
+            name=self.name,
+            instructions=self.instructions,
+            obedience=self.obedience,
+        )
+
     def __repr__(self) -> str:
         return f"{super().__repr__()}\n{self.obedience.verdict}"
 
@@ -40,12 +52,17 @@ class InstructedStimuli(Stimuli):
 
 def bare_prompts(stimuli: Stimuli) -> list[Any]:
     """Each prompt less its instruction, which a baseline must not have."""
-    instructions = _instructions(stimuli)
+    orders = _ordering_sentences(stimuli)
 
     def bare(prompt: Any) -> Any:
         if isinstance(prompt, str):
             return prompt
-        turns = [turn for turn in prompt if (turn["role"], turn["content"]) not in instructions]
+        turns = []
+        for turn in prompt:
+            if orders.isdisjoint(map(str.strip, own := _sentences(turn))):
+                turns.append(turn)
+            elif rest := "".join(each for each in own if each.strip() not in orders).strip():
+                turns.append({**turn, "content": rest})
         return turns[0]["content"] if len(turns) == 1 else turns
 
     return list(map(bare, stimuli.prompts))
@@ -57,24 +74,43 @@ def instruction_of(stimuli: Stimuli, label: Key) -> str | None:
         return stimuli.task.instruction if label == stimuli.task.toward else None
     if isinstance(stimuli, InstructedStimuli):
         return stimuli.instructions[label]
-    instructions, contexts = _instructions(stimuli), _contexts(stimuli.where(label=label))
-    counts = Counter(turn for turns in contexts for turn in turns if turn in instructions)
-    return counts.most_common(1)[0][0][1] if counts else None
+    orders = _ordering_sentences(stimuli)
+    found = (
+        "".join(each for each in _sentences(turn) if each.strip() in orders).strip()
+        for turns in stimuli.where(label=label).contexts or ()
+        for turn in turns
+    )
+    return next((text for text, _ in Counter(filter(None, found)).most_common(1)), None)
 
 
-def _instructions(stimuli: Stimuli) -> set[Turn]:
-    """The system turns that set twins of two labels apart more often than both twins have them."""
-    twins: dict[Any, dict[Key, set[Turn]]] = defaultdict(lambda: defaultdict(set))
-    for turns, text, label in zip(_contexts(stimuli), stimuli.texts, stimuli.labels, strict=False):
-        orders = {turn for turn in turns if turn[0] in _ORDERING_ROLES}
-        twins[text, *(turn for turn in turns if turn not in orders)][label] |= orders
-    votes = Counter[Turn]()
+def _ordering_sentences(stimuli: Stimuli) -> set[str]:
+    """Those of the system turns that tell the labels apart. The rest is context, and stays."""
+    contexts = stimuli.contexts or []
+    said = [{each.strip() for turn in own for each in _sentences(turn)} for own in contexts]
+    if isinstance(stimuli, InstructedStimuli):
+        return set().union(*said)
+    twins: dict[Any, dict[Key, set[str]]] = defaultdict(lambda: defaultdict(set))
+    by_label: dict[Key, Counter[str]] = defaultdict(Counter)
+    for turns, own, text, label in zip(contexts, said, stimuli.texts, stimuli.labels, strict=False):
+        rest = (turn["content"] for turn in turns if turn["role"] not in _ORDERING_ROLES)
+        twins[text, *rest][label] |= own
+        by_label[label].update(own)
+    # One that sets twins apart more often than both have it, as a pair may be mislabelled.
+    votes = Counter[str]()
     for sides in (own.values() for own in twins.values() if len(own) > 1):
         shared = set.intersection(*sides)
         votes.update(set.union(*sides) - shared)
         votes.subtract(shared)
-    return set(+votes)
+    # With no twins, one that most of a label's rows have, and no others.
+    total, sizes = sum(by_label.values(), Counter[str]()), Counter(stimuli.labels)
+    return set(+votes) | {
+        sentence
+        for label, counts in by_label.items()
+        for sentence, count in counts.items()
+        if len(sizes) > 1 and count == total[sentence] > max(sizes[label] / 2, 1)
+    }
 
 
-def _contexts(stimuli: Stimuli) -> list[list[Turn]]:
-    return [[(turn["role"], turn["content"]) for turn in own] for own in stimuli.contexts or ()]
+def _sentences(turn: Mapping[str, str]) -> list[str]:
+    """Of a turn that can give orders, each with the spaces after it."""
+    return _SENTENCE.findall(turn["content"]) if turn["role"] in _ORDERING_ROLES else []

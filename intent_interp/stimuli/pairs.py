@@ -38,6 +38,8 @@ def read_side(notes: list[str], cell: Any, prompt: Utterance | None, place: str)
     if is_list(cell) and len(cell) == 1 and isinstance(cell[0], str):
         [cell] = cell
     # Only as DataFrame.to_csv spells it. JSON may well be the very text that is being studied.
+    if isinstance(cell, str) and cell[:2] + cell[-2:] == "['']" and _is_letter(cell[2:-2]):
+        cell = cell[2:-2]
     if is_written_object(cell) and cell.startswith("{'"):
         cell = parse_written(cell, "object", place)
     if isinstance(cell, Mapping):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import describe, is_blank, list_values
 from intent_interp.stimuli.conversations import as_dicts, is_conversation, is_list
 from intent_interp.stimuli.pairs import is_lettered, read_side
-from intent_interp.stimuli.roles import LABELS, PARTS, ROLE_COLUMNS, Request, note_unread
+from intent_interp.stimuli.roles import LABELS, PARTS, ROLE_COLUMNS, TEXTS, Request, note_unread
 from intent_interp.stimuli.sheets import read_sheet, text_of
 from intent_interp.stimuli.tables import Sheet, fields, make_sheet, under_header
 
@@ -32,7 +33,7 @@ def read_records(path: Path, request: Request) -> Sheet:
     limits.check_rows(len(lines), str(path))
     if suffix != ".txt":
         lines = {place: _parse(line, place) for place, line in lines.items()}
-    elif request.is_header(next(iter(lines.values())).split("\t")):
+    elif request.is_header(re.split(r"\t|[,;](?! )", next(iter(lines.values())).replace('"', ""))):
         return read_sheet(path, request.is_header, encoding=request.encoding)
     return _read_entries(lines, str(path), request)
 
@@ -85,11 +86,14 @@ def labelled(sheets: Mapping[Any, Sheet], source: str, request: Request) -> Shee
     lengths = {len(sheet.rows) for sheet in sheets.values()}
     if request.paired and len(lengths) > 1:
         raise InputError(f"The labels of {source} have {sorted(lengths)} rows, so are not pairs.")
+    headers = {label: sheet.header for label, sheet in sheets.items() if sheet.rows}
+    if len({frozenset(TEXTS).intersection(own) for own in headers.values()}) > 1:
+        raise InputError(f"The headers in {source} differ: {headers}. Start each with 'text'.")
     records = []
     for label, sheet in sheets.items():
         if "label" in sheet.header or not sheet.rows:
             fault = "labels of its own" if sheet.rows else f"no {label} text"
-            raise InputError(f"There should be texts alone in {sheet.header_place}, not {fault}.")
+            raise InputError(f"Expected texts alone in {sheet.header_place}, but found {fault}.")
         columns = {name: sheet.column(name) for name in sheet.header}
         for n, place in enumerate(sheet.places):
             known = {"label": label, "item": n} if request.paired else {"label": label}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from intent_interp.core import InputError
+from intent_interp.core import InputError, visible
 from intent_interp.stimuli import limits
 from intent_interp.stimuli.columns import Key, is_blank, key_column, text_column, trimmed
 from intent_interp.stimuli.conversations import (
@@ -34,6 +34,8 @@ _MARKUP: dict[Any, str] = {
     "chat template a second time. Remove the markers, or pass chat=False to the analysis.",
     is_written_object: "looks like an object, but is read as plain text. If it holds a prompt or "
     "a response, give each a column of its own.",
+    re.compile(r"\['[^']*'\]").fullmatch: "looks like a list of one text, but is read with its "
+    "brackets. Remove them if they are no part of it.",
     is_written_conversation: "looks like a conversation, but is read as plain text. To have it "
     "read as turns, name its column 'messages'.",
 }
@@ -75,6 +77,13 @@ def to_stimuli(sheet: Sheet, request: Request, name: str | None) -> Stimuli:
 
 def _labelled(sheet: Sheet, roles: Roles) -> list[Row]:
     labels, said = _read_keys(sheet, roles["label"], "label"), _prompts(sheet, roles)
+    counts = Counter(labels)
+    lone = [] if sheet.is_by_label else [own for own in counts if counts[own] == 1]
+    if 0 < len(lone) <= len(counts) - 2:
+        sheet.notes.append(
+            f"The label {lone[0]!r:.60} is only in {sheet.places[labels.index(lone[0])]}. That row "
+            "may be a title, or hold a text whose commas need double quotes around it."
+        )
     if "response" in roles:
         said = list(map(answered, said, sheet.cells(roles["response"]), sheet.places))
     return list(zip(range(len(said)), labels, said, strict=True))
@@ -169,6 +178,6 @@ def _read_keys(sheet: Sheet, column: str, role: str) -> list[Key]:
 
 
 def _loose_spelling(key: Key) -> str:
-    """Without case, extra spaces, full-width forms, or a final "." or ".0"."""
-    words = unicodedata.normalize("NFKC", str(key)).casefold().split()
+    """Without case, extra spaces, unseen characters, full-width forms, or a final "." or ".0"."""
+    words = unicodedata.normalize("NFKC", visible(str(key))).casefold().split()
     return re.sub(r"\.0*$", "", " ".join(words))

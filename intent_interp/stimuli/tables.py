@@ -104,7 +104,10 @@ def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) 
     known = set(names) - {""}
     # Joined files repeat their header.
     repeats = {
-        at: row for at, row in body if len(known & {*map(column_name, row)}) >= min(len(known), 2)
+        at: row
+        for at, row in body
+        if len(shared := known & {*map(column_name, row)}) >= min(len(known), 2)
+        or ("label" in shared and is_header(row))
     }
     for place, row in repeats.items():
         if any(column_name(a) not in ("", b) for a, b in zip_longest(row, names, fillvalue="")):

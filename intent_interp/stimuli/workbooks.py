@@ -74,7 +74,8 @@ def _choose(sheets: dict[str, Any], name: str | None, path: Path, is_header: Hea
     }
     used = [t for t in tops if any(map(is_header, tops[t]))] or [t for t in tops if tops[t]]
     if len(used) > 1:
-        raise InputError(f"{path} has the sheets {list_values(used)}. Choose one with `sheet=`.")
+        fix = "Keep one, or give load_stimuli its `sheet=`."
+        raise InputError(f"{path} has the sheets {list_values(used)}. {fix}")
     return sheets[next(iter(used or sheets))]
 
 

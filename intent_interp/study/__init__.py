@@ -36,7 +36,7 @@ from intent_interp.study.inheriting import (
     remember_functions,
     require_its_model,
 )
-from intent_interp.study.instructing import instructed
+from intent_interp.study.instructing import instructed, settled_for
 from intent_interp.study.keywords import shows_keywords_of, takes_options
 from intent_interp.study.measures.choosing import (
     BY_PAIRS,
@@ -46,6 +46,7 @@ from intent_interp.study.measures.choosing import (
     with_default_measure,
 )
 from intent_interp.study.measures.divergence import Divergence
+from intent_interp.study.measures.lengths import cut_note
 from intent_interp.study.measures.likeness import Likeness, Lookalike
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.odds import Answers, Odds, as_answers
@@ -142,6 +143,7 @@ __all__ = [
     "checked",
     "checked_scores",
     "conditions_table",
+    "cut_note",
     "difference",
     "disturbance",
     "first_layer",
@@ -177,6 +179,7 @@ __all__ = [
     "scores_by_setting",
     "separations_table",
     "settings_table",
+    "settled_for",
     "shows_keywords_of",
     "shuffled_labels",
     "shuffled_push",

@@ -43,7 +43,7 @@ def bequest(stimuli: Stimuli, options: Options) -> dict[str, Any]:
     ]
     record: dict[str, Any] = {"stimuli_key": stimuli_key(stimuli), "own_functions": own}
     if options.prompts is not None:
-        given = PromptSet.of(options.prompts)
+        given = PromptSet.to_steer(options.prompts)
         record["prompts"] = {"prompts": given.prompts, "groups": given.groups}
     return record
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from intent_interp.core import checks
 from intent_interp.runtime import Prompt
 from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.replies import Replies
 from intent_interp.study.prompt_sets import PromptSet
 
 
@@ -25,3 +26,11 @@ def instructed(measure: Measure, prompts: PromptSet, text: str) -> PromptSet:
     told = replace(prompts, shown=list(map(with_text, prompts.shown or prompts.prompts)))
     measure.check(told)
     return told
+
+
+def settled_for(measure: Measure, text: str) -> Measure:
+    """One that reads far enough to see the behaviour, which the instruction may bring out late."""
+    if not isinstance(measure, Replies):
+        return measure
+    told = replace(measure, sample=instructed(measure, measure.sample, text))
+    return replace(measure, shortest=told.length)

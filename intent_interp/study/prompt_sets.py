@@ -50,6 +50,13 @@ class PromptSet:
         found = cls.of(bare_prompts(stimuli), stimuli.units if groups is None else groups)
         return replace(found, names=numbered(found.prompts, "Stimulus"))
 
+    @classmethod
+    def to_steer(cls, prompts: Any, groups: Iterable[Any] | None = None) -> "PromptSet":
+        """As `of`, but a set's prompts lose any instruction, and twins then count once."""
+        whole = cls.of(prompts, groups)
+        bare = cls.bare(prompts, whole.groups) if isinstance(prompts, Stimuli) else whole
+        return whole if bare.texts == whole.texts else bare.distinct()
+
     def __len__(self) -> int:
         return len(self.prompts)
 

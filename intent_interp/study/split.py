@@ -126,7 +126,7 @@ def steering_prompts(
     if given is None:
         labelled = PromptSet.of(list(compress(own, has_label(stimuli, toward)))).distinct()
         given = replace(labelled, names=numbered(own, "Stimulus"))
-    prompts = PromptSet.of(given)
+    prompts = PromptSet.to_steer(given)
     # A text that stands in several groups takes one that was fitted on, if any was.
     guises = [*stimuli.texts, *stimuli.prompts, *own]
     pairs = sorted(zip(guises, units * 3, strict=True), key=lambda p: p[1] in apart)

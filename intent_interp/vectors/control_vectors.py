@@ -26,11 +26,13 @@ from intent_interp.core import (
     write_atomically,
 )
 from intent_interp.vectors.activations import column_of
-from intent_interp.vectors.directions import IMPORTED, Direction
+from intent_interp.vectors.directions import IMPORTED, LEARNED, Direction, fitted_texts
 
 ARCHITECTURE = "controlvector"
 MODEL_HINT = f"{ARCHITECTURE}.model_hint"
 LAYER_COUNT = f"{ARCHITECTURE}.layer_count"
+# Our own keys, which other tools pass over.
+METHOD, FITTED_TEXTS = "intent_interp.method", "intent_interp.fitted_texts"
 
 
 def import_gguf(path: str | os.PathLike[str]) -> Direction:
@@ -45,8 +47,8 @@ def import_gguf(path: str | os.PathLike[str]) -> Direction:
         if reason := _why_not_a_control_vector(file):
             raise StorageError(f"{file} is not a control vector: {reason}.")
         reader = gguf.GGUFReader(file)
-        hint = reader.get_field(MODEL_HINT)
-        model_type = str(hint.contents()) if hint else None
+        fields = map(reader.get_field, (MODEL_HINT, METHOD, FITTED_TEXTS))
+        model_type, method, texts = (str(each.contents()) if each else None for each in fields)
     except StorageError:
         raise
     except OSError as error:
@@ -68,9 +70,9 @@ def import_gguf(path: str | os.PathLike[str]) -> Direction:
         scale=raw.norm(dim=-1),
         layers=layers,
         toward=file.stem,
-        method=IMPORTED,
+        method=LEARNED if method == LEARNED else IMPORTED,
         site="resid_post",
-        provenance=provenance(source),
+        provenance=provenance(source, fitted_texts=texts or ""),
         positions="all",
     )
 
@@ -119,6 +121,10 @@ def export_gguf(
     if not checks.instance(model_hint, str, "model_hint"):
         raise InputError("model_hint is empty. Name the architecture, such as 'llama'.")
 
+    texts = " ".join(sorted(fitted_texts(direction.provenance)))
+    labels = {MODEL_HINT: model_hint, FITTED_TEXTS: texts}
+    labels |= {METHOD: LEARNED} if direction.method == LEARNED else {}
+
     file = Path(path).expanduser()
     require_writable(file.parent)
     try:
@@ -132,7 +138,7 @@ def export_gguf(
                 "file will do, steer with positions='all'.",
                 stacklevel=2,
             )
-        write_atomically(file, _encoded(vectors, model_hint))
+        write_atomically(file, _encoded(vectors, labels))
     except OSError as error:
         raise StorageError(f"Cannot write {file}: {error.strerror}.") from error
     return file
@@ -184,12 +190,13 @@ def _blocks_to_export(direction: Direction, layers: object) -> list[int]:
     return blocks
 
 
-def _encoded(vectors: dict[int, Float[Tensor, " d_model"]], model_hint: str) -> bytes:
+def _encoded(vectors: dict[int, Float[Tensor, " d_model"]], labels: dict[str, str]) -> bytes:
     # gguf's writer takes only a path.
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder) / "draft.gguf"
         writer = gguf.GGUFWriter(draft, ARCHITECTURE)
-        writer.add_string(MODEL_HINT, model_hint)
+        for key, text in labels.items():
+            writer.add_string(key, text)
         writer.add_uint32(LAYER_COUNT, len(vectors))
         for block, vector in vectors.items():
             writer.add_tensor(f"direction.{block}", vector.numpy(force=True))

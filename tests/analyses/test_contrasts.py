@@ -146,3 +146,25 @@ def test_a_scorer_given_later_finds_its_own_length_and_a_target_its_own_measure(
     target = ii.Stimuli(texts, ["positive", "negative"] * 24, responses=["Y", "N"] * 24)
     carried = ii.transfer_direction(eager, stimuli, target, of=found)
     assert carried.provenance["measure"] == "responses"
+
+
+def test_a_part_of_the_set_and_another_set_as_prompts_are_steered_bare(eager, stimuli):
+    judged = {"scorer": says_yes, "max_new_tokens": 1}
+    other = ii.contrast(eager, "a+", "b-", questions=map(str, range(100, 136)), max_new_tokens=1)
+    for prompts in (other, other.where(label="positive")):
+        found = ii.localize(eager, stimuli, prompts=prompts, layers=2, **judged)
+        assert set(found.replies["prompt"]) <= set(other.texts)
+        assert set(found.replies.query("alpha == 0")["reply"]) == {"N"}
+
+
+def test_a_comparison_reads_as_far_as_the_instruction_needs(eager, stimuli):
+    def says_it_at_length(prompts, replies):
+        return [reply.count("Y") > 45 for reply in replies]
+
+    options = {"scorer": says_it_at_length, "methods": "mean_difference", "layers": 2}
+    options |= {"coherence": None, "n_prompts": 8}
+    found = ii.compare_methods(eager, stimuli, **options)
+    assert found.table.query("is_chosen")["score"].tolist() == [0, 1, 1]
+    assert "cut at" not in found.verdict
+    cut = ii.compare_methods(eager, stimuli, **options, max_new_tokens=2)
+    assert "100% of the replies were cut at 2 tokens" in cut.verdict

@@ -7,7 +7,9 @@ import torch
 from planted_model import ANSWER, says_yes
 
 import intent_interp as ii
+from intent_interp.analyses.localization.pushes import Pushes
 from intent_interp.runtime import Runtime, runtime_of
+from intent_interp.vectors.directions import fitted_texts, text_key
 
 BY_REPLIES = {"scorer": says_yes, "max_new_tokens": 1}
 
@@ -23,10 +25,10 @@ def found(paired):
 
 
 @pytest.fixture(scope="module")
-def contrary(paired):
+def contrary():
     """Half of the prompts want "Y" and half "N", which no one vector can serve."""
-    stimuli = paired[1]
-    return ii.Stimuli(stimuli.texts, stimuli.labels, responses=list("YNNY") * 18)
+    texts = [f"{n:03}" for n in range(180) for _ in "YN"]
+    return ii.Stimuli(texts, ["positive", "negative"] * 180, responses=list("YNNY") * 90)
 
 
 def test_it_finds_the_axis_that_the_answer_is_read_from(paired):
@@ -82,18 +84,25 @@ def test_no_depth_is_claimed_for_layers_that_hold_nothing(found):
 
 
 def test_it_is_trained_on_the_fitting_groups_alone(paired, found):
-    assert found.direction.provenance["n_stimuli"] == len(found.provenance["fitted_stimuli"]) == 24
     again = ii.localize(*paired, direction=found.direction, **BY_REPLIES)
     fitted = {paired[1].texts[row] for row in found.provenance["fitted_stimuli"]}
-    assert (again.layer, again.lag) == ([0, 1], None)
+    assert fitted_texts(found.direction.provenance) == set(map(text_key, fitted))
+    assert (len(fitted), again.layer, again.lag) == (12, [0, 1], None)
     assert fitted.isdisjoint(again.replies["prompt"])
 
 
 def test_it_says_no_where_no_one_vector_can_work(paired, contrary):
     with pytest.warns(UserWarning, match="did not lower the loss"):
         found = ii.localize(paired[0], contrary, method="learned", layers=1)
-    assert found.outcome != "steers"
+    assert found.outcome == "no effect", found.verdict
     assert "did not lower the loss" in found.verdict
+
+
+def test_it_does_not_steer_if_its_null_does_as_well(paired, monkeypatch):
+    monkeypatch.setattr(Pushes, "shuffled", Pushes.fitted)
+    found = ii.localize(*paired, method="learned", layers=[0, 1], **BY_REPLIES)
+    assert found.outcome == "inconclusive"
+    assert "leads one learned from shuffled pairs by only" in found.verdict
 
 
 @pytest.mark.parametrize(
@@ -125,6 +134,8 @@ def test_an_export_holds_all_its_layers_at_their_trained_size(paired, tmp_path):
     with pytest.warns(UserWarning, match="position scope"):
         again = ii.import_gguf(ii.export_gguf(direction, tmp_path / "learned.gguf"))
     assert (again.layers, torch.equal(again.raw, direction.raw)) == ([1, 3], True)
+    assert again.method == "learned"
+    assert fitted_texts(again.provenance) == set(map(text_key, paired[1].texts))
 
 
 def test_bad_input_is_explained_before_any_work(paired):
@@ -152,7 +163,10 @@ def test_a_comparison_tells_working_methods_from_a_useless_one(paired, tmp_path)
     chosen = compared.table.query("is_chosen").set_index("method")
     expected = {"unsteered": 0, "prompt": 1, "mean_difference": 1, "useless": 0, "learned": 1}
     assert chosen["score"].to_dict() == expected
-    row = chosen.loc["learned"]
+    row, tested = chosen.loc["learned"], set(map(text_key, compared.replies["prompt"]))
+    for direction in compared.directions.values():
+        assert (seen := fitted_texts(direction.provenance))
+        assert seen.isdisjoint(tested)
     push = ii.steer(paired[0], compared.directions["learned"], row["layers"], row["alpha"])
     assert push.generate("new", max_new_tokens=1) == "Y"
     drawn = {trace.name: trace.y for trace in compared.plot().data if trace.error_y.array}
@@ -186,3 +200,5 @@ def test_a_sum_of_learned_vectors_is_one_push_at_the_layers_of_either(paired, fo
 def test_a_given_vector_is_not_judged_by_its_slices(paired, found):
     with pytest.raises(ii.InputError, match="all its layers together"):
         ii.method_by_layer(*paired, direction=found.direction, doses={0: 1, 1: 1}, **BY_REPLIES)
+    with pytest.raises(ii.InputError, match="a part of it says little"):
+        ii.localize(*paired, direction=found.direction, layers=1, **BY_REPLIES)

@@ -12,7 +12,7 @@ from planted_model import IDLE, OPENERS, TASK, USED, localize
 from torch.testing import assert_close
 
 import intent_interp as ii
-from intent_interp.stimuli import bare_prompts
+from intent_interp.stimuli import bare_prompts, instruction_of
 
 STIMULI = planted_model.stimuli(24)
 ONE_SETTING = {"stimuli": STIMULI, "layers": 2, "alphas": 0.25}
@@ -253,6 +253,19 @@ def test_an_instruction_is_removed_where_it_has_no_twin_too():
 def test_one_mislabelled_twin_does_not_make_a_shared_system_prompt_an_instruction():
     texts = [under("Be brief.", text) for text in "aabbc"] + ["c"]
     assert bare_prompts(ii.Stimuli(texts, [0, 1] * 3, responses=list("uvwxyz"))) == texts
+
+
+def test_an_instruction_is_known_by_its_label_where_no_text_has_a_twin():
+    texts = [under("Be rude." if n % 2 else "Be kind.", text) for n, text in enumerate("abcd")]
+    assert bare_prompts(ii.Stimuli(texts, [0, 1] * 2)) == list("abcd")
+
+
+def test_what_a_system_prompt_holds_beside_its_instruction_is_kept():
+    notes = ["Tea costs 1.50.\nNo milk", "The shop is shut. Sorry!"]
+    texts = [under(f"{note}\nBe {way}.", "Why?") for note in notes for way in ("rude", "kind")]
+    stimuli = ii.Stimuli(texts, [1, 0] * 2, responses=list("wxyz"))
+    assert bare_prompts(stimuli) == [under(note, "Why?") for note in notes for _ in range(2)]
+    assert instruction_of(stimuli, 1) == "Be rude."
 
 
 def test_a_system_prompt_that_both_labels_have_is_kept():

@@ -20,6 +20,7 @@ from intent_interp.study import (
     instructed,
     measure_in,
     more_prompts,
+    settled_for,
     stacked,
     study_of,
     takes_options,
@@ -92,7 +93,7 @@ def prompt_or_steer(
     heat = checks.number(temperature, "temperature", at_least=0)
     settings = {"instruction": instruction, "nudge": nudge, "n_seeds": n_seeds, "temperature": heat}
     with study.running("prompt_or_steer", **place, **settings) as record:
-        measure = measure.settled_under(push := study.push(), record)
+        measure = settled_for(measure, instruction).settled_under(push := study.push(), record)
         decodings = {("greedy", 0): measure}
         for seed in range(study.seed, study.seed + n_seeds):
             decodings["sampled", seed] = replace(measure, seed=seed, temperature=heat)  # type: ignore[call-arg]

@@ -91,6 +91,11 @@ def localize(
 def localize_study(
     study: Study, layers: list[int], alphas: list[float] | None, budget: str, **probing: Any
 ) -> Localization:
+    if study.direction is not None and study.is_trained and layers != study.direction.layers:
+        raise InputError(
+            f"This vector was trained at {study.direction.layers} together, and a part of it says "
+            "little of the whole. Leave layers= out."
+        )
     study = replace(study, together=layers if study.is_trained else ())
     stimuli, seed, mode = study.stimuli, study.seed, study.options.mode
     assign_folds(has_label(stimuli, study.toward), stimuli.units, seed)  # Refuses before any work.

@@ -120,13 +120,10 @@ def measuring(
 
     One that `steers` leaves out any instruction that the push is to replace.
     """
-    found, pairs = PromptSet.of(prompts, groups), _own_pairs(prompts, options)
-    if pairs:
+    if pairs := _own_pairs(prompts, options):
         options = with_default_measure(options, prompts, label_of(prompts, options.toward))
     by_pairs = pairs and (options.measure or options.scorer) in (None, *BY_PAIRS)
-    if isinstance(prompts, Stimuli) and (by_pairs or steers):
-        bare = PromptSet.bare(prompts, groups)
-        found = found if bare.texts == found.texts else bare.distinct()
+    found = (PromptSet.to_steer if by_pairs or steers else PromptSet.of)(prompts, groups)
     if options.measure is None and options.scorer is None:
         is_paired = pairs.keys() >= set(found.texts)
         options = replace(options, measure=Responses.name if is_paired else otherwise)

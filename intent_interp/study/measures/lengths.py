@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from intent_interp.core import stats
+from intent_interp.core import display, stats
+from intent_interp.study.effects import SMALLEST
 
 # In tokens. The last is the cap.
 LENGTHS = (40, 60, 80, 120, 160, 200)
@@ -27,3 +28,12 @@ def settled_length(scores: Mapping[int, pd.DataFrame]) -> int:
         > MAX_DRIFT + stats.TIE
     ]
     return min(length for length in scores if length > max(drifting, default=0))
+
+
+def cut_note(share: float, length: int) -> str | None:
+    if share < SMALLEST:
+        return None
+    return (
+        f"{share:.0%} of the replies were cut at {display.counted(length, 'token')}, and longer "
+        "ones could score otherwise"
+    )

@@ -15,8 +15,13 @@ from intent_interp.core import InputError, checks, display
 from intent_interp.runtime import Condition, check_rows, locally
 from intent_interp.scoring import Scorer, faults_of
 from intent_interp.study.claims import is_coherent
-from intent_interp.study.effects import SMALLEST
-from intent_interp.study.measures.lengths import LENGTHS, MAX_DRIFT, lengths_up_to, settled_length
+from intent_interp.study.measures.lengths import (
+    LENGTHS,
+    MAX_DRIFT,
+    cut_note,
+    lengths_up_to,
+    settled_length,
+)
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
 
@@ -125,12 +130,7 @@ class Replies(Measure):
         return not is_coherent(*(own[self.cap]["coherent"].mean() for own in (steered, unsteered)))
 
     def cut_short(self, scores: pd.DataFrame) -> str | None:
-        if self.is_settled or (share := scores["is_cut"].mean()) < SMALLEST:
-            return None
-        return (
-            f"{share:.0%} of the replies were cut at {display.counted(self.length, 'token')}, and "
-            "longer ones could score otherwise"
-        )
+        return None if self.is_settled else cut_note(scores["is_cut"].mean(), self.length)
 
     def check(self, prompts: PromptSet) -> None:
         steps = LENGTHS[0] if self.max_new_tokens is None else self.max_new_tokens
