@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import runpy
 import string
 from pathlib import Path
 
@@ -204,9 +205,7 @@ def test_help_shows_every_option(function):
 
 
 def test_the_manuals_control_says_both_yes_and_no(planted, found, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
-    names = {}
-    exec(page.partition("## Add a control")[2].split("```")[1].removeprefix("python"), names)
+    names = runpy.run_path(Path(__file__).parents[2] / "docs" / "dose_control.py")
     held = names["dose_control"](planted, STIMULI, of=found, alpha=0.5)
     failed = names["dose_control"](planted, STIMULI, of=found, layer=1)
     assert (held.outcome, failed.outcome) == ("held", "failed")
