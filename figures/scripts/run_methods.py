@@ -16,6 +16,7 @@ SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
 MODELS = {"360m": "SmolLM2-360M-Instruct", "1.7b": "SmolLM2-1.7B-Instruct", "3b": "SmolLM3-3B"}
 N_TOKENS = 24
+OVER_DOSES = ("french-1.7b", "pirate-1.7b")
 # None of these was used to tune training.
 QUESTIONS = everyday_questions()[120:]
 
@@ -73,7 +74,8 @@ def run(name, methods):
     contrast = partial(ii.contrast, model, *instructions, questions=QUESTIONS, **shared)
     stimuli = contrast(scorer=scorer)
     print(f"{name}: {stimuli.obedience.verdict}", flush=True)
-    result = ii.compare_methods(model, stimuli, scorer=scorer, methods=methods or None, **shared)
+    options = {"methods": methods or None, **({} if name in OVER_DOSES else {"shares": 1})}
+    result = ii.compare_methods(model, stimuli, scorer=scorer, **options, **shared)
     result.save(SAVED / f"methods-{name}")
     print(f"{name}: {result.verdict}", flush=True)
     check_likeness(name, contrast(), result.replies)

@@ -38,8 +38,6 @@ from intent_interp.study import (
 from intent_interp.vectors import ALL_METHODS, LEARNED, Direction, Push, require_learnable
 
 UNSTEERED, PROMPT = "unsteered", "prompt"
-# Shares of the dose that the search chose.
-DOSES = (0.7, 1.0, 1.4)
 N_LADDER_PROMPTS, N_FINALISTS, N_FINAL_PROMPTS = 8, 4, 16
 
 
@@ -103,22 +101,26 @@ def compare_methods(
     methods: Iterable[Any] | None = None,
     instruction: str | None = None,
     layers: int | Iterable[int] | None = None,
+    shares: float | Iterable[float] = (0.7, 1, 1.4),
     options: Options,
 ) -> MethodComparison:
     """Give each method its best layer and dose, and set what it gains against the harm it does.
 
     Settings are chosen on other prompts, by a shorter search than that of `localize`, which
-    likewise prefers one that does no harm. Each then runs at 0.7, 1 and 1.4 times its dose. A
-    `direction=` takes part as "given".
+    likewise prefers one that does no harm. A `direction=` takes part as "given".
 
     Args:
         methods: As `method=`. By default all, and "learned" only if the stimuli have responses.
         instruction: As for `prompt_or_steer`. With none, the prompt takes no part.
         layers: As for `localize`.
+        shares: What each method's chosen dose is multiplied by for the test. 1 is always run.
     """
     study = study_of(model, stimuli, options)
     rivals, measure, prompts = _rivals(study, methods), study.measure, study.held_out()
     grids = {name: layer_grid(own, layers, "quick") for name, own in rivals.items()}
+    shares = sorted(
+        {1.0, *(checks.number(s, "A share", at_least=0) for s in checks.listed(shares, "shares"))}
+    )
     known, questions = quiz(study.runtime, reported_facts(), **study.reading)
     if not questions:
         raise InputError(f"No question fits the context of {study.runtime.backend.name}.")
@@ -130,7 +132,9 @@ def compare_methods(
     with study.running("compare_methods", **settings) as record:
         measure = settled_for(measure, instruction) if instruction else measure
         for name, own in rivals.items():
-            directions[name], more = _entered(name, replace(own, measure=measure), grids[name])
+            directions[name], more = _entered(
+                name, replace(own, measure=measure), grids[name], shares
+            )
             entries += more
         if isinstance(measure, Replies):
             pushes = [each.push for each in entries if each.is_chosen and not each.instruction]
@@ -167,7 +171,9 @@ def _rivals(study: Study, methods: Iterable[Any] | None) -> dict[str, Study]:
     return rivals
 
 
-def _entered(name: str, study: Study, layers: list[int]) -> tuple[Direction, list[_Entry]]:
+def _entered(
+    name: str, study: Study, layers: list[int], shares: list[float]
+) -> tuple[Direction, list[_Entry]]:
     study = replace(study, together=layers if study.is_trained else ())
     direction, pool = study.direction_at(*layers), study.split.selection + study.split.borrowed
     ladder = pool.at_most(N_LADDER_PROMPTS, study.seed)
@@ -175,10 +181,10 @@ def _entered(name: str, study: Study, layers: list[int]) -> tuple[Direction, lis
     design = Design(ladder, [final], study.held_out(), is_cross_fitted=False)
     units = dose_units(study, direction, study.fitting_third(layers))
     layer, alpha = searched(Pushes(study, direction), design, units, None).finalists[0]
-    settings = [Setting(layer, checks.dose(share * alpha)) for share in DOSES]
+    settings = [Setting(layer, checks.dose(share * alpha)) for share in shares]
     return direction, [
         _Entry(name, study.layers_of(each), each.alpha, share == 1, study.push(each, direction))
-        for share, each in zip(DOSES, settings, strict=True)
+        for share, each in zip(shares, settings, strict=True)
     ]
 
 

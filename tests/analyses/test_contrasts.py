@@ -162,9 +162,9 @@ def test_a_comparison_reads_as_far_as_the_instruction_needs(eager, stimuli):
         return [reply.count("Y") > 45 for reply in replies]
 
     options = {"scorer": says_it_at_length, "methods": "mean_difference", "layers": 2}
-    options |= {"coherence": None, "n_prompts": 8}
+    options |= {"coherence": None, "n_prompts": 8, "shares": 1}
     found = ii.compare_methods(eager, stimuli, **options)
-    assert found.table.query("is_chosen")["score"].tolist() == [0, 1, 1]
+    assert found.table["score"].tolist() == [0, 1, 1]
     assert "cut at" not in found.verdict
     cut = ii.compare_methods(eager, stimuli, **options, max_new_tokens=2)
     assert "100% of the replies were cut at 2 tokens" in cut.verdict
