@@ -6,6 +6,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import intent_interp as ii
@@ -84,7 +85,7 @@ def run(name, methods):
 def check_likeness(name, unscored, replies):
     """Counts how a user with no scorer would have judged the same replies, in `likeness.csv`."""
     lookalike = Lookalike(response_pairs(unscored, "positive"))
-    is_alike = replies["coherent"] & lookalike(list(replies["prompt"]), list(replies["reply"]))
+    is_alike = replies["coherent"] & np.array(lookalike(replies["prompt"], replies["reply"]))
     passes = replies["score"] == 1
     path = SAVED / "likeness.csv"
     earlier = pd.read_csv(path, index_col="run").to_dict("index") if path.exists() else {}
