@@ -441,3 +441,9 @@ def test_a_missing_reply_raises():
     unchecked = getattr(score_each, "__wrapped__", score_each)  # As users run it: no beartype.
     with pytest.raises(InputError, match="Reply 1 is nan"):
         unchecked(["a", "b"], ["Yes.", float("nan")], bool)
+
+
+def test_a_reply_that_is_cut_in_a_loop_is_broken_and_emphasis_is_not():
+    loops = ["Ahoy! Errr, landlubber landlubber landlubber landl", "Be" + " yarr matey" * 3]
+    sound = ["Thank you, thank you, thank you", "It is very very very good.", "ha ha ha", "0 0 0"]
+    assert coherent(["?"] * 6, loops + sound) == [0, 0, 1, 1, 1, 1]

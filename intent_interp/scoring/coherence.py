@@ -33,6 +33,10 @@ _CHARACTER_LOOP = re.compile(
     r"|(\D{2,20}?)\3{5}"  # "inginginginginging", but not "hahahaha"
 )
 
+# A short reply may be cut before a loop is long. Emphasis has commas, and comes to a stop.
+_CUT_IN_A_LOOP = re.compile(r"(?<![\w'])([^\W\d]{2}[\w' ]{1,30}? )\1\1[\w']* ?$")
+_ENDING = 150
+
 _LONGEST_PHRASE = 40  # Longer loops are caught as recycled text.
 _WINDOW = 30
 
@@ -60,6 +64,7 @@ def is_coherent(reply: str) -> bool:
     return not (
         _is_mostly_symbols(text)
         or _CHARACTER_LOOP.search(text)
+        or _CUT_IN_A_LOOP.search(text[-_ENDING:] + " ")
         or _repeats_a_phrase(words)
         or _recycles_itself(words)
         or _has_few_distinct_words(words)
