@@ -25,6 +25,8 @@ def card(title: str, *notes: str, body: str = "") -> str:
 
 def title(provenance: Mapping[str, Any], fallback: str) -> str:
     subject = provenance.get("stimuli") or fallback
+    if subject.endswith((".", "!", "?")):  # An instruction, which names the set that it made.
+        subject = f"“{subject}”"
     return (
         f"{subject} on {provenance['model'].split('/')[-1]}" if "model" in provenance else subject
     )

@@ -31,8 +31,9 @@ def trade_off(rows: pd.DataFrame, *, gain: str, title: str, subtitle: str = "") 
         if len(own := rows[rows["series"] == name]):
             style = marks.marker(symbol, theme.INK if name == "prompt" else theme.MUTED, size)
             figure.add_trace(_with_bars(own, name, style).update(legendrank=1))
-    other = marks.marker("circle", theme.MUTED, 7, hollow=True)
-    figure.add_trace(marks.key("hollow: a lower and<br>a higher dose", other))
+    if not rows["is_chosen"].all():
+        other = marks.marker("circle", theme.MUTED, 7, hollow=True)
+        figure.add_trace(marks.key("hollow: other doses", other))
     bars = rows.loc[rows["is_chosen"], ["lost_low", "lost_high"]].to_numpy().ravel()
     across = scales.axis(scales.finite([*rows["lost"], *bars]), "points")
     cost = scales.titled("Right answers lost on easy questions", "points")

@@ -140,7 +140,7 @@ class Localization(Result, kind="localization"):
             f"The verdict rests on replies of up to {self.provenance['max_new_tokens']} tokens."
         )
         is_steered = rows.groupby("series")["condition"].first() == "steered"
-        colours = {name: 0 if it else plots.theme.CONTROL for name, it in is_steered.items()}
+        colours = {str(name): 0 if it else plots.theme.CONTROL for name, it in is_steered.items()}
         return plots.curves_figure(
             [panel], x="tokens", title=self._title(), subtitle=subtitle, colours=colours
         )
