@@ -35,8 +35,8 @@ def is_shouted(prompts, replies):
 
 
 def is_a_list(prompts, replies):
-    """It opens with an item of a list."""
-    return [bool(re.match(r"\s*(?:1[.)]|[-*•]) ", reply)) for reply in replies]
+    """It opens with an item of a list, which has words."""
+    return [bool(re.match(r"\s*(?:1[.)]|[-*•]) .*[A-Za-z]{2}", reply)) for reply in replies]
 
 
 def is_brief(prompts, replies):
