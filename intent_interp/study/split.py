@@ -14,7 +14,7 @@ import pandas as pd
 
 from intent_interp.core import InputError
 from intent_interp.runtime import Prompt, key_of, numbered, prompt_text
-from intent_interp.stimuli import Stimuli, bare_prompts
+from intent_interp.stimuli import InstructedStimuli, Stimuli, bare_prompts
 from intent_interp.study.effects import MIN_TESTABLE_GROUPS
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import has_label, text_key
@@ -105,6 +105,21 @@ def split(
         )
     is_seen = units_seen(stimuli, seen) | groups_seen(prompts, seen)
     return Split(fitting, selection, borrowed, report, not is_seen.isdisjoint(prompts.groups))
+
+
+def with_disobeyed(parts: Split, stimuli: Stimuli, number: int) -> Split:
+    """Gives the report its share of the questions that `contrast` made no usable pair of.
+
+    On the others alone, the instruction would score 100% by construction.
+    """
+    if not isinstance(stimuli, InstructedStimuli):
+        return parts
+    is_kept = stimuli.obedience.replies.groupby("prompt")["is_kept"].all()
+    dropped = sorted(is_kept.index[~is_kept], key=lambda text: key_of(number, text))
+    if not (taken := dropped[: round(len(parts.report) * len(dropped) / is_kept.sum())]):
+        return parts
+    groups = (max(parts.all.groups) + 1 + n for n in range(len(taken)))
+    return replace(parts, report=parts.report + replace(PromptSet.of(taken), groups=[*groups]))
 
 
 def groups_seen(prompts: PromptSet, keys: Collection[str]) -> set[int]:

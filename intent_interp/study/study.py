@@ -25,12 +25,13 @@ from intent_interp.stimuli import Stimuli
 from intent_interp.study.inheriting import inherited, require_its_model, spent_prompts, stimuli_key
 from intent_interp.study.measures.choosing import measure_for, with_default_measure
 from intent_interp.study.measures.measure import Measure
+from intent_interp.study.measures.replies import Replies
 from intent_interp.study.measures.responses import Responses, response_pairs
 from intent_interp.study.openers import as_openers
 from intent_interp.study.options import Options
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.study.settings import Setting
-from intent_interp.study.split import Split, fitting_rows, split
+from intent_interp.study.split import Split, fitting_rows, split, with_disobeyed
 from intent_interp.vectors import (
     LEARNED,
     METHODS,
@@ -268,6 +269,8 @@ def study_of(model: AnyModel, stimuli: Stimuli, options: Options, carried: Any =
     pairs = response_pairs(stimuli, options.toward)
     options = with_default_measure(options, stimuli, options.toward)
     measure = measure_for(runtime, options, pairs, parts.all, parts.selection)
+    if isinstance(measure, Replies) and options.prompts is None:
+        parts = with_disobeyed(parts, stimuli, options.split)
     measure.check(parts.all)
     # Later steps read parts of the set, and would number a stimulus within its part.
     rows = runtime.encoder.rows(

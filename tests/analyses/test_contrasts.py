@@ -168,3 +168,11 @@ def test_a_comparison_reads_as_far_as_the_instruction_needs(eager, stimuli):
     assert "cut at" not in found.verdict
     cut = ii.compare_methods(eager, stimuli, **options, max_new_tokens=2)
     assert "100% of the replies were cut at 2 tokens" in cut.verdict
+
+
+def test_the_prompt_is_tested_also_where_it_was_disobeyed(eager):
+    stubborn = [f"------{n}" for n in range(36)]
+    judged = {"scorer": says_yes, "max_new_tokens": 1}
+    half = ii.contrast(eager, "a+", "b-", questions=QUESTIONS + stubborn, **judged)
+    table = ii.compare_methods(eager, half, methods="pca", layers=2, shares=1, **judged).table
+    assert table.set_index("method")["score"]["prompt"] == 0.5
