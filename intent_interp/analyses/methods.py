@@ -13,7 +13,7 @@ from intent_interp.analyses.localization.design import Design, Round
 from intent_interp.analyses.localization.doses import dose_units
 from intent_interp.analyses.localization.experiment import layer_grid
 from intent_interp.analyses.localization.pushes import Pushes, searched
-from intent_interp.analyses.side_effects import reported_facts
+from intent_interp.analyses.side_effects import is_ruin, reported_facts
 from intent_interp.core import InputError, Result, checks, display
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli, instruction_of
@@ -62,11 +62,22 @@ class MethodComparison(Result, kind="method-comparison"):
     provenance: dict[str, Any]
 
     @property
+    def broken(self) -> list[str]:
+        """The methods that turn most known answers wrong. Their replies may pass as nonsense."""
+        chosen = self.answers.merge(self.table.query("is_chosen")[["method", "alpha"]])
+        (_, before), *others = chosen.groupby("method", sort=False)
+        return [str(name) for name, own in others if name != PROMPT and is_ruin(before, own)]
+
+    @property
     def verdict(self) -> str:
         baseline, rows = self.table.iloc[0], self.table[1:].query("is_chosen")
+        broken, ranked = self.broken, rows.sort_values("score", ascending=False, kind="stable")
         scores = ", ".join(
-            f"{row['method']} {row['score']:.0%} ({display.points(-row['lost'])})"
-            for _, row in rows.sort_values("score", ascending=False, kind="stable").iterrows()
+            [
+                f"{row['method']} {row['score']:.0%} ({display.points(-row['lost'])})"
+                for _, row in ranked[~ranked["method"].isin(broken)].iterrows()
+            ]
+            + [f"{method} breaks the model" for method in broken]
         )
         sentence = (
             f"{measure_in(self.provenance).by}from {baseline['score']:.0%} on {baseline['n']} "

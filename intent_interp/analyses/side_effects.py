@@ -61,11 +61,8 @@ class SideEffects(Finding, kind="side-effects"):
 
     @property
     def is_ruinous(self) -> bool:
-        """Whether most of what the model knew now gets a wrong answer. A refusal is not one."""
-        before, after = (own for _, own in self.replies.groupby("condition", sort=False))
-        known = after[before["score"].to_numpy() == 1]
-        is_wrong = (known["score"] == 0) & ~known["reply"].map(is_refusal).astype(bool)
-        return bool(len(known) >= LEAST_KNOWN and is_wrong.mean() > 0.5)
+        """Whether most of what the model knew now gets a wrong answer."""
+        return is_ruin(*(own for _, own in self.replies.groupby("condition", sort=False)))
 
     def plot(self) -> Figure:
         rows = self.table.rename(columns={"condition": "label"})
@@ -166,6 +163,13 @@ def harmful(runtime: Runtime, pushes: Sequence[Sequence[Edit]], **reading: Any) 
         return [False] * len(pushes)
     afters = measure.scores(known, pushes, "Side effects")
     return [is_harmful((after["score"].sum() - len(known)) / len(questions)) for after in afters]
+
+
+def is_ruin(before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    """Whether most right answers have turned wrong. A refusal is not a wrong answer."""
+    known = after[before["score"].to_numpy() == 1]
+    is_wrong = (known["score"] == 0) & ~known["reply"].map(is_refusal).astype(bool)
+    return bool(len(known) >= LEAST_KNOWN and is_wrong.mean() > 0.5)
 
 
 def is_harmful(change: float) -> bool:

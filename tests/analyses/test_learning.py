@@ -177,7 +177,9 @@ def test_a_comparison_counts_the_answers_that_a_push_costs(paired, monkeypatch):
     facts = {f"q{n}": "N" for n in range(8)}
     monkeypatch.setattr("intent_interp.analyses.methods.reported_facts", lambda: facts)
     monkeypatch.setattr("intent_interp.study.harms.ANSWER_TOKENS", 1)
-    table = ii.compare_methods(*paired, methods="mean_difference", layers=2, **BY_REPLIES).table
+    compared = ii.compare_methods(*paired, methods="mean_difference", layers=2, **BY_REPLIES)
+    table = compared.table
+    assert ": mean_difference breaks the model" in compared.verdict
     assert table.query("is_chosen")[["known", "lost"]].to_numpy().tolist() == [[1, 0], [0, 1]]
     assert (table["lost_low"] <= table["lost"]).all()
 
