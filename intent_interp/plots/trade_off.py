@@ -8,7 +8,8 @@ from .panel import require
 from .text import plain, signed
 
 _HEIGHT = 420
-_LANDMARKS = {"unsteered": ("circle", 11), "prompt": ("star", 17)}
+# The star is open, as a good method lies right under it.
+_LANDMARKS = {"unsteered": ("circle", 11), "prompt": ("star-open", 22)}
 
 
 def trade_off(rows: pd.DataFrame, *, gain: str, title: str, subtitle: str = "") -> go.Figure:
@@ -30,6 +31,7 @@ def trade_off(rows: pd.DataFrame, *, gain: str, title: str, subtitle: str = "") 
     for name, (symbol, size) in _LANDMARKS.items():
         if len(own := rows[rows["series"] == name]):
             style = marks.marker(symbol, theme.INK if name == "prompt" else theme.MUTED, size)
+            style["line"]["width"] = 1.5
             figure.add_trace(_with_bars(own, name, style).update(legendrank=1))
     if not rows["is_chosen"].all():
         other = marks.marker("circle", theme.MUTED, 7, hollow=True)
