@@ -164,7 +164,10 @@ def test_errors_and_warnings_arrive_as_they_would_locally(cluster):
     assert dict(cluster._map(abs, [-1, -2, -3])) == {0: 1, 1: 2, 2: 3}
 
 
-def test_ctrl_c_leaves_the_same_workers_ready(cluster):
+def test_ctrl_c_leaves_the_same_workers_ready(cluster, request):
+    # A job in a shell's background ignores the signal.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     before, caller = pids(cluster), os.getpid()
 
     def interrupts(item):
