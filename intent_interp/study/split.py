@@ -118,8 +118,9 @@ def with_disobeyed(parts: Split, stimuli: Stimuli, number: int) -> Split:
     dropped = sorted(is_kept.index[~is_kept], key=lambda text: key_of(number, text))
     if not (taken := dropped[: round(len(parts.report) * len(dropped) / is_kept.sum())]):
         return parts
-    groups = (max(parts.all.groups) + 1 + n for n in range(len(taken)))
-    return replace(parts, report=parts.report + replace(PromptSet.of(taken), groups=[*groups]))
+    first_new = max(parts.all.groups) + 1
+    more = replace(PromptSet.of(taken), groups=range(first_new, first_new + len(taken)))
+    return replace(parts, report=parts.report + more)
 
 
 def groups_seen(prompts: PromptSet, keys: Collection[str]) -> set[int]:
