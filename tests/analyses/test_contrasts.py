@@ -128,7 +128,8 @@ def test_likeness_fails_a_reply_that_takes_up_the_style_late_or_drops_it():
     scorer = Lookalike({q: [(loud.upper(), True), (plain, False)] for q, loud, plain in sides})
     loud, plain = "THE CAT SAT ON A HILL AND THE DOG", "and a dog ran on"
     replies = [f"{loud} {plain.upper()}", f"{plain} {loud}", f"{loud} {plain}"]
-    assert scorer(["new"] * 3, replies) == [True, False, False]
+    replies.append("THE CAT SAT ON A HILL and a dog ran ON THE CAT SAT ON A HILL")
+    assert scorer(["new"] * 4, replies) == [True, False, False, False]
 
 
 def test_likeness_does_not_reward_a_response_that_it_has_seen():
