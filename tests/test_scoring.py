@@ -212,6 +212,7 @@ SOUND = [
 ]
 OPENING = "Congratulations on finishing your first quilt, what a lovely thing to have made! "
 LOOPS = [
+    "D'a'abroit'a'abroit'a'abroit'a'",
     "a" * 40,
     " and ".join(f"it is called a {thing} and it is very big" for thing in "abcdefghijkl"),
     "!" * 40,

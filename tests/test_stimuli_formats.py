@@ -215,10 +215,13 @@ def test_an_unseen_character_makes_no_label_of_its_own(write, unseen):
 
 def test_rows_that_joining_or_a_comma_made_are_named(tmp_path):
     path, rows = tmp_path / "mine.csv", "a,yes\nb,no\nc,yes\nd,no\n"
-    for stray in ("Study 2,April\ntext,label,note\n", "Hello, friend,yes\n"):
+    strays = {"Study 2,April\ntext,label,note\n": "a title", "Hello, friend,yes\n": "double quotes"}
+    for stray, cause in strays.items():
         path.write_text(f"text,label,note\n{rows}{stray}")
-        with pytest.warns(UserWarning, match="is only in line 6"):
+        with pytest.raises(InputError, match=f"line 6.*{cause}"):
             load_stimuli(path)
+    path.write_text(f"Study 2,April\ntext,label\n{rows}" * 2)
+    assert load_stimuli(path).texts == list("abcd") * 2
     path.write_text(f"prompt,label\n{rows}text,label\n{rows}")
     with pytest.raises(InputError, match="columns change in line 6"):
         load_stimuli(path)

@@ -31,6 +31,7 @@ _CHARACTER_LOOP = re.compile(
     r"(\D)\1{11}"  # "sooooooooooooo", but not "sooooo"
     r"|(\d{1,6}?)\2{23}"  # long enough to spare 1000000000000 and a float's 0.3333333333333333
     r"|(\D{2,20}?)\3{5}"  # "inginginginginging", but not "hahahaha"
+    r"|([a-z']{4,20}?)\4\4"  # "l'abroitl'abroitl'abroit"
 )
 
 # A short reply may be cut before a loop is long. Emphasis has commas, and comes to a stop.

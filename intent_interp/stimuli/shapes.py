@@ -80,10 +80,11 @@ def _labelled(sheet: Sheet, roles: Roles) -> list[Row]:
     counts = Counter(labels)
     lone = [] if sheet.is_by_label else [own for own in counts if counts[own] == 1]
     if 0 < len(lone) <= len(counts) - 2:
-        sheet.notes.append(
-            f"The label {lone[0]!r:.60} is only in {sheet.places[labels.index(lone[0])]}. That row "
-            "may be a title, or hold a text whose commas need double quotes around it."
-        )
+        row = labels.index(lone[0])
+        note = f"The label {lone[0]!r:.60} is only in {sheet.places[row]}."
+        if str(sheet.column(roles["label"])[row]).startswith(" "):
+            raise InputError(f"{note} Put double quotes around a text that has commas.")
+        sheet.notes.append(note)
     if "response" in roles:
         said = list(map(answered, said, sheet.cells(roles["response"]), sheet.places))
     return list(zip(range(len(said)), labels, said, strict=True))

@@ -1,8 +1,9 @@
 """What every reader makes of its source: rows of cells that remember where they came from."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -102,7 +103,8 @@ def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) 
     limits.check_rows(len(body), source)
     names = list(map(column_name, header))
     known = set(names) - {""}
-    # Joined files repeat their header.
+    # Joined files repeat their title and their header.
+    body = [(at, row) for at, row in body if all(row != title for _, title in found[:start])]
     repeats = {
         at: row
         for at, row in body
@@ -112,10 +114,19 @@ def under_header(rows: Iterable[PlacedRow], source: str, is_header: HeaderTest) 
     for place, row in repeats.items():
         if any(column_name(a) not in ("", b) for a, b in zip_longest(row, names, fillvalue="")):
             raise InputError(f"The columns change in {place}. Give all rows one header.")
-    # A header may have been sorted in among the stimuli, which then share a label with others.
+    # Stimuli share a label with other rows, and titles do not.
+    others = (row for at, row in found[:start] + body if at not in repeats)
+    counts = Counter(cell for row in others for cell in _cells(row))
+    has_shared_labels = "label" in known and len(counts) < counts.total()
+    for (place, row), (below, _) in pairwise(body if start or has_shared_labels else ()):
+        if below in repeats and max(map(counts.__getitem__, _cells(row))) == 1:
+            raise InputError(
+                f"What is in {place} may be a title, as the header is repeated below it. Delete "
+                "that header, and any title."
+            )
     skipped = [(at, row) for at, row in found[:start] if len(_cells(row)) > 1]
     for place, row in skipped:
-        if any(_cells(row) & _cells(other) for at, other in found if at != place):
+        if max(map(counts.__getitem__, _cells(row))) > 1:
             raise InputError(
                 f"The header is in {header_place}, below what looks like a stimulus in {place}. "
                 "Move the header to the top, or delete that row if it is a title."
