@@ -10,19 +10,24 @@ import sync_comm as sc
 
 SAVED = Path(__file__).parents[1] / "runs"
 WORK = Path(__file__).parents[2] / "results"
-LARGE, SMALL = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1.7B", "360M"))
-GPT2 = "openai-community/gpt2"
+MEDIUM, SMALL = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1.7B", "360M"))
+LARGE, GPT2 = "HuggingFaceTB/SmolLM3-3B", "openai-community/gpt2"
+# The best cells of "sync-depth" and "sync-3b-depth".
+CHOSEN = {MEDIUM: {"depth": 0.1, "gamma": 2.0}, LARGE: {"depth": 0.1, "gamma": 1.0}}
 INVENTORY = sc.Inventory.default()
 DEVELOPMENT, BANK = sc.load_scenes("development", 24), sc.load_scenes("confirmation")
 CONFIRMATION, FURTHER = BANK[:144], BANK[144:192]
 DEPTHS = [0.1, 0.2, 0.35, 0.5, 0.8]
 CONTROLLED = ["write", "text", "reassigned"]
-load = cache(ii.load_model)
 
 
-def receiver(model=LARGE, inventory=INVENTORY, **options):
-    """At the best cell of "sync-depth"."""
-    return sc.Receiver(load(model), inventory, **{"depth": 0.1, "gamma": 2.0, **options})
+@cache
+def load(name):
+    return ii.load_model(name, dtype="bfloat16" if name == LARGE else "float32")
+
+
+def receiver(model=MEDIUM, inventory=INVENTORY, **options):
+    return sc.Receiver(load(model), inventory, **CHOSEN.get(model, CHOSEN[MEDIUM]) | options)
 
 
 def sender(model=GPT2, **options):
@@ -33,54 +38,70 @@ def task(name):
     return sc.load_scenes("confirmation", 48, task=name)
 
 
-def controlled(name, routes=CONTROLLED, **options):
-    return partial(sc.evaluate, receiver(**options), task(name), routes=routes, n_reassignments=1)
+def controlled(scenes, model=LARGE, routes=CONTROLLED, **options):
+    reader = receiver(model, **options)
+    return partial(sc.evaluate, reader, scenes, routes=routes, n_reassignments=1)
 
 
-def words_of(name, bank="confirmation"):
+def words_of(name):
     """A task's own words as an inventory, which is quicker to fit than the default."""
-    worlds = [scene.worlds[0] for scene in sc.load_scenes(bank, task=name)]
+    worlds = [scene.worlds[0] for scene in sc.load_scenes(task=name)]
     facts = {word for world in worlds for words in world.facts.values() for word in words}
     return sc.Inventory(sorted(facts | {word for w in worlds for _, word, _ in w.relations}))
 
 
 RUNS = {
+    "sync-3b-binding": lambda: partial(
+        sc.binding_probe, receiver(LARGE, gamma=1.0), DEPTHS[:4], n_pairs=32
+    ),
+    "sync-3b-depth": lambda: partial(
+        sc.scan_depths, receiver(LARGE), DEVELOPMENT, depths=DEPTHS[:4], gammas=[1, 2]
+    ),
+    "sync-3b-routes": lambda: controlled(BANK[:72], routes=[*CONTROLLED, "band"]),
+    "sync-3b-four-objects": lambda: controlled(task("four-objects")),
+    "sync-3b-conjunctions": lambda: controlled(task("conjunctions")),
+    "sync-3b-countries": lambda: controlled(
+        task("countries"),
+        routes=[*CONTROLLED, "word-slots"],
+        inventory=words_of("countries"),
+        layout="places",
+    ),
+    "sync-3b-relations": lambda: controlled(
+        task("relations"), inventory=words_of("relations"), layout="relations"
+    ),
+    "sync-3b-weights": lambda: partial(
+        sc.compare_weights,
+        receiver(LARGE),
+        BANK[144:208],
+        levels=[0, 64, 128, 191],
+        formats=["fractions", "sorted", "qualifiers"],
+        budget="quick",
+    ),
+    "sync-3b-hedges": lambda: partial(
+        sc.compare_hedges, receiver(LARGE), task("hedged"), sender(SMALL, weights=True)
+    ),
+    "sync-3b-several-senders": lambda: partial(
+        sc.combine_senders,
+        receiver(LARGE),
+        task("conjunctions"),
+        [sender(max_words=1), sender(SMALL, max_words=1)],
+    ),
+    "sync-senders": lambda: partial(
+        sc.score_senders, [sender(), sender(LARGE, method="json")], CONFIRMATION[:48]
+    ),
+    "sync-json": lambda: partial(
+        controlled(CONFIRMATION[:48], MEDIUM), sender=sender(LARGE, method="json")
+    ),
     "sync-depth": lambda: partial(sc.scan_depths, receiver(), DEVELOPMENT, depths=DEPTHS),
     "sync-binding": lambda: partial(sc.binding_probe, receiver(), DEPTHS, n_pairs=48),
     "sync-routes": lambda: partial(
         sc.evaluate, receiver(), CONFIRMATION, routes=[*CONTROLLED, "band", "other-world", "none"]
     ),
-    "sync-senders": lambda: partial(sc.score_senders, sender(), CONFIRMATION),
     "sync-gpt2": lambda: partial(
         sc.evaluate, receiver(), CONFIRMATION, sender=sender(), routes=CONTROLLED
     ),
+    "sync-open-vocabulary": lambda: controlled(task("open-vocabulary"), MEDIUM),
     "sync-new-layouts": lambda: partial(sc.compare_layouts, receiver(), FURTHER),
-    "sync-four-objects": lambda: controlled("four-objects"),
-    "sync-conjunctions": lambda: controlled("conjunctions"),
-    "sync-weights": lambda: partial(
-        sc.compare_weights, receiver(), BANK[144:208], levels=[0, 64, 128, 191], budget="quick"
-    ),
-    "sync-countries": lambda: controlled(
-        "countries",
-        [*CONTROLLED, "word-slots"],
-        inventory=words_of("countries"),
-        layout="places",
-    ),
-    "sync-countries-depth": lambda: partial(
-        sc.scan_depths,
-        receiver(inventory=words_of("countries", "development"), layout="places"),
-        sc.load_scenes("development", task="countries"),
-        depths=[0, 0.1],
-        gammas=[1, 2],
-    ),
-    "sync-countries-tuned": lambda: partial(
-        sc.evaluate,
-        # At the best cell of "sync-countries-depth".
-        receiver(inventory=words_of("countries"), layout="places", depth=0, gamma=1.0),
-        sc.load_scenes("confirmation", task="countries")[48:192],
-        routes=[*CONTROLLED, "word-slots"],
-        n_reassignments=1,
-    ),
     "sync-late-writes": lambda: partial(
         sc.explain_late_writes, receiver(), FURTHER, depths=[0.35, 0.5, 0.8]
     ),
@@ -91,19 +112,6 @@ RUNS = {
     ),
     "sync-links": lambda: partial(
         sc.compare_links, [None, sender(), sender(SMALL)], [receiver(), receiver(SMALL)], FURTHER
-    ),
-    "sync-open-vocabulary": lambda: controlled("open-vocabulary"),
-    "sync-relations": lambda: controlled(
-        "relations", inventory=words_of("relations"), layout="relations"
-    ),
-    "sync-hedges": lambda: partial(
-        sc.compare_hedges, receiver(), task("hedged"), sender(SMALL, weights=True)
-    ),
-    "sync-several-senders": lambda: partial(
-        sc.combine_senders,
-        receiver(),
-        task("conjunctions"),
-        [sender(max_words=1), sender(SMALL, max_words=1)],
     ),
 }
 
