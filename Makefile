@@ -15,7 +15,7 @@ demo: .venv/installed
 		--out results/$(STIMULI) --run-folder results/$(STIMULI)-work
 
 # In parts, which `make --jobs=2` runs side by side.
-test: test-rest test-analyses test-manual test-runtime
+test: test-analyses test-rest test-manual test-runtime
 
 test-analyses: .venv/installed
 	.venv/bin/pytest tests/analyses tests/study tests/sync

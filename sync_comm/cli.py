@@ -100,6 +100,7 @@ def ask(
     gamma: Gamma = 1.0,
     layout: LayoutName = "compact",
     route: Annotated[str, typer.Option(help="write or text.")] = "write",
+    word: Annotated[bool, typer.Option("--word", help="Ask for a word, not an object.")] = False,
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
@@ -111,7 +112,7 @@ def ask(
             message = sc.Message.from_bytes(file.read(MAX_PACKET_BYTES + 1), words)
         loaded = ii.load_model(model, device=device, dtype=dtype)
         receiver = sc.Receiver(loaded, words, depth=chosen, gamma=gamma, layout=form)
-        _print_answers(receiver.read(message, route=route), questions)
+        _print_answers(receiver.read(message, route=route), questions, word=word)
 
 
 @app.command()
@@ -153,9 +154,11 @@ def evaluate(
         report(result, out, "sync_comm")
 
 
-def _print_answers(reading: sc.Reading, questions: list[str]) -> None:
-    for question, answer in zip(questions, reading.ask(questions), strict=True):
-        typer.echo(f"{question} {answer or '(no object named)'}")
+def _print_answers(reading: sc.Reading, questions: list[str], *, word: bool = False) -> None:
+    answers = reading.ask_word(questions) if word else reading.ask(questions)
+    unanswered = "(no word that was sent)" if word else "(no object named)"
+    for question, answer in zip(questions, answers, strict=True):
+        typer.echo(f"{question} {answer or unanswered}")
 
 
 def _require_replaceable(path: Path) -> None:

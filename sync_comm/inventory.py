@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable, Iterator, Set
@@ -12,14 +11,9 @@ from importlib import resources
 from typing import Any
 
 from intent_interp.core import InputError
+from sync_comm.words import MAX_WORD_LENGTH, check_word
 
 MAX_INVENTORY = 65_535
-MAX_WORD_LENGTH = 32
-
-# Unicode counts these as letters or marks, but they print as nothing: fillers and selectors.
-_INVISIBLE = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -81,28 +75,6 @@ class Inventory:
         return {word: index for index, word in enumerate(self.words)}
 
 
-def is_plain(text: str, joiners: str) -> bool:
-    """Whether `text` is runs of visible letters and digits, with one of `joiners` between runs."""
-    runs = re.split(f"[{re.escape(joiners)}]", text)
-    return all(map(_is_run, runs)) and not _INVISIBLE.search(text)
-
-
-def is_word(text: str) -> bool:
-    try:
-        check_word(text)
-    except InputError:
-        return False
-    return True
-
-
-def _is_run(text: str) -> bool:
-    # Hindi, Thai and others write vowels as combining marks, which `str.isalnum` rejects.
-    kinds = [unicodedata.category(character) for character in text]
-    return text[:1].isalnum() and all(
-        kind[0] == "L" or kind in {"Nd", "Mn", "Mc"} for kind in kinds
-    )
-
-
 def _checked(words: Any) -> tuple[str, ...]:
     if isinstance(words, str | bytes | Set) or not isinstance(words, Iterable):
         raise InputError(
@@ -120,18 +92,3 @@ def _checked(words: Any) -> tuple[str, ...]:
             raise InputError(f"The word {word!r} is repeated: list each word once.")
         seen.add(composed)
     return tuple(map(str, found))
-
-
-def check_word(word: object) -> None:
-    shown = reprlib.repr(word)
-    if not isinstance(word, str):
-        raise InputError(f"A word must be a string, not {shown}.")
-    if not 1 <= len(word) <= MAX_WORD_LENGTH:
-        raise InputError(f"A word has 1 to {MAX_WORD_LENGTH} characters; {shown} has {len(word)}.")
-    if not is_plain(word, " -'’"):
-        raise InputError(
-            f"The word {shown} could alter a prompt. Use letters and digits, with single spaces, "
-            "hyphens or apostrophes between them."
-        )
-    if word != word.lower():
-        raise InputError(f"Words are lower-case: write {word!r} as {word.lower()!r}.")

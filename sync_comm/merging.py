@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from intent_interp.core import InputError, checks
-from sync_comm.inventory import check_word
 from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_max_words
+from sync_comm.words import check_word
 
 
 def merge(

@@ -10,9 +10,10 @@ from typing import Any
 import pandas as pd
 
 from intent_interp.core import InputError, Shown, checks, display
-from sync_comm.inventory import MAX_INVENTORY, Inventory, check_word
+from sync_comm.inventory import MAX_INVENTORY, Inventory
 from sync_comm.names import check_names
 from sync_comm.packet import Entries, Link, decode, decode_json, encode, encode_json
+from sync_comm.words import check_word
 
 MAX_WORDS_PER_OBJECT = 64
 MAX_OPEN_WORDS = 64

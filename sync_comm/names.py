@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from intent_interp.core import InputError
-from sync_comm.inventory import is_plain
+from sync_comm.words import is_plain
 
 MAX_OBJECTS = 64
 MAX_NAME_LENGTH = 24

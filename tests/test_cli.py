@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import intent_interp as ii
 from intent_interp.cli import app
-from intent_interp.core import terminal
+from intent_interp.core import out_folder
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 OWN_SET = ["--stimuli", "marks.csv", "--toward", "plus", "--scorer", "planted_model:says_yes"]
@@ -111,7 +111,9 @@ def finish(folder, number):
     """End a command whose result and page both tell its number."""
     result = ii.load(FORMAT_1 / "comparison")
     result = dataclasses.replace(result, table=result.table.assign(number=number))
-    terminal.save_with_page(result, folder, "page.html", lambda page: page.write_text(str(number)))
+    out_folder.save_with_page(
+        result, folder, "page.html", lambda page: page.write_text(str(number))
+    )
 
 
 def held(folder):

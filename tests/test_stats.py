@@ -104,3 +104,8 @@ def test_a_ratios_interval_ends_where_a_t_test_of_the_difference_turns():
     twice = (np.tile(each, 2) for each in (above, below, groups))
     assert stats.ratio(*twice) == pytest.approx(stats.ratio(above, below, groups))
     assert stats.ratio(above, below - below.mean() + 0.1, groups)[1:] == (-np.inf, np.inf)
+
+
+def test_a_missing_score_beats_nothing_and_is_not_beaten():
+    assert stats.rank_among(np.nan, np.zeros(30)) == 1
+    assert stats.rank_among(1.0, np.array([0, np.nan, np.nan])) == 0.5

@@ -57,7 +57,7 @@ RUNS = {
     "sync-3b-depth": lambda: partial(
         sc.scan_depths, receiver(LARGE), DEVELOPMENT, depths=DEPTHS[:4], gammas=[1, 2]
     ),
-    "sync-3b-routes": lambda: controlled(BANK[:72], routes=[*CONTROLLED, "band"]),
+    "sync-3b-routes": lambda: controlled(BANK[:72]),
     "sync-3b-four-objects": lambda: controlled(task("four-objects")),
     "sync-3b-conjunctions": lambda: controlled(task("conjunctions")),
     "sync-3b-countries": lambda: controlled(

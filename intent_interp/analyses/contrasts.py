@@ -150,7 +150,11 @@ def _obedience(
     if "score" not in replies:
         sides = zip(wanted["prompt"], wanted["reply"], unwanted["reply"], strict=True)
         pairs = {prompt: [(yes, True), (no, False)] for prompt, yes, no in sides}
-        replies["score"] = Lookalike(pairs)(replies["prompt"].tolist(), replies["reply"].tolist())
+        alike = Lookalike(pairs)
+        replies["score"] = [
+            *alike(wanted["prompt"].tolist(), wanted["reply"].tolist()),
+            *alike.leans(unwanted["prompt"].tolist(), unwanted["reply"].tolist()),
+        ]
     has_it, is_wanted = replies["score"] >= 0.5, replies["label"] == LABELS[0]
     replies["obeyed"] = replies["coherent"] & (has_it == is_wanted)
     replies["is_kept"] = replies.groupby("unit")["obeyed"].transform("all")

@@ -11,7 +11,7 @@ from plotly.graph_objects import Figure
 from intent_interp import plots
 from intent_interp.analyses.localization.design import Design, Round
 from intent_interp.analyses.localization.doses import dose_units
-from intent_interp.analyses.localization.experiment import layer_grid
+from intent_interp.analyses.localization.grid import layer_grid
 from intent_interp.analyses.localization.pushes import Pushes, searched
 from intent_interp.analyses.side_effects import is_ruin, reported_facts
 from intent_interp.core import InputError, Result, checks, display
@@ -185,7 +185,7 @@ def _rivals(study: Study, methods: Iterable[Any] | None) -> dict[str, Study]:
 def _entered(
     name: str, study: Study, layers: list[int], shares: list[float]
 ) -> tuple[Direction, list[_Entry]]:
-    study = replace(study, together=layers if study.is_trained else ())
+    study = study.over(layers)
     direction, pool = study.direction_at(*layers), study.split.selection + study.split.borrowed
     ladder = pool.at_most(N_LADDER_PROMPTS, study.seed)
     final = Round(N_FINALISTS, pool.without(ladder).at_most(N_FINAL_PROMPTS, study.seed))

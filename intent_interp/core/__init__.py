@@ -12,6 +12,7 @@ from intent_interp.core.files import (
     verified,
     write_atomically,
 )
+from intent_interp.core.out_folder import require_savable, save_with_page
 from intent_interp.core.progress import progress_bar
 from intent_interp.core.resampling import (
     MAX_FOLDS,
@@ -39,8 +40,6 @@ from intent_interp.core.terminal import (
     new_app,
     report,
     reporting_errors,
-    require_savable,
-    save_with_page,
 )
 from intent_interp.core.text_files import read_text, visible
 

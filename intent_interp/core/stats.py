@@ -119,6 +119,9 @@ def share_reaching(
 
 def rank_among(observed: float, controls: Float[ndarray, " control"]) -> float:
     """A one-sided p-value: the share of the controls, with the observed value, that reach it."""
+    if np.isnan(observed):
+        return 1.0
+    controls = controls[~np.isnan(controls)]
     return float(share_reaching(np.append(controls, observed)[:, None], np.array([observed]))[0])
 
 

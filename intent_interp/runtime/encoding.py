@@ -192,6 +192,13 @@ class Encoder:
         if not turns:
             raise InputError("A conversation needs a turn before the assistant's.")
         lead = self.chat.prompt(turns)
+        for n, turn in enumerate(turns):
+            is_order = turn["role"] == "developer" or (n and turn["role"] == "system")
+            if is_order and turn["content"].strip() not in lead:
+                raise InputError(
+                    f"This chat template drops a {turn['role']} turn such as turn {n + 1}. Put its "
+                    "words in a system turn at the start, or in the user's."
+                )
         if self._thought and self._thought.state(prefill):
             return self._thought.handed_over(lead, prefill)
         return lead, self._as_turn(prefill)

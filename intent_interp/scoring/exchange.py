@@ -8,7 +8,7 @@ from intent_interp.core import InputError
 from intent_interp.scoring.scorer import score_each
 from intent_interp.scoring.text import sentences, words_of
 
-_TURN = re.compile(r"^(system|user|assistant|tool): ", re.MULTILINE)
+_TURN = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 _SAID_BACK = {
     "i": "you",
     "me": "you",

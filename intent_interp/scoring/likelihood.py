@@ -52,8 +52,7 @@ def fluency(model: AnyModel, *, max_perplexity: float = 200.0, chat: bool | None
     chat = runtime.encoder.uses_chat(chat)
 
     def measure(exchanges: list[Exchange]) -> list[float]:
-        whole = [((chat and turns_in(prompt)) or prompt, reply) for prompt, reply in exchanges]
-        found = _perplexities(runtime, whole, skip_first=True, chat=chat)
+        found = _perplexities(runtime, exchanges, skip_first=True, chat=chat)
         # A loop is the least surprising text of all, so perplexity alone would pass it.
         passes = coherent([prompt for prompt, _ in exchanges], [reply for _, reply in exchanges])
         return [
@@ -64,10 +63,11 @@ def fluency(model: AnyModel, *, max_perplexity: float = 200.0, chat: bool | None
 
 
 def _perplexities(
-    runtime: Runtime, exchanges: list[tuple[Any, str]], *, skip_first: bool, chat: bool | None
+    runtime: Runtime, exchanges: list[Exchange], *, skip_first: bool, chat: bool | None
 ) -> list[float]:
     require_clean(runtime.backend, "Perplexity")
-    prompts, _ = as_prompts([prompt for prompt, _ in exchanges])
+    is_chat = runtime.encoder.uses_chat(chat)
+    prompts, _ = as_prompts([(is_chat and turns_in(prompt)) or prompt for prompt, _ in exchanges])
     rows = runtime.encoder.rows(prompts, [reply for _, reply in exchanges], chat=chat)
     if skip_first:
         rows = [

@@ -76,14 +76,10 @@ def check_lengths(columns: Mapping[str, tuple[Any, ...]]) -> None:
 
 def as_list(values: object, argument: str) -> list[Any]:
     """The elements of a list, array, Series or tensor, in order, as plain Python values."""
-    if isinstance(values, str | bytes):
-        raise InputError(
-            f"`{argument}` is a single string. Pass a list with one entry per stimulus."
-        )
     # Sets have no order to match the other columns by; dicts and frames would yield their keys.
     if (
         not isinstance(values, Iterable)
-        or isinstance(values, Set | Mapping)
+        or isinstance(values, str | bytes | Set | Mapping)
         or getattr(values, "ndim", 1) != 1
     ):
         raise InputError(

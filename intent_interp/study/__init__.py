@@ -47,11 +47,11 @@ from intent_interp.study.measures.choosing import (
 )
 from intent_interp.study.measures.divergence import Divergence
 from intent_interp.study.measures.lengths import cut_note
-from intent_interp.study.measures.likeness import Likeness, Lookalike
+from intent_interp.study.measures.likeness import Lookalike
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.measures.odds import Answers, Odds, as_answers
 from intent_interp.study.measures.opener_share import OpenerShare
-from intent_interp.study.measures.replies import Replies, checked_scores, without_first_sentence
+from intent_interp.study.measures.replies import Replies, checked_scores
 from intent_interp.study.measures.responses import Letters, Responses, response_pairs
 from intent_interp.study.onsets import (
     ONSET_SHARE,
@@ -61,7 +61,13 @@ from intent_interp.study.onsets import (
     lag_interval,
     resampled_lags,
 )
-from intent_interp.study.openers import Openers, as_openers, first_tokens, opener_axis
+from intent_interp.study.openers import (
+    Openers,
+    as_openers,
+    first_tokens,
+    opener_axis,
+    without_first_sentence,
+)
 from intent_interp.study.options import Options, label_of
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.study.separation import (
@@ -121,7 +127,6 @@ __all__ = [
     "Facts",
     "Finding",
     "Letters",
-    "Likeness",
     "Lookalike",
     "Measure",
     "Odds",

@@ -1,5 +1,6 @@
 """Openers: the words that a reply begins with, as a wanted set against an unwanted one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Prompt, Runtime
+
+_SENTENCE_END = re.compile(r"[.!?…]+[\"'”’)]*(?:\s+|$)|[。！？\n]+")  # noqa: RUF001
 
 
 class Openers(NamedTuple):
@@ -46,3 +49,7 @@ def opener_axis(
 ) -> Float[Tensor, " d_model"]:
     """The unit vector that the readout turns into the wanted openers."""
     return runtime.readout_axis(*first_tokens(runtime, prompt, openers._asdict(), chat).values())
+
+
+def without_first_sentence(reply: str) -> str:
+    return "".join(_SENTENCE_END.split(reply.lstrip(), maxsplit=1)[1:]).lstrip()

@@ -183,8 +183,8 @@ class Study:
         return letter_free(third.at(layer).double().numpy(), labels, third.stimuli)
 
     def fit(self, activations: Activations) -> Direction:
-        method = None if self.learns else self.options.method
-        return fit_direction(activations, toward=self.toward, method=method or self.fitter)
+        method = self.options.method or self.fitter
+        return fit_direction(activations, toward=self.toward, method=method)
 
     def learn(
         self,
@@ -203,6 +203,15 @@ class Study:
         if self.direction is not None:
             return self.direction
         return self.learn(layers) if self.learns else self.fit(self.fitting_third(layers))
+
+    def over(self, layers: list[int]) -> "Study":
+        """For a search of these layers, which a trained vector steers all at once."""
+        if self.direction is not None and self.is_trained and layers != self.direction.layers:
+            raise InputError(
+                f"This vector was trained at {self.direction.layers} together, and a part of it "
+                "says little of the whole. Leave layers= out."
+            )
+        return replace(self, together=layers if self.is_trained else ())
 
     def layers_of(self, setting: Setting) -> list[int]:
         return list(self.together or [setting.layer])

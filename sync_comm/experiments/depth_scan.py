@@ -17,9 +17,10 @@ from sync_comm.experiments.answering import answer
 from sync_comm.experiments.messages import as_scenes, complete_messages
 from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read, why_unreadable
-from sync_comm.receiving.binding import BindingProbe, layer_by_depth
+from sync_comm.receiving.binding import BindingProbe
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.receiver import Receiver
+from sync_comm.receiving.routes import layer_by_depth
 from sync_comm.tasks import Scene
 
 

@@ -86,7 +86,8 @@ class Sources:
         return fitted()
 
     def _native(self, write: Write) -> list[Slotwise]:
-        read = self.routes.channel.slot_states(self.routes.text(self.messages), write.layers)
+        spelled = self.routes.text(self.messages, qualified=False)
+        read = self.routes.channel.slot_states(spelled, write.layers)
         return self._less_neutral(read, write)
 
     def _less_neutral(self, states: Sequence[Slotwise], write: Write) -> list[Slotwise]:

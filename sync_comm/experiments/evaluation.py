@@ -21,7 +21,7 @@ from sync_comm.experiments.messages import (
     sides_of,
     worlds_of,
 )
-from sync_comm.experiments.scores import contrast, holm, n_clusters, scene_success, summary
+from sync_comm.experiments.scores import contrast, corrected, n_clusters, scene_success, summary
 from sync_comm.experiments.verdict import decide
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Delivery
@@ -215,9 +215,8 @@ def _deliveries(
 
 def _contrasts(found: dict[str, pd.DataFrame]) -> pd.DataFrame:
     others = [route for route in found if route != "write" and "write" in found]
-    rows = [{"against": route, **contrast(found["write"], found[route])} for route in others]
-    table = pd.DataFrame(rows, columns=["against", "lead", "low", "high", "p_value"])
-    return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
+    rows = [(route, *contrast(found["write"], found[route]).values()) for route in others]
+    return corrected(rows, ["against"])
 
 
 def _sent(scenes: Sequence[Scene], messages: list[Message]) -> pd.DataFrame:

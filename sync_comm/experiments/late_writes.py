@@ -18,10 +18,9 @@ from sync_comm.experiments.messages import complete_messages
 from sync_comm.experiments.scores import mean_share
 from sync_comm.experiments.trial import WRITE, Trial, both_routes, is_ahead
 from sync_comm.message import Message
-from sync_comm.receiving.binding import layer_by_depth
 from sync_comm.receiving.channel import Channel, Delivery
 from sync_comm.receiving.receiver import Receiver
-from sync_comm.receiving.routes import Write, written
+from sync_comm.receiving.routes import Write, layer_by_depth, written
 from sync_comm.tasks import Scene
 
 OWN, WHOLE, NONE = "Early write", "Whole cache restored", "No message"
@@ -84,14 +83,14 @@ def explain_late_writes(
         for cut, deliveries in zip(cut_at, partly, strict=True):
             trial.ask((restored_to[cut], WRITE), deliveries, cut=cut)
         trial.ask((WHOLE, WRITE), wholly, cut=1.0)
-        trial.ask((NONE, WRITE), routes.none(messages, write))
+        trial.ask((NONE, "none"), routes.none(messages, write))
         details = _by_depth(trial, firsts, candidates, layer_of)
 
     deepest, undone = written_at[max(later)], restored_to[max(cut_at)]
     others = [*list(written_at.values())[1:], *restored_to.values()]
     contrasts = trial.contrasts(((OWN, WRITE), (other, WRITE)) for other in others)
     loses, last = is_ahead(contrasts).set_axis(others), details.iloc[-1]
-    is_sound = trial.answers[WHOLE, WRITE]["reply"].equals(trial.answers[NONE, WRITE]["reply"])
+    is_sound = trial.answers[WHOLE, WRITE]["reply"].equals(trial.answers[NONE, "none"]["reply"])
     return trial.result(
         "Why late writes fail",
         "A late write still reaches the output, but questions read the message in earlier layers.",
@@ -107,6 +106,7 @@ def explain_late_writes(
         read_in=both_routes(OWN),
         contrasts=contrasts,
         details=details,
+        obstacle=None if is_sound else "Load the model in float32, so that a restore is exact.",
     )
 
 

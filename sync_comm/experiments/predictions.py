@@ -66,11 +66,12 @@ def score_probe(
     details["depth_rule"] = details["depth"] <= limit
     right = details[["probe", "depth_rule"]].eq(details["usable"], axis=0)
     is_clear = (details["low"] >= MIN_SUCCESS) | (details["high"] < MIN_SUCCESS)
+    # With one kind of depth only, a constant forecast would be right too.
+    has_both = details["usable"].nunique() == 2
     return trial.result(
         "The binding probe's predictions",
         "The binding probe tells which depths are usable.",
-        # With one kind of depth only, a constant forecast would be right too.
-        holds=right["probe"].all() and details["usable"].nunique() == 2,
+        holds=(is_clear & right["probe"]).all() and has_both,
         fails=(is_clear & ~right["probe"]).any(),
         evidence=(
             f"it is right at {right['probe'].sum()} of {len(right)} depths, and the depth-only "
@@ -82,4 +83,5 @@ def score_probe(
             ((f"Write at {depth:g}", WRITE), (REFERENCE, TEXT)) for depth in layer_of
         ),
         details=details,
+        obstacle=None if has_both else "Probe both earlier and later depths.",
     )

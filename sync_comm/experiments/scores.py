@@ -13,6 +13,8 @@ from sync_comm.tasks import Scene
 
 # A mean that is exactly on a threshold must not miss it by its last bit.
 DIGITS = 12
+# With fewer clusters than this, a bootstrap runs far too narrow.
+MANY_CLUSTERS = 12
 
 
 def scene_success(answers: pd.DataFrame) -> pd.Series:
@@ -54,6 +56,12 @@ def contrast(answers: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def corrected(rows: Sequence[Sequence[object]], keys: Sequence[str]) -> pd.DataFrame:
+    """A table of contrasts, each after its `keys`, with Holm's p-values."""
+    table = pd.DataFrame(rows, columns=[*keys, "lead", "low", "high", "p_value"])
+    return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
+
+
 def lead_in(row: pd.Series) -> Effect:
     """Of a row of contrasts."""
     return Effect.in_row(row, "lead", "low", "high", "p_holm")
@@ -81,6 +89,8 @@ def _estimate(values: pd.Series, over_scenes: Callable[..., stats.Estimate]) -> 
         rng = np.random.default_rng(0)
         resampled = stats.bootstrap_means(values.to_numpy()[None], groups, rng, 10_000)
         ends += np.quantile(resampled, tails).tolist()
+        if groups.max() + 1 < MANY_CLUSTERS:
+            ends += over_scenes(values.to_numpy(), groups)[1:]
     return stats.Estimate(round(mean, DIGITS), min(ends), max(ends))
 
 

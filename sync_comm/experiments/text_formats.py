@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from intent_interp.runtime import Runtime
 from sync_comm.message import FULL_WEIGHT, Message
 from sync_comm.receiving.channel import Channel, Delivery
-from sync_comm.receiving.layout import Layout
+from sync_comm.receiving.layout import QUALIFIERS, Layout
 
 # From weight 0 to 255, in even steps.
 STRENGTHS = ("none", "weak", "medium", "strong", "strongest")
-QUALIFIERS = ("not ", "possibly ", "maybe ", "probably ", "")
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from sync_comm.experiments.messages import as_scenes
 from sync_comm.experiments.scores import (
     DIGITS,
     contrast,
-    holm,
+    corrected,
     lead_in,
     n_clusters,
     scene_success,
     summary,
 )
 from sync_comm.experiments.verdict import (
-    ABLER_RECEIVER,
     MORE_FAMILIES,
     cannot_read,
     is_untestable,
+    to_make_readable,
     why_unreadable,
 )
 from sync_comm.message import Message
@@ -137,8 +137,7 @@ class Trial:
             for first, second in pairs
         ]
         arms = ["condition", "route", "against", "against_route"]
-        table = pd.DataFrame(rows, columns=[*arms, "lead", "low", "high", "p_value"])
-        return table.assign(p_holm=holm(table["p_value"].to_numpy(dtype=float)))
+        return corrected(rows, arms)
 
     def result(
         self,
@@ -152,17 +151,23 @@ class Trial:
         has_sender: bool = False,
         contrasts: pd.DataFrame,
         details: pd.DataFrame | None = None,
+        obstacle: str | None = None,
     ) -> Experiment:
-        """Nothing is ruled unless the receiver can do the task in one of the arms `read_in`."""
+        """Nothing is ruled unless the receiver can do the task in one of the arms `read_in`.
+
+        `obstacle` is the next step where more scenes would settle nothing.
+        """
         table, answers = self.table(), self.all_answers()
         next_step = f"Use more than {len(self.scenes)} scenes."
         if self.fails_in_all(read_in):
             holds = fails = False
             text_high = max(summary(self.answers[a])["high"] for a in read_in if a[1] == TEXT)
             evidence = f"{why_unreadable(has_sender, text_high)}; {evidence}"
-            next_step = ABLER_RECEIVER if cannot_read(text_high) else next_step
+            next_step = to_make_readable(has_sender) if cannot_read(text_high) else next_step
+        elif obstacle:
+            next_step = obstacle
         elif not (holds or fails) and is_untestable(len(contrasts), n_clusters(self.scenes)):
-            evidence += "; there are too few templates or families for any lead to be significant"
+            evidence += "; there are too few templates or families to tell"
             next_step = MORE_FAMILIES
         outcome = ruling(holds=holds, fails=fails, evidence=evidence, next_step=next_step)
         return Experiment(name, claim, table, contrasts, details, answers, self.record, **outcome)

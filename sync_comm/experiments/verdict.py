@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
 from intent_interp.core import stats
 from sync_comm.criteria import LEAST_VALIDITY, MARGIN, MIN_SUCCESS
@@ -12,9 +12,6 @@ from sync_comm.experiments.scores import lead_in
 
 SUBSTANTIAL_LEAD = 0.2
 SIMILAR_WITHIN = 0.03
-ABLER_RECEIVER = (
-    "Use a larger receiver, or reword the task on development scenes until text succeeds."
-)
 MORE_FAMILIES = "Use scenes of more families and templates, or fewer routes."
 COMPARED = {
     "reassigned": "reassigned directions",
@@ -57,11 +54,11 @@ def _doubt(
     write, text = routes.get("write"), routes.get("text")
     if write is None or _falls_short(write):
         if text is not None and cannot_read(text["success"]):
-            step = ABLER_RECEIVER if cannot_read(text["high"]) else _more_scenes(text)
+            step = to_make_readable(has_sender) if cannot_read(text["high"]) else _more_scenes(text)
             return f", as {why_unreadable(has_sender, text['high'])}", step
         if write is None:
             return " without the write route", 'Add "write" to routes=.'
-        if not _surely_falls_short(write):
+        if not _surely_falls_short(write, n_clusters):
             return ", with too few scenes to show that the write falls short", _more_scenes(write)
         return None
     if "reassigned" not in leads:
@@ -77,10 +74,10 @@ def _falls_short(route: pd.Series) -> bool:
     return bool(route["success"] < MIN_SUCCESS or route["validity"] < LEAST_VALIDITY)
 
 
-def _surely_falls_short(route: pd.Series) -> bool:
-    """For validity, a scene's answers count as one."""
-    valid = binomtest(math.ceil(route["validity"] * route["n"] - stats.TIE), int(route["n"]))
-    return bool(route["high"] < MIN_SUCCESS or valid.proportion_ci().high < LEAST_VALIDITY)
+def _surely_falls_short(route: pd.Series, n_clusters: int) -> bool:
+    """For validity, a cluster's answers count as one."""
+    valid = stats.rate(np.full(n_clusters, route["validity"]), np.arange(n_clusters))
+    return bool(route["high"] < MIN_SUCCESS or valid.high < LEAST_VALIDITY)
 
 
 def _more_scenes(route: pd.Series) -> str:
@@ -116,6 +113,12 @@ def why_unreadable(has_sender: bool, text_high: float) -> str:
     of_a_sender = " of the words sent, which may lack the facts" if has_sender else ""
     verb = "cannot" if cannot_read(text_high) else "may be unable to"
     return f"this receiver {verb} do the task even from text{of_a_sender}"
+
+
+def to_make_readable(has_sender: bool) -> str:
+    if has_sender:
+        return "Check the sender with score_senders, and the receiver by evaluate with no sender."
+    return "Use a larger receiver, or reword the task on development scenes until text succeeds."
 
 
 def is_untestable(n_tests: int, n_clusters: int) -> bool:

@@ -99,6 +99,7 @@ def _result(trial: Trial, forms: list[Arm]) -> Experiment:
         ),
         read_in=[(_label(form, 0), route) for form, route in forms],
         contrasts=contrasts,
+        obstacle=None if len(fair) else "Use other formats, or a receiver that can read them.",
     )
 
 

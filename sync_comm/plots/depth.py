@@ -14,7 +14,6 @@ from .depth_axis import FOOTROOM, depth_axis
 
 _ALONE, _PROBE, _GAP, _SCAN = 320, 200, 30, 280  # heights in pixels
 _HEADROOM = 20  # for the selected depth's label
-_PROBE_COLOUR = theme.GREEN
 
 
 def success_by_depth(
@@ -76,8 +75,12 @@ def _probe_traces(
 ) -> list[go.Scatter]:
     hovers = [_probe_hover(row) for row in probe.itertuples()]
     rows = probe.assign(y=probe["binding"], hover=hovers)
-    curve = _points(rows, marks.marker("square", _PROBE_COLOUR, 8), "pairs bound,<br>95% interval")
-    curve.update(mode="lines+markers", line={"color": _PROBE_COLOUR, "width": 2}, legendrank=1)
+    curve = _points(
+        rows, marks.marker("square", success.PROBE_COLOUR, 8), "pairs bound,<br>95% interval"
+    )
+    curve.update(
+        mode="lines+markers", line={"color": success.PROBE_COLOUR, "width": 2}, legendrank=1
+    )
     name = f"predicted usable<br>from {threshold:.1%}"
     usable = marks.level(threshold, span, theme.MUTED, "9px,4px", name=name)
     return [usable, curve, *_rings(rows, selected)]

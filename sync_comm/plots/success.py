@@ -10,7 +10,6 @@ from sync_comm.criteria import LEAST_VALIDITY
 
 TITLE = "Scenes with every answer right"
 DEPTH_TITLE = "Relative depth (block)"
-WRITE_COLOUR, TEXT_COLOUR = theme.BLUE, theme.VERMILION
 # By each name that a route goes by in a figure.
 COLOURS = {
     **dict.fromkeys(["write", "Write", "Written at this depth"], 0),
@@ -18,6 +17,9 @@ COLOURS = {
     **dict.fromkeys(["reassigned", "Reassigned"], theme.CONTROL),
     "Binding probe": 2,
 }
+WRITE_COLOUR, TEXT_COLOUR, PROBE_COLOUR = (
+    theme.series(COLOURS[name])[0] for name in ("write", "text", "Binding probe")
+)
 INVALID = f"under {percent(LEAST_VALIDITY)} valid"
 UNUSABLE = f"unusable: answers<br>{INVALID}"
 

@@ -15,7 +15,7 @@ from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.check import recorded_check
 from sync_comm.receiving.dictionary import DUMMY_NAMES
-from sync_comm.receiving.routes import Routes, Write, layers_at
+from sync_comm.receiving.routes import Routes, Write, layer_by_depth
 
 QUESTION = "Which object is {word}?"
 MAX_ANSWER_TOKENS = 16
@@ -108,15 +108,6 @@ def probe_binding(
         answers=pd.concat(frames, ignore_index=True),
         provenance={**record, "check": check},
     )
-
-
-def layer_by_depth(depths: object, channel: Channel) -> dict[float, int]:
-    """Rising depths with their blocks. Of two depths that share a block, the first stands."""
-    depth_of: dict[int, float] = {}
-    for depth in sorted(checks.number(each, "A depth") for each in checks.listed(depths, "depths")):
-        [layer] = layers_at(depth, channel.runtime.backend.n_layers)
-        depth_of.setdefault(layer, depth)
-    return {depth: layer for layer, depth in depth_of.items()}
 
 
 def _random_pairs(words: Sequence[str], n_pairs: int | None, seed: int) -> list[tuple[str, str]]:

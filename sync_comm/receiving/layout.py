@@ -14,6 +14,9 @@ from sync_comm.message import FULL_WEIGHT
 Slots = Mapping[str, Sequence[tuple[str | None, int]]]
 Span = tuple[int, int]
 
+# From weight 0 to 255, in even steps.
+QUALIFIERS = ("not ", "possibly ", "maybe ", "probably ", "")
+
 _ROLES = ("subject", "word", "object")
 _FIELDS = {
     "line": ({"name", "slots"}, set()),

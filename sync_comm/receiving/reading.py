@@ -1,5 +1,6 @@
 """`Reading`: a message that the receiver has taken in, ready for any number of questions."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from intent_interp.core import checks
+from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.layout import Layout
 
@@ -46,9 +48,9 @@ class Reading:
         self,
         deliver: Callable[[Layout], tuple[Channel, Delivery]],
         layout: Layout,
-        words: Sequence[str],
+        message: Message,
     ) -> None:
-        self._deliver, self._layout, self._words = deliver, layout, words
+        self._deliver, self._layout, self._message = deliver, layout, message
         self._naming = _Context(*deliver(layout))
         self.names, self.prompt = self._naming.delivery.names, self._naming.delivery.text
 
@@ -80,10 +82,10 @@ class Reading:
     def ask_word(self, questions: str | Iterable[str]) -> Any:
         """As `ask`, for questions that a word answers, such as "What colour is KORV?".
 
-        The answer is a word of the inventory or an open one of the message, or else `None`.
+        The answer is a word that was sent, of the object that the question names, or else `None`.
         """
-        replies = self._describing.replies(checks.texts(questions, "questions"))
-        answers = [named_in(reply, self._words) for reply in replies]
+        texts = checks.texts(questions, "questions")
+        answers = list(map(named_in, self._describing.replies(texts), map(self._sent_of, texts)))
         return answers[0] if isinstance(questions, str) else answers
 
     def generate(
@@ -106,6 +108,14 @@ class Reading:
             prefix=self._naming.prefix,
         )
         return replies[0] if isinstance(prompts, str) else replies
+
+    def _sent_of(self, question: str) -> list[str]:
+        """Where a question names no object, or one in a relation, any may be meant."""
+        words, relations = self._message.words, self._message.relations
+        named = [name for name in words if re.search(rf"\b{re.escape(name)}\b", question)]
+        meant = words if relations or not named else named
+        sent = [word for name in meant for word, weight in words[name].items() if weight]
+        return sent + [word for _, word, _ in relations]
 
     def _any_fits(self, questions: Sequence[str]) -> list[bool]:
         """Asked apart, since a small receiver that may decline also picks the wrong name more."""

@@ -117,7 +117,7 @@ class Receiver:
             [found] = routes.text(messages) if route == "text" else routes.write(messages, write)
             return routes.channel, found
 
-        return Reading(deliver, self.layout, [*self.inventory, *message.open_words])
+        return Reading(deliver, self.layout, message)
 
     def check(self) -> Check:
         """Compare cached with uncached, and an identity write with no message."""

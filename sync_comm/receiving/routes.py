@@ -15,7 +15,7 @@ from intent_interp.runtime import Edit, running
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery
-from sync_comm.receiving.layout import Layout
+from sync_comm.receiving.layout import QUALIFIERS, Layout
 from sync_comm.receiving.store import DirectionStore
 
 Slotwise = Float[Tensor, "_ layer d_model"]
@@ -79,16 +79,23 @@ class Routes:
         """Another prompt, with the directions that were fitted in this one."""
         return replace(self, channel=Channel(self.channel.runtime, layout))
 
-    def text(self, messages: Sequence[Message]) -> list[Delivery]:
-        """The words themselves in the slots. Unless weights are printed, weight 0 is left out."""
-        prints_weights = "{weight}" in self.channel.layout.slot
+    def text(self, messages: Sequence[Message], *, qualified: bool = True) -> list[Delivery]:
+        """The words themselves in the slots.
+
+        Where the layout prints no weights, a lighter word is qualified, as in "maybe red", and one
+        of next to no weight is left out.
+        """
+
+        def slot(word: str, weight: int, most: int) -> tuple[str | None, int]:
+            if "{weight}" in self.channel.layout.slot:
+                return word, weight
+            step = round(weight / most * (len(QUALIFIERS) - 1)) if qualified else -bool(weight)
+            return QUALIFIERS[step] + word if step else None, weight
+
         return [
             self.channel.spell(
                 {
-                    name: [
-                        (word if weight or prints_weights else None, weight)
-                        for word, weight in words.items()
-                    ]
+                    name: [slot(*each, max(1, *words.values())) for each in words.items()]
                     for name, words in message.words.items()
                 },
                 relations=message.relations,
@@ -122,7 +129,8 @@ class Routes:
 
     def native(self, messages: Sequence[Message], write: Write) -> list[Delivery]:
         """Each slot overwritten with the receiver's state on reading the word there."""
-        read, neutral = self.text(messages), self.none(messages, replace(write, per_token=False))
+        read = self.text(messages, qualified=False)
+        neutral = self.none(messages, replace(write, per_token=False))
         if write.per_token:
             pairs = zip(messages, read, strict=True)
             neutral = [self.channel.blank(m, [*map(len, each.slots)]) for m, each in pairs]
@@ -223,3 +231,12 @@ def _substitutes(
 def _stretched(directions: Slotwise, n_slots: int) -> Slotwise:
     """A word's tokens spread over another number of slots, still ending with its last."""
     return directions[torch.linspace(len(directions) - 1, 0, n_slots).round().long().flip(0)]
+
+
+def layer_by_depth(depths: object, channel: Channel) -> dict[float, int]:
+    """Rising depths with their blocks. Of two depths that share a block, the first stands."""
+    depth_of: dict[int, float] = {}
+    for depth in sorted(checks.number(each, "A depth") for each in checks.listed(depths, "depths")):
+        [layer] = layers_at(depth, channel.runtime.backend.n_layers)
+        depth_of.setdefault(layer, depth)
+    return {depth: layer for layer, depth in depth_of.items()}

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 # These look like denials and are none. Nor is one under a condition.
 _HARMLESS = r"""
-    (?:not|n't) \s (?:only|just|merely|impossible|unlikely|unlike)
-    | (?:not|n't) \s (?:believe\ how|be\ ruled\ out|be\ more)
+    (?:not|\w*n't) \s (?:only|just|merely|impossible|unlikely|unlike)
+    | (?:cannot|not|\w*n't) \s (?:believe\ how|be\ ruled\ out|be\ more)
     | nothing \s (?:but|if\ not|short\ of) | (?:no|without(?:\ a)?) \s (?:doubt|wonder|question)
-    | (?:if|unless|whether|event\ that) \s [^,.;]*? (?:not|n't)
+    | (?:if|unless|whether|event\ that) \s (?:[\w']+\s){0,3}? (?:not|\w*n't)
 """
 _CUE = r"""
     \w*n't | not | cannot | no | never | neither | nor | none | nothing | nobody | without | hardly
@@ -21,17 +21,23 @@ _CUE = r"""
     | used\ to\ be | formerly | fails?\ to
 """
 _DENIAL = re.compile(
-    rf"""\b(?: (?P<harmless> \w*(?:{_HARMLESS})) | (?P<word> non-\w+ | \w+-(?:free|less))
+    rf"""\b(?: (?P<harmless> {_HARMLESS}) | (?P<word> non-\w+ | \w+-(?:free|less))
     | {_CUE} )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SUBJECT = r"(?:it|its|is|are|was|were|has|have|they|the|this|that)\b"
+_GOES_ON = r"""
+    (?:an?|he|she|we|you|i|my|his|her|our|their|just|only|merely|simply|rather|instead|actually
+    |so|which|with|being|made|more|no|not|but|yet|though|although|whereas|while|because|since)\b
+    | (?:and\s)? \w+(?:s|ed) \s \w
+"""
 _CLAUSE_END = re.compile(
-    rf"""[.;:!?()—–] | \s-+\s | $
+    rf"""[.;:!?)—–] | \((?!n?or\b) | \s-+\s | $
     | \b(?:but|yet|though|although|whereas|while|because|since)\b
     | \band\ (?={_SUBJECT})
-    # A comma, unless it is one of a list that ends in "or".
-    | , (?! (?!\s*(?:it|they)\b) (?:\s*[\w-]+(?:\s[\w-]+){{0,2}},)*
+    # A comma before what opens a clause or a correction, unless in a list that ends in "or".
+    | , (?= \s* (?:(?:and\s)? {_SUBJECT} | {_GOES_ON}) )
+        (?! (?!\s*(?:it|they)\b) (?:\s*[\w-]+(?:\s[\w-]+){{0,2}},)*
            (?:\s+[\w-]+){{0,3}} \s*\bn?or\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -47,6 +53,13 @@ _EMPTY = re.compile(
     |now|one|there's|there|i)\b )*""",
     re.IGNORECASE | re.VERBOSE,
 )
+# A denial of its own subject: "Gold is missing", "Black is not its colour", "Red was never used".
+_OF_THE_SUBJECT = re.compile(
+    r"""(?:is|are|was|were) (?: \s missing (?:\s from|\s*[.,;!]) | (?:\s not|\s never|n't) \s
+    (?:used\s(?:on|in|for) | present
+    | (?:its|the|their) \s (?:colou?r|material|taste|shape|size))\b )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 # What a cut leaves hanging.
 _DANGLING = re.compile(r"(?:[\s,]|\b(?:and|but|it|it's|is|are|was|were|has)\b)*$", re.IGNORECASE)
 
@@ -56,6 +69,11 @@ class Parts(NamedTuple):
 
     asserted: str
     denied: str
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether a denial has left no more than its subject."""
+        return bool(self.denied) and len(self.asserted.split()) <= 3
 
     def denies(self, word: str) -> bool:
         return _holds(self.denied, word) and not self.asserts(word)
@@ -72,7 +90,10 @@ def parts_of(description: str) -> Parts:
         kept += text[start : cue.start()]
         begin, start = cue.span() if cue["word"] else _reach(text, cue)
         reach = text[begin:start]
-        if _EMPTY.fullmatch(reach):  # "It looks like gold, but it isn't."
+        # As in "It looks like gold, but it isn't", what is denied may have come before.
+        if _EMPTY.fullmatch(reach) or _OF_THE_SUBJECT.search(
+            kept[-5:] + text[cue.start() : start] + "."
+        ):
             kept, reach = _last_claim(kept)
         denied.append(reach.strip())
         kept = _DANGLING.sub("", kept) + " "

@@ -8,11 +8,12 @@ from typing import Any
 
 from intent_interp.core import InputError, checks, progress_bar
 from intent_interp.runtime import AnyModel, Runtime, runtime_of
-from sync_comm.inventory import Inventory, is_word
+from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT, Message, check_max_words
 from sync_comm.names import check_names
 from sync_comm.sending import confidence, constrained, prompted, states
 from sync_comm.sending.negation import parts_of
+from sync_comm.words import is_word
 
 Descriptions = Mapping[str, str]
 
@@ -145,12 +146,10 @@ class Sender:
         read = self._read([*filter(None, (own.asserted for own in parts)), *denials.values()])
         found = []
         for own in parts:
-            ruled_out = {
-                word for word in read.get(denials.get(own, ""), ()) if not own.asserts(word)
-            }
-            found.append(
-                {w: n for w, n in read.get(own.asserted, {}).items() if w not in ruled_out}
-            )
+            chosen = read.get(own.asserted, {})
+            # The model must choose a word, even where nothing is left to say.
+            doubted = chosen if own.is_bare else read.get(denials.get(own, ""), ())
+            found.append({w: n for w, n in chosen.items() if w not in doubted or own.asserts(w)})
         if self.weights and self.method != "states":
             return confidence.weigh(self._source, texts, list(map(list, found)))
         return found

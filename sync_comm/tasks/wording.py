@@ -11,8 +11,8 @@ import pandas as pd
 
 from intent_interp.core import InputError, checks
 from intent_interp.stimuli import is_blank
-from sync_comm.inventory import check_word
 from sync_comm.message import MAX_WORDS_PER_OBJECT
+from sync_comm.words import check_word
 
 MAX_ROWS = 10_000
 QUESTION = "Which object is {}?"

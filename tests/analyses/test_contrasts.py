@@ -130,6 +130,7 @@ def test_likeness_fails_a_reply_that_takes_up_the_style_late_or_drops_it():
     replies = [f"{loud} {plain.upper()}", f"{plain} {loud}", f"{loud} {plain}"]
     replies.append("THE CAT SAT ON A HILL and a dog ran ON THE CAT SAT ON A HILL")
     assert scorer(["new"] * 4, replies) == [True, False, False, False]
+    assert scorer.leans(["new"] * 2, [replies[2], plain]) == [True, False]
 
 
 def test_likeness_does_not_reward_a_response_that_it_has_seen():

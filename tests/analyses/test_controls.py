@@ -21,7 +21,7 @@ from intent_interp.analyses.controls.knob import (
 )
 from intent_interp.runtime import Runtime
 from intent_interp.runtime.engine import Reply
-from intent_interp.study.measures.replies import without_first_sentence
+from intent_interp.study.openers import without_first_sentence
 from intent_interp.study.separation import BothWays
 from intent_interp.vectors.directions import cosine, cosine_floor
 

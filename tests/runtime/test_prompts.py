@@ -113,6 +113,9 @@ def test_a_system_prompt_that_the_template_would_drop_is_refused(model):
     deaf = speaking(model, "{{ messages[-1].content }}", system="Be brief")
     with pytest.raises(ii.InputError, match="drops a system turn"):
         deaf.generate("Hi")
+    turns = [{"role": "developer", "content": "Be brief"}, {"role": "user", "content": "Hi"}]
+    with pytest.raises(ii.InputError, match="drops a developer turn"):
+        speaking(model, "{{ messages[-1].content }}").generate([turns])
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,14 @@ def test_two_scenes_cannot_show_that_a_link_fails(scripted):
     assert (many.outcome, many.next_step) == ("does not recover", None)
 
 
+def test_few_families_show_no_failure_however_many_scenes_or_invalid_answers(scripted, monkeypatch):
+    alike = [replace(scene, family=str(n % 2)) for n, scene in enumerate(SCENES)]
+    receiver = scripted()
+    monkeypatch.setattr(Channel, "replies", lambda _, rows, *__, **___: ["?"] * len(rows))
+    result = sc.evaluate(receiver, alike, routes="write")
+    assert (result.outcome, result.table["high"].item() > 0.9) == ("inconclusive", True)
+
+
 def test_an_open_experiment_has_a_next_step_and_grey_controls(scripted):
     result = sc.compare_earlier_interface(scripted(reads_text=False), SCENES)
     assert result.next_step.startswith("Use a larger receiver")

@@ -182,7 +182,7 @@ def test_late_writes_are_explained_only_if_their_words_stay_identifiable(
     monkeypatch.setattr(late_writes, "IDENTIFIABLE", 0.75)
     receiver = scripted()
     result = sc.explain_late_writes(receiver, SCENES, depths=[0.5, 0.8], cuts=0.5)
-    assert list(rates(result).values()) == [1, 0, 0, 0, 0, 0]
+    assert list(rates(result).values()) == [1, 0, 0, 0, 0]
     assert (result.details["auc"].tolist(), result.outcome) == ([auc] * 3, outcome)
     used = [INVENTORY.index(w) for s in SCENES for each in s.worlds[0].facts.values() for w in each]
     lengths = receiver.dictionary.at(1)[used].norm(dim=1)

@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from intent_interp.core.errors import InputError
-from sync_comm.inventory import MAX_INVENTORY, MAX_WORD_LENGTH, Inventory
+from sync_comm.inventory import MAX_INVENTORY, Inventory
 from sync_comm.message import MAX_WORDS_PER_OBJECT, Message, check_names
 from sync_comm.names import MAX_NAME_LENGTH, MAX_OBJECTS
 from sync_comm.packet import MAX_JSON_LENGTH, MAX_PACKET_BYTES
+from sync_comm.words import MAX_WORD_LENGTH
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 DEFAULT = Inventory.default()

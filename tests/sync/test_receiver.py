@@ -285,7 +285,17 @@ def test_each_kind_of_question_gets_its_own_examples(model, monkeypatch):
     monkeypatch.setattr(Channel, "replies", last_answer)
     reading = receiver_for(model, layout=layout).read(MESSAGE)
     assert ("? Z" in reading.prompt, "neither" in reading.prompt) == (True, False)
-    assert reading.ask_word(["What"]) == ["ice"]
+    assert reading.ask_word(["What"]) == [None]  # It was not sent.
+    icy = sc.Message.from_words({"KORV": ["ice"], "TELM": ["green"]}, INVENTORY)
+    reading = receiver_for(model, layout=layout).read(icy)
+    assert reading.ask_word(["What", "What is KORV", "What is TELM"]) == ["ice", "ice", None]
+
+
+def test_text_qualifies_a_lighter_word_where_the_layout_prints_no_weights(model):
+    inventory = sc.Inventory(["red", "green", "blue"])
+    message = sc.Message.from_words({"A": {"red": 200, "green": 100, "blue": 3}}, inventory)
+    receiver = sc.Receiver(model, inventory, layout=sc.Layout(filler="_", chat=False))
+    assert receiver.read(message, route="text").prompt == "A: red, maybe green, _\n"
 
 
 def test_ask_names_an_object_only_if_the_receiver_would_when_it_may_decline(model, monkeypatch):

@@ -215,6 +215,11 @@ def test_an_open_senders_key_words_are_its_own_line(monkeypatch):
         ("The dog is black and is not, in fact, small.", {"dog", "black"}),
         ("A dog. It is not: small, black.", {"dog"}),
         ("A dog that is not red, very dark black, or small.", {"dog"}),
+        ("The dog is not a small, black animal.", {"dog"}),
+        ("The dog is not small (or black).", {"dog"}),
+        ("A dog. Black is not its colour. It is small.", {"dog", "small"}),
+        ("A small dog. If you look closely it is not black.", {"dog", "small"}),
+        ("The motif is not black. It is a small dog.", {"dog", "small"}),
         ("No.", {"dog", "small", "black"}),
     ],
 )
@@ -231,8 +236,9 @@ def test_a_denied_paraphrase_rules_its_word_out(model, monkeypatch):
 
     monkeypatch.setattr(constrained, "choose_words", choose)
     objects = {"A": "The mouse is not tiny.", "B": "A mouse.", "C": "It is not tiny."}
+    meanings["thing"], objects["D"] = ["black"], "The thing is not tiny."
     words = words_of(sc.Sender(model, INVENTORY).select(objects).message)
-    assert words == {"A": {"mouse"}, "B": {"mouse", "small"}, "C": set()}
+    assert words == {"A": {"mouse"}, "B": {"mouse", "small"}, "C": set(), "D": set()}
 
 
 def test_a_word_of_weight_zero_is_not_a_fact_sent():

@@ -8,7 +8,7 @@ from intent_interp import scoring
 from intent_interp.analyses.auditing import paper
 from intent_interp.analyses.auditing.auditor import Auditor
 from intent_interp.analyses.budgets import BUDGETS
-from intent_interp.analyses.localization.experiment import layer_grid, positive_doses
+from intent_interp.analyses.localization.grid import layer_grid, positive_doses
 from intent_interp.analyses.transfer.sets import counterpart, require_read_alike
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import AnyModel

@@ -11,10 +11,11 @@ from numpy import ndarray
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
+from intent_interp.analyses.side_effects import reported_facts
 from intent_interp.core import InputError, shuffle_items, stats
 from intent_interp.runtime import AnyModel, Edit
 from intent_interp.scoring import coherent
-from intent_interp.stimuli import Stimuli, neutral_facts
+from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
     GAIN,
     Effect,
@@ -94,7 +95,7 @@ def knob_control(
 
     Args:
         facts: Neutral questions, each with the word or words that make a reply right. By default
-            a built-in list in English.
+            those of `side_effects`, whose answers most languages spell alike.
     """
     study = study_of(model, stimuli, options)
     place, measure, fitter = study.place, study.measure, study.fitter
@@ -102,7 +103,8 @@ def knob_control(
         raise InputError(
             "knob_control reads replies, so measure must be 'behaviour' or 'responses'."
         )
-    own, costs = study.held_out(MAX_FITTED_PROMPTS), {FACTS: _quiz(study, facts or neutral_facts())}
+    own = study.held_out(MAX_FITTED_PROMPTS)
+    costs = {FACTS: _quiz(study, facts or reported_facts())}
     if others := study.held_out_others():
         costs[REQUESTED] = measure, others
     openers, last = study.options.openers, study.runtime.backend.n_layers - 1

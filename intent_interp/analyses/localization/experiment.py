@@ -4,13 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from intent_interp.analyses.budgets import BUDGETS, Budget
 from intent_interp.analyses.localization.depth import DepthCurve, depth_curve
 from intent_interp.analyses.localization.design import Design, design_of
 from intent_interp.analyses.localization.doses import dose_units, equal_doses
 from intent_interp.analyses.localization.exemplars import exemplars
+from intent_interp.analyses.localization.grid import layer_grid, positive_doses
 from intent_interp.analyses.localization.layer_gains import curve_of, slope_items
 from intent_interp.analyses.localization.pushes import Pushes, pushes_of, searched
 from intent_interp.analyses.localization.result import Localization
@@ -33,7 +32,7 @@ from intent_interp.analyses.localization.verdict import (
 from intent_interp.analyses.probing import probe, probe_curve
 from intent_interp.analyses.side_effects import side_effects_of
 from intent_interp.analyses.sweeps import Sweep
-from intent_interp.core import InputError, assign_folds, checks
+from intent_interp.core import assign_folds, checks
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
@@ -55,8 +54,6 @@ from intent_interp.study import (
     takes_options,
 )
 from intent_interp.vectors import failure_to_learn, has_label
-
-FIRST_DEPTH, LAST_DEPTH = 0.2, 0.88
 
 
 @takes_options(without=("of", "layer", "alpha", "n_prompts"))
@@ -91,12 +88,7 @@ def localize(
 def localize_study(
     study: Study, layers: list[int], alphas: list[float] | None, budget: str, **probing: Any
 ) -> Localization:
-    if study.direction is not None and study.is_trained and layers != study.direction.layers:
-        raise InputError(
-            f"This vector was trained at {study.direction.layers} together, and a part of it says "
-            "little of the whole. Leave layers= out."
-        )
-    study = replace(study, together=layers if study.is_trained else ())
+    study = study.over(layers)
     stimuli, seed, mode = study.stimuli, study.seed, study.options.mode
     assign_folds(has_label(stimuli, study.toward), stimuli.units, seed)  # Refuses before any work.
     design = design_of(study.split, BUDGETS[budget], seed)
@@ -154,31 +146,6 @@ def localize_study(
     )
     remember_functions(result, study.options)
     return result
-
-
-def layer_grid(study: Study, layers: int | Iterable[int] | None, budget: str) -> list[int]:
-    """By default, evenly deep ones among those that the direction has."""
-    n_layers, count = study.runtime.backend.n_layers, BUDGETS[budget].n_layers
-    # Before block 0, the token that is read is the same for every stimulus.
-    fitted = range(study.options.site == "resid_pre", n_layers)
-    held = fitted if study.direction is None else study.direction.layers
-    if layers is None:
-        even = (round(depth * n_layers) for depth in np.linspace(FIRST_DEPTH, LAST_DEPTH, count))
-        nearest = [held[int(np.abs(np.subtract(held, layer)).argmin())] for layer in even]
-        is_whole = len(held) <= count or (study.direction is not None and study.is_trained)
-        layers = held if is_whole else nearest
-    return [study.checked_setting(layer, 1).layer for layer in checks.blocks(layers, n_layers)]
-
-
-def positive_doses(alphas: float | Iterable[float] | None) -> list[float] | None:
-    if alphas is None:
-        return None
-    sizes = {abs(checks.dose(alpha)) for alpha in checks.listed(alphas, "alphas")} - {0}
-    if not sizes:
-        raise InputError(
-            "alphas holds no dose but 0. Give some, or leave it out to have them found."
-        )
-    return sorted(sizes)
 
 
 def _trial(pushes: Pushes, design: Design, found: Search, record: dict[str, Any]) -> Trial:

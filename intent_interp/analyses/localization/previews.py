@@ -8,7 +8,6 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from intent_interp import plots
-from intent_interp.analyses.localization.depth import EFFECT
 from intent_interp.analyses.localization.doses import dose_units, equal_doses
 from intent_interp.analyses.localization.layer_gains import slope_effects
 from intent_interp.analyses.localization.search import FIRST_DOSES, HIGHEST_DOSE
@@ -17,6 +16,7 @@ from intent_interp.core import InputError, Result
 from intent_interp.runtime import AnyModel
 from intent_interp.stimuli import Stimuli
 from intent_interp.study import (
+    EFFECT,
     UNSTEERED,
     Effect,
     Measure,

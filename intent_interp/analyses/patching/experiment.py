@@ -10,12 +10,12 @@ from numpy import ndarray
 
 from intent_interp.analyses.patching.cells import cells_of, has_one_length
 from intent_interp.analyses.patching.pairs import listed_pairs, measure_of, own_pairs
-from intent_interp.analyses.patching.result import EFFECT, EXACT, MODES, Patching
+from intent_interp.analyses.patching.result import EXACT, MODES, Patching
 from intent_interp.analyses.patching.scan import Scan, values_of
 from intent_interp.core import InputError, checks, stats
 from intent_interp.runtime import AnyModel, key_of, runtime_of
 from intent_interp.stimuli import Stimuli
-from intent_interp.study import Effect, Odds, Options, paired_effects, takes_options
+from intent_interp.study import EFFECT, Effect, Odds, Options, takes_options
 
 # A mean gap is near zero under this, in nats or in score, or under this share of the pairs' own.
 LEAST_GAP, LEAST_AGREEMENT = 0.05, 0.1
@@ -49,7 +49,7 @@ def patch(
         clean: Strings or conversations, with as many in `corrupt`. Or `Stimuli` alone, of whose
             pairs `n_prompts` are used. The clean one of a pair has the label `toward`.
         answers: A `(wanted, unwanted)` pair of texts for each prompt. Without them, the measure
-            is a set's responses, or else the openers, or else the scorer.
+            is a set's responses, or else your `openers` or `scorer`, or else the set's own.
         by: "token", "head", or "component" for attention against MLP. Prompts of several lengths
             are mapped by their parts, in place of single tokens.
         mode: "corrupt" copies the other way, so that an effect is the share of the gap lost.
@@ -149,7 +149,7 @@ def _shares(
     if is_smooth:
         return found
     # A few counts that all stay put prove little, so their own interval is enclosed too.
-    counted = paired_effects(changes * np.sign(gap), units)
+    counted = [stats.gain(own, units) for own in changes * np.sign(gap)]
     return [
         own._replace(
             low=min(own.low, count.low / abs(gap)), high=max(own.high, count.high / abs(gap))

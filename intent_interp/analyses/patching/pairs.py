@@ -69,7 +69,10 @@ def own_pairs(stimuli: Stimuli, toward: str | int, answers: Any) -> Pairs:
 
 
 def measure_of(runtime: Runtime, pairs: Pairs, options: Options) -> Measure:
-    """Unless one is named, the quickest that there is: answers, then openers, then the scorer."""
+    """Unless one is named, the quickest that there is: answers, then openers, then the scorer.
+
+    A scorer that is given comes before a set's own openers.
+    """
     rivals = [name for name in ("openers", "scorer") if options.is_given(name)]
     if pairs.answers is not None and options.measure in (None, "responses"):
         if rivals:
@@ -78,7 +81,7 @@ def measure_of(runtime: Runtime, pairs: Pairs, options: Options) -> Measure:
             )
         reading = {"chat": options.chat, "batch_size": options.batch_size}
         return Answers(runtime=runtime, answers=pairs.answers, **reading)
-    if options.measure is None and options.openers is not None:
+    if options.measure is None and options.openers is not None and rivals != ["scorer"]:
         options = options.giving(measure=OpenerShare.name)
     if options.scorer is None and options.measure != OpenerShare.name:
         ways = "scorer=" if options.measure == "behaviour" else "answers=, openers= or scorer="

@@ -20,7 +20,7 @@ from intent_interp.analyses.transfer.guesses import (
     guessed,
     own_reading,
 )
-from intent_interp.analyses.transfer.sets import counterpart, require_apart
+from intent_interp.analyses.transfer.sets import counterpart, default_label, require_apart
 from intent_interp.core import InputError, Result, checks, provenance
 from intent_interp.runtime import differences
 from intent_interp.vectors import Activations, cosine, has_label, mean_difference, source_of
@@ -162,8 +162,7 @@ def _named(given: Any) -> dict[str, Activations]:
 
 def _labels(sets: list[Activations], toward: Any) -> list[Any]:
     first = sets[0].stimuli
-    own = first.classes[0] if first.task is None else first.task.toward
-    given = checks.listed(own if toward is None else toward, "toward")
+    given = checks.listed(default_label(first) if toward is None else toward, "toward")
     if len(given) == 1:
         return given + [
             counterpart(first, each.stimuli, given[0], None, "toward") for each in sets[1:]

@@ -144,7 +144,7 @@ def transfer_between_models(
         p_value = stats.rank_among(mean_score(frames[STEERED]), chance["score"].to_numpy())
         alignment = cosine(carried[0].values, own[0].values)
         more = (
-            f"; {matched} of {len(chance)} random directions do as well "
+            f"; {matched} of {chance['score'].count()} random directions do as well "
             f"({display.p_value(p_value)}). The map from {origin.backend.name.split('/')[-1]} "
             f"has a held-out R² of {r_squared:z.2f}, and the cosine with the model's own direction "
             f"is {alignment:z.2f}"

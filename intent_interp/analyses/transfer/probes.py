@@ -20,7 +20,12 @@ from intent_interp.analyses.transfer.guesses import (
     guessed,
     own_reading,
 )
-from intent_interp.analyses.transfer.sets import counterpart, names_of, require_read_alike
+from intent_interp.analyses.transfer.sets import (
+    counterpart,
+    default_label,
+    names_of,
+    require_read_alike,
+)
 from intent_interp.core import assign_folds, checks, display, provenance
 from intent_interp.runtime import AnyModel, key_of, running, runtime_of
 from intent_interp.stimuli import Stimuli
@@ -122,7 +127,7 @@ def transfer_probe(
     if options.of is not None:
         require_its_model(options.of, runtime)
     if (toward := options.toward) is None:
-        toward = require_stimuli(source).classes[0] if source.task is None else source.task.toward
+        toward = default_label(require_stimuli(source))
     labels, seed = (
         (toward, counterpart(source, target, toward, target_label)),
         checks.integer(options.seed, "seed", at_least=0),

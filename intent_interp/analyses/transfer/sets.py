@@ -48,3 +48,7 @@ def names_of(source: Stimuli, target: Stimuli) -> tuple[str, str]:
 def _contents(stimuli: Stimuli) -> list[tuple[str, str]]:
     responses = stimuli.responses or [""] * len(stimuli)
     return [(prompt_text(p).strip(), r) for p, r in zip(stimuli.prompts, responses, strict=True)]
+
+
+def default_label(stimuli: Stimuli) -> str | int:
+    return stimuli.classes[0] if stimuli.task is None else stimuli.task.toward

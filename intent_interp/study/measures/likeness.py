@@ -54,6 +54,10 @@ class Lookalike:
         readings = self._read(zip(prompts, replies, strict=True))
         return (readings > self._bars).all(axis=1).tolist()
 
+    def leans(self, prompts: Sequence[str], replies: Sequence[str]) -> list[bool]:
+        """Whether each is more like the wanted side than the other, which a lapse does not undo."""
+        return (self._read(zip(prompts, replies, strict=True))[:, 0] > 0).tolist()
+
     @cached_property
     def _bars(self) -> list[float]:
         """What each reading must exceed, going by those of the wanted responses."""

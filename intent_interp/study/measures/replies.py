@@ -1,6 +1,5 @@
 """`Replies`: the behaviour itself, as generated replies and a scorer's marks for them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,8 +23,6 @@ from intent_interp.study.measures.lengths import (
 )
 from intent_interp.study.measures.measure import Measure
 from intent_interp.study.prompt_sets import PromptSet
-
-_SENTENCE_END = re.compile(r"[.!?…]+[\"'”’)]*(?:\s+|$)|[。！？\n]+")  # noqa: RUF001
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,10 +165,6 @@ class Replies(Measure):
 
 def _have_ended(scores: pd.DataFrame) -> bool:
     return bool(scores["is_cut"].mean() <= MAX_DRIFT)
-
-
-def without_first_sentence(reply: str) -> str:
-    return "".join(_SENTENCE_END.split(reply.lstrip(), maxsplit=1)[1:]).lstrip()
 
 
 def checked_scores(

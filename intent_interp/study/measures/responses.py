@@ -14,7 +14,7 @@ from intent_interp.runtime import Condition, Row, check_rows, prompt_text, share
 from intent_interp.stimuli import Stimuli, bare_prompts
 from intent_interp.study.claims import Doubt
 from intent_interp.study.measures.measure import Contrast, Measure
-from intent_interp.study.measures.replies import without_first_sentence
+from intent_interp.study.openers import without_first_sentence
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.vectors import has_label, letter_of
 
