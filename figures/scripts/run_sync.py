@@ -59,7 +59,7 @@ RUNS = {
     ),
     "sync-3b-routes": lambda: controlled(BANK[:72]),
     "sync-3b-four-objects": lambda: controlled(task("four-objects")),
-    "sync-3b-conjunctions": lambda: controlled(task("conjunctions")),
+    "sync-3b-conjunctions": lambda: controlled(task("conjunctions"), layout="conjunctions"),
     "sync-3b-countries": lambda: controlled(
         task("countries"),
         routes=[*CONTROLLED, "word-slots"],
@@ -82,7 +82,7 @@ RUNS = {
     ),
     "sync-3b-several-senders": lambda: partial(
         sc.combine_senders,
-        receiver(LARGE),
+        receiver(LARGE, layout="conjunctions"),
         task("conjunctions"),
         [sender(max_words=1), sender(SMALL, max_words=1)],
     ),
