@@ -100,7 +100,7 @@ class Layout:
 
     @classmethod
     def named(cls, name: str) -> "Layout":
-        """A built-in layout: "compact", "paper", "list", "conjunctions", "places" or "relations"."""
+        """One of "compact", "paper", "list", "conjunctions", "places" or "relations"."""
         known = tomllib.loads((files("sync_comm") / "data" / "layouts.toml").read_text("utf-8"))
         return cls(**known[checks.choice(name, "layout", known)])
 
