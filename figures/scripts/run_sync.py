@@ -43,11 +43,21 @@ def controlled(scenes, model=LARGE, routes=CONTROLLED, **options):
     return partial(sc.evaluate, reader, scenes, routes=routes, n_reassignments=1)
 
 
-def words_of(name):
+def words_of(name, bank="confirmation"):
     """A task's own words as an inventory, which is quicker to fit than the default."""
-    worlds = [scene.worlds[0] for scene in sc.load_scenes(task=name)]
+    worlds = [scene.worlds[0] for scene in sc.load_scenes(bank, task=name)]
     facts = {word for world in worlds for words in world.facts.values() for word in words}
     return sc.Inventory(sorted(facts | {word for w in worlds for _, word, _ in w.relations}))
+
+
+def countries(**where):
+    """A word of several tokens gets its own strength, chosen on other landmarks."""
+    trial = receiver(LARGE, words_of("countries", "development"), layout="places")
+    scenes = sc.load_scenes("development", 24, task="countries")
+    scan = sc.scan_depths(trial, scenes, depths=0.1, gammas=[1, 2], **where)
+    print(scan.verdict, scan.table, sep="\n")
+    options = {"inventory": words_of("countries"), "layout": "places", "gamma": scan.best[1]}
+    return controlled(task("countries"), routes=[*CONTROLLED, "word-slots"], **options)(**where)
 
 
 RUNS = {
@@ -60,12 +70,7 @@ RUNS = {
     "sync-3b-routes": lambda: controlled(BANK[:72]),
     "sync-3b-four-objects": lambda: controlled(task("four-objects")),
     "sync-3b-conjunctions": lambda: controlled(task("conjunctions"), layout="conjunctions"),
-    "sync-3b-countries": lambda: controlled(
-        task("countries"),
-        routes=[*CONTROLLED, "word-slots"],
-        inventory=words_of("countries"),
-        layout="places",
-    ),
+    "sync-3b-countries": lambda: countries,
     "sync-3b-relations": lambda: controlled(
         task("relations"), inventory=words_of("relations"), layout="relations"
     ),
