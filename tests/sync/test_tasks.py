@@ -86,7 +86,7 @@ def test_landmarks_give_no_country_away_and_open_words_are_not_in_the_inventory(
         }
 
     for scene in sc.load_scenes(task="countries"):
-        countries = [question.split()[-1].strip(":").lower() for question in scene.questions]
+        countries = [question.split()[-1].strip("?").lower() for question in scene.questions]
         assert not any(each in str(scene.worlds[0].facts) for each in countries)
     taken = words("development", "countries") | sc.Layout.named("places").example_words
     assert not words("confirmation", "countries") & taken
