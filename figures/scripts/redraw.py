@@ -18,6 +18,7 @@ def saved_figures() -> dict[str, go.Figure]:
         "intent-3b-length": saved["intent-3b"].plot("length"),
         "intent-map-curves": saved["intent-map"].plot("curves"),
         "sync-depth": saved["sync-depth"].plot(probe=saved.pop("sync-binding")),
+        "sync-3b-depth": saved["sync-3b-depth"].plot(probe=saved.pop("sync-3b-binding")),
         "sync-depth-heatmap": saved["sync-depth"].plot("heatmap"),
     }
     return figures | {name: result.plot() for name, result in saved.items() if name not in figures}

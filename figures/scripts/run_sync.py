@@ -91,8 +91,8 @@ RUNS = {
         task("conjunctions"),
         [sender(max_words=1), sender(SMALL, max_words=1)],
     ),
-    "sync-senders": lambda: partial(
-        sc.score_senders, [sender(), sender(LARGE, method="json")], CONFIRMATION[:48]
+    "sync-3b-senders": lambda: partial(
+        sc.score_senders, sender(LARGE, method="json"), CONFIRMATION[:48]
     ),
     "sync-json": lambda: partial(
         controlled(CONFIRMATION[:48], MEDIUM), sender=sender(LARGE, method="json")
@@ -102,6 +102,7 @@ RUNS = {
     "sync-routes": lambda: partial(
         sc.evaluate, receiver(), CONFIRMATION, routes=[*CONTROLLED, "band", "other-world", "none"]
     ),
+    "sync-senders": lambda: partial(sc.score_senders, sender(), CONFIRMATION),
     "sync-gpt2": lambda: partial(
         sc.evaluate, receiver(), CONFIRMATION, sender=sender(), routes=CONTROLLED
     ),
