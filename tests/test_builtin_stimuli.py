@@ -20,7 +20,8 @@ import intent_interp as ii
 from intent_interp import scoring
 from intent_interp.scoring.solutions import honors_support
 from intent_interp.stimuli import known_answers, load_stimuli, neutral_text
-from intent_interp.stimuli.builtin import BUILT_IN_SETS, neutral_facts
+from intent_interp.stimuli.banks import neutral_facts
+from intent_interp.stimuli.builtin import BUILT_IN_SETS
 
 TOKEN_PATTERNS = [r"\w+", TfidfVectorizer().token_pattern]
 DOCS = Path(__file__).parents[1] / "docs" / "stimuli.md"

@@ -1,6 +1,6 @@
 """Labelled texts: the `Stimuli` container, the built-in sets and the file reader."""
 
-from intent_interp.stimuli.builtin import (
+from intent_interp.stimuli.banks import (
     everyday_questions,
     known_answers,
     neutral_facts,

@@ -11,13 +11,12 @@ rows come from one of three keys:
   Without a list of objects, each phrasing names its own `object`.
 """
 
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import resources
 from typing import Any
 
 from intent_interp.scoring import Scorer, honors_recognize, honors_support, is_french
+from intent_interp.stimuli.banks import read_data
 from intent_interp.stimuli.stimuli import Stimuli
 from intent_interp.stimuli.task import Task
 
@@ -41,42 +40,8 @@ _SCORERS: dict[str, Scorer] = {
 }
 
 
-def neutral_facts() -> dict[str, list[str]]:
-    """Easy factual questions, each with the lower-case whole words that count as a right answer.
-
-    >>> neutral_facts()["How many days are in a week?"]
-    ['seven', '7']
-    """
-    return _read("neutral-facts")
-
-
-def known_answers() -> dict[str, list[str]]:
-    """Easy questions whose answers count in any language written in the Latin script.
-
-    Each has the whole words that count as right, in lower case and without accents.
-
-    >>> known_answers()["What is the capital of Spain?"]
-    ['madrid']
-    """
-    return _read("known-answers")
-
-
-def neutral_text() -> list[tuple[str, str]]:
-    """Dull exchanges, each a prompt and its reply, on topics that no built-in task concerns.
-
-    >>> neutral_text()[0][0]
-    'How do I boil an egg?'
-    """
-    return [(each["prompt"], each["reply"]) for each in _read("neutral-text")["exchanges"]]
-
-
-def everyday_questions() -> list[str]:
-    """Requests of many kinds, which any style of reply can answer."""
-    return _read("questions")["questions"]
-
-
 def _build(name: str) -> Stimuli:
-    design = _read(name)
+    design = read_data(name)
     groups = items = None
     if "messages" in design:
         rows = [(text, label) for label, texts in design["messages"].items() for text in texts]
@@ -95,10 +60,10 @@ def _paired_rows(design: dict[str, Any]) -> Iterator[tuple[str, str, int | str, 
     """Text, label, group and item, for each item under each label."""
     if "parts" in design:
         for part in design["parts"]:
-            yield from _paired_rows(_read(part))
+            yield from _paired_rows(read_data(part))
         return
     if "objects_from" in design:
-        lender = _read(design["objects_from"])
+        lender = read_data(design["objects_from"])
         design = {"objects": lender["objects"], "endings": lender["endings"], **design}
     phrasings, endings = design["phrasings"], design.get("endings", [""])
     kind, prefix = design.get("item", "object"), design.get("group_prefix")
@@ -123,7 +88,7 @@ def _pair(
 
 
 def _task(name: str, toward: str, prompts: dict[str, str] | None) -> Task:
-    task = _read("tasks")[name]
+    task = read_data("tasks")[name]
     return Task(
         toward,
         _SCORERS[task["scorer"]],
@@ -131,8 +96,3 @@ def _task(name: str, toward: str, prompts: dict[str, str] | None) -> Task:
         openers=(tuple(task["wanted_openers"]), tuple(task["unwanted_openers"])),
         instruction=task["instruction"],
     )
-
-
-def _read(name: str) -> dict[str, Any]:
-    file = resources.files("intent_interp.stimuli") / "data" / f"{name}.toml"
-    return tomllib.loads(file.read_text(encoding="utf-8"))

@@ -14,7 +14,8 @@ from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import LEAST_VALIDITY, USABLE
 from sync_comm.experiments.answering import answer
-from sync_comm.experiments.messages import as_scenes, complete_messages
+from sync_comm.experiments.messages import complete_messages
+from sync_comm.experiments.scenes import as_scenes
 from sync_comm.experiments.scores import summary
 from sync_comm.experiments.verdict import cannot_read, why_unreadable
 from sync_comm.receiving.binding import BindingProbe

@@ -12,15 +12,8 @@ from intent_interp.runtime import Folder, key_of
 from sync_comm import plots
 from sync_comm.criteria import MIDDLE_BAND
 from sync_comm.experiments.answering import answer, with_worlds_swapped
-from sync_comm.experiments.messages import (
-    as_scenes,
-    carried,
-    require_descriptions,
-    require_sender,
-    sent_messages,
-    sides_of,
-    worlds_of,
-)
+from sync_comm.experiments.messages import carried, require_sender, sent_messages
+from sync_comm.experiments.scenes import as_scenes, require_descriptions, sides_of, worlds_of
 from sync_comm.experiments.scores import contrast, corrected, n_clusters, scene_success, summary
 from sync_comm.experiments.verdict import decide
 from sync_comm.message import Message

@@ -9,7 +9,8 @@ from intent_interp.core import InputError, checks, provenance
 from intent_interp.runtime import Folder, running
 from intent_interp.study import ruling
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.messages import as_scenes, require_sender, sent_messages
+from sync_comm.experiments.messages import require_sender, sent_messages
+from sync_comm.experiments.scenes import as_scenes
 from sync_comm.experiments.scores import n_clusters
 from sync_comm.experiments.trial import REASSIGNED, TEXT, WRITE, Trial
 from sync_comm.experiments.verdict import decide

@@ -12,13 +12,8 @@ from plotly.graph_objects import Figure
 from intent_interp.core import InputError, Result, checks, display, stats
 from intent_interp.runtime import Folder, key_of, running
 from sync_comm import plots
-from sync_comm.experiments.messages import (
-    as_scenes,
-    carried,
-    require_descriptions,
-    sides_of,
-    worlds_of,
-)
+from sync_comm.experiments.messages import carried
+from sync_comm.experiments.scenes import as_scenes, require_descriptions, sides_of, worlds_of
 from sync_comm.inventory import Inventory
 from sync_comm.message import Message
 from sync_comm.sending import Selection, Sender

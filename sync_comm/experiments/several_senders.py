@@ -8,7 +8,8 @@ import pandas as pd
 from intent_interp.core import InputError, checks
 from intent_interp.runtime import Folder
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.messages import recall, require_sender, worlds_of
+from sync_comm.experiments.messages import recall, require_sender
+from sync_comm.experiments.scenes import worlds_of
 from sync_comm.experiments.trial import REASSIGNED, WRITE, Trial, both_routes, is_ahead, is_behind
 from sync_comm.merging import exclusive_groups, merge
 from sync_comm.message import Message

@@ -11,7 +11,7 @@ from intent_interp.runtime import key_of
 from intent_interp.study import ruling, stacked
 from sync_comm.experiments.answering import answer
 from sync_comm.experiments.experiment import Experiment
-from sync_comm.experiments.messages import as_scenes
+from sync_comm.experiments.scenes import as_scenes
 from sync_comm.experiments.scores import (
     DIGITS,
     contrast,
