@@ -8,6 +8,12 @@ from sync_comm.inventory import Inventory
 from sync_comm.message import FULL_WEIGHT
 
 MAX_REPLY_TOKENS = 256
+# Shown an empty form with numbers in it, a small model copies the form.
+WEIGHTED_EXAMPLE = """An example.
+Allowed words: ale, beige, cider, oval, porcelain, rickety, turquoise
+A: The ladder wobbles at a touch, and is the colour of sand.
+B: The jug may hold cider, but ale is far likelier. It is made of what fine teacups are.
+Reply: {"A": {"rickety": 1.0, "beige": 1.0}, "B": {"ale": 0.8, "cider": 0.2, "porcelain": 1.0}}"""
 
 
 def prompt(
@@ -20,14 +26,20 @@ def prompt(
 ) -> str:
     """What is the same in every prompt comes first, where it can be shared."""
     objects = "\n".join(f"{name}: {text}" for name, text in descriptions.items())
-    field = {"word": 0.9, "another word": 0.2} if weights else ["word", "word"]
-    form = json.dumps(dict.fromkeys(descriptions, field), ensure_ascii=False)
+    allowed = f"Allowed words: {', '.join(inventory)}"
     others = "Use another word only where none fits." if open_vocabulary else "Pick no other words."
-    confidence = " Give each your confidence in it, from 0 to 1." if weights else ""
+    if weights:
+        return (
+            f"For each object, pick up to {max_words} allowed words that its description states or "
+            f"implies. {others} Give each your confidence in it, from 0 to 1.\n\n"
+            f"{WEIGHTED_EXAMPLE}\n\nNow your turn.\n{allowed}\n{objects}\n\n"
+            f"Reply with JSON alone, for {' and '.join(descriptions)}."
+        )
+    form = json.dumps({name: ["word", "word"] for name in descriptions}, ensure_ascii=False)
     return (
-        f"Allowed words: {', '.join(inventory)}\n\n"
+        f"{allowed}\n\n"
         f"For each object below, pick up to {max_words} allowed words that its description "
-        f"says are true of it. {others}{confidence}\n\n"
+        f"says are true of it. {others}\n\n"
         f"{objects}\n\nReply with JSON alone, in this form: {form}"
     )
 
