@@ -1,8 +1,9 @@
-"""What SYNC leaves unsaid: `python figures/scripts/run_answers.py none|negation [BANK]`."""
+"""What SYNC leaves unsaid: `python figures/scripts/run_answers.py NAME [BANK]`."""
 
 import sys
 import tomllib
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,16 +45,16 @@ def questions_about(scene, world, values, number):
     yield "asks for a word", wording.format(name), word
 
 
-def none(bank):
+def none(model_name, dtype, gamma, bank):
     """By the write at the published setting, beside the forced choice of `evaluate`."""
-    model = ii.load_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    model = ii.load_model(f"HuggingFaceTB/{model_name}", dtype=dtype)
     scenes, values, rows = sc.load_scenes(bank), defaultdict(set), []
     for scene in scenes:
         for words in scene.worlds[0].facts.values():
             for place, word in enumerate(words):
                 values[scene.domain, place].add(word)
-    receiver, scenes = sc.Receiver(model, INVENTORY, depth=0.1, gamma=2), scenes[SCENES[bank]]
-    for number, scene in enumerate(scenes):
+    receiver = sc.Receiver(model, INVENTORY, depth=0.1, gamma=gamma)
+    for number, scene in enumerate(scenes[SCENES[bank]]):
         world = scene.worlds[number % 2]
         reading = receiver.read(sc.Message.from_words(world.facts, INVENTORY))
         asked = list(questions_about(scene, world, values, number))
@@ -97,9 +98,15 @@ def negation(bank):
     return pd.DataFrame(rows, columns=columns), ["sender", "reads", "status"], "text", "is_sent"
 
 
+RUNS = {
+    "none": partial(none, "SmolLM2-1.7B-Instruct", "float32", 2),
+    "3b-none": partial(none, "SmolLM3-3B", "bfloat16", 1),
+    "negation": negation,
+}
+
 if __name__ == "__main__":
     name, bank = [*sys.argv[1:], "confirmation"][:2]
-    table, keys, cluster, outcome = {"none": none, "negation": negation}[name](bank)
+    table, keys, cluster, outcome = RUNS[name](bank)
     if bank == "confirmation":
         table.to_csv(SAVED / f"sync-{name}.csv", index=False)
     for key, own in table.groupby(keys, sort=False):

@@ -83,7 +83,11 @@ RUNS = {
         budget="quick",
     ),
     "sync-3b-hedges": lambda: partial(
-        sc.compare_hedges, receiver(LARGE), task("hedged"), sender(SMALL, weights=True)
+        sc.compare_hedges,
+        receiver(LARGE),
+        # The first 48 went to a sender that could not weigh.
+        sc.load_scenes("confirmation", 96, task="hedged")[48:],
+        sender(LARGE, weights=True),
     ),
     "sync-3b-several-senders": lambda: partial(
         sc.combine_senders,
