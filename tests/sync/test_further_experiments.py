@@ -71,12 +71,12 @@ def rates(result, route="write"):
     return result.table.query("route == @route").set_index("condition")["success"].to_dict()
 
 
-def assert_whole(result, tmp_path):
+def assert_whole(result, tmp_path, *other_routes):
     reopened = sc.load(result.save(tmp_path))
     assert_same(reopened, result)
     assert reopened.plot().to_json() == result.plot().to_json()
     assert result.name.split("'")[0] in result._repr_html_()
-    assert {"write", "text", "reassigned"} == set(result.table["route"])
+    assert {"write", "text", "reassigned", *other_routes} == set(result.table["route"])
     assert not result.answers.duplicated(["condition", "route", "scene", "world", "question"]).any()
 
 
@@ -187,7 +187,7 @@ def test_late_writes_are_explained_only_if_their_words_stay_identifiable(
     used = [INVENTORY.index(w) for s in SCENES for each in s.worlds[0].facts.values() for w in each]
     lengths = receiver.dictionary.at(1)[used].norm(dim=1)
     assert result.details["edit_norm"][0] == pytest.approx(lengths.mean().item())
-    assert_whole(result, tmp_path)
+    assert_whole(result, tmp_path, "none")
 
 
 def test_a_source_that_the_receiver_cannot_use_is_named(scripted, tmp_path):

@@ -52,7 +52,7 @@ class Lookalike:
 
     def __call__(self, prompts: Sequence[str], replies: Sequence[str]) -> list[bool]:
         readings = self._read(zip(prompts, replies, strict=True))
-        return (readings > self._bars).all(axis=1).tolist()
+        return [all(reading > self._bars) for reading in readings]
 
     def leans(self, prompts: Sequence[str], replies: Sequence[str]) -> list[bool]:
         """Whether each is more like the wanted side than the other, which a lapse does not undo."""
