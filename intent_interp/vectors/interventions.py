@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -110,7 +111,10 @@ class Intervention:
         return Comparison(pd.DataFrame(table), record)
 
     def __repr__(self) -> str:
-        edits = ", ".join(f"{edit.operation} at layer {edit.layer}" for edit in self.edits)
+        edits = "; ".join(
+            f"{operation} at layers {sorted({edit.layer for edit in own})}"
+            for operation, own in groupby(self.edits, key=lambda edit: edit.operation)
+        )
         return f"Intervention({self._runtime.backend.name!r}: {edits})"
 
 
