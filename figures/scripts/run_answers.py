@@ -20,7 +20,7 @@ SAVED = Path(__file__).parents[1] / "runs"
 INVENTORY = sc.Inventory.default()
 SENDERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 # Scenes that no other run has used.
-SCENES = {"development": slice(24, 48), "confirmation": slice(432, 504)}
+SCENES = {"development": slice(24, 60), "confirmation": slice(240, 288)}
 
 # By what stands in the scene's own question about the attribute.
 FOR_A_WORD = {

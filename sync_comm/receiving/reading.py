@@ -14,9 +14,10 @@ from sync_comm.message import Message
 from sync_comm.receiving.channel import Channel, Delivery, named_in
 from sync_comm.receiving.layout import Layout
 
-# Shown that it may decline, a receiver must leave the names this much probability. Chosen on
-# development scenes, as about the most that cost SmolLM2-1.7B-Instruct no right answer.
-LEAST_FOR_NAMES = 0.4
+# Shown that it may decline, a receiver must leave the names this much probability. Some decline too
+# readily, so a name also stands if it is this sure without that hint. Both were chosen on
+# development scenes, for SmolLM2-1.7B-Instruct and SmolLM3-3B together.
+LEAST_FOR_NAMES, SURE_OF_A_NAME = 0.4, 0.9
 
 
 class _Context:
@@ -122,7 +123,11 @@ class Reading:
         if len(self._layout.examples) < 2 or not self._layout.declined_examples:
             return [True] * len(questions)
         shares = self._declining.name_log_probs(questions).exp().sum(dim=-1)
-        return (shares >= LEAST_FOR_NAMES).tolist()
+        fits = shares >= LEAST_FOR_NAMES
+        # A lone object is a sure answer to anything.
+        if len(self.names) > 1 and not fits.all():
+            fits |= self._naming.name_log_probs(questions).exp().amax(dim=-1) >= SURE_OF_A_NAME
+        return fits.tolist()
 
     @cached_property
     def _declining(self) -> _Context:

@@ -298,7 +298,7 @@ def test_text_qualifies_a_lighter_word_where_the_layout_prints_no_weights(model)
     assert receiver.read(message, route="text").prompt == "A: red, maybe green, _\n"
 
 
-def test_ask_names_an_object_only_if_the_receiver_would_when_it_may_decline(model, monkeypatch):
+def test_ask_names_an_object_only_if_the_receiver_is_sure_or_would_not_decline(model, monkeypatch):
     kinds = {"examples": "Z", "declined_examples": "neither"}
     shown = {
         k: [{"facts": {"Z": ["ice"]}, "question": "?", "answer": v}] * 2 for k, v in kinds.items()
@@ -307,10 +307,14 @@ def test_ask_names_an_object_only_if_the_receiver_would_when_it_may_decline(mode
     def name_log_probs(_, delivery, questions, __):
         share = {"Fits": 0.9, "Absent": 0.1} if "neither" in delivery.text else {}
         n = len(delivery.names)
-        return torch.tensor([[share.get(each, 1) / n] * n for each in questions]).log()
+        shares = {each: [share.get(each, 1) / n] * n for each in questions}
+        shares["Sure"] = [0.1 if share else 0.95, *[0.01] * (n - 1)]
+        return torch.tensor([shares[each] for each in questions]).log()
 
     monkeypatch.setattr(Channel, "replies", lambda _, rows, *__: ["KORV"] * len(rows))
     monkeypatch.setattr(Channel, "name_log_probs", name_log_probs)
-    reading = receiver_for(model, layout=dataclasses.replace(LAYOUT, **shown)).read(MESSAGE)
-    assert reading.ask(["Fits", "Absent"]) == ["KORV", None]
+    receiver = receiver_for(model, layout=dataclasses.replace(LAYOUT, **shown))
+    assert receiver.read(MESSAGE).ask(["Fits", "Absent", "Sure"]) == ["KORV", None, "KORV"]
+    alone = sc.Message.from_words({"KORV": ["red"]}, receiver.inventory)
+    assert receiver.read(alone).ask(["Fits", "Sure"]) == ["KORV", None]
     assert receiver_for(model).read(MESSAGE).ask("Absent") == "KORV"
