@@ -69,6 +69,7 @@ from intent_interp.study.openers import (
     without_first_sentence,
 )
 from intent_interp.study.options import Options, label_of
+from intent_interp.study.preparing import checked, study_of, texts_behind
 from intent_interp.study.prompt_sets import PromptSet
 from intent_interp.study.separation import (
     SHARE,
@@ -102,7 +103,7 @@ from intent_interp.study.split import (
     steering_prompts,
     units_seen,
 )
-from intent_interp.study.study import Study, checked, study_of, texts_behind
+from intent_interp.study.study import Study
 
 __all__ = [
     "BY_PAIRS",
